@@ -1,0 +1,1 @@
+//! Flag changes, installs and restarts.

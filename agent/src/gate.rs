@@ -1,0 +1,68 @@
+//! The off switches that stand before a piece of work, read afresh on every question.
+
+use std::path::{Path, PathBuf};
+
+use lantern_jobs::names::glob_matches;
+use lantern_jobs::switch::{self, Position};
+
+use crate::policy::Policy;
+
+/// The file whose presence in the home is the master switch being off.
+pub const MASTER_FILE: &str = "OFF";
+pub const MASTER_IS_OFF: &str = "the agent's master switch is off; `lantern-agent on`, on that machine, clears it";
+
+/// A switch forbids the work.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Closed {
+    pub reason: String,
+    pub unclear: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Open {
+    Live,
+    /// A write-back may only rehearse.
+    Shadow,
+}
+
+#[derive(Debug, Clone)]
+pub struct Gate {
+    home: PathBuf,
+    files: Vec<PathBuf>,
+}
+
+impl Gate {
+    /// The master switch, the switches of `job`, and that of the store to be written.
+    pub fn new(policy: &Policy, job: Option<&str>, writes: Option<&str>) -> Self {
+        let of_job =
+            policy.off_switches.iter().filter(|(pattern, _)| job.is_some_and(|job| glob_matches(pattern, job)));
+        let of_store = writes.and_then(|store| policy.stores.get(store)?.off_switch.as_ref());
+        Self { home: policy.home.clone(), files: of_job.map(|(_, file)| file).chain(of_store).cloned().collect() }
+    }
+
+    pub fn read(&self) -> Result<Open, Closed> {
+        if master_is_off(&self.home) {
+            return Err(Closed { reason: MASTER_IS_OFF.into(), unclear: false });
+        }
+        let strictest = self.files.iter().map(|file| (switch::read(file), file)).max();
+        strictest.map_or(Ok(Open::Live), |(position, file)| passage(&position, &file.to_string_lossy()))
+    }
+}
+
+/// What a switch in this position lets through.
+pub fn passage(position: &Position, file: &str) -> Result<Open, Closed> {
+    match position {
+        Position::On => Ok(Open::Live),
+        Position::Shadow => Ok(Open::Shadow),
+        Position::Off => Err(Closed { reason: format!("the off switch {file} is off"), unclear: false }),
+        Position::Unclear(cause) => {
+            Err(Closed { reason: format!("the off switch {file} is unclear: {cause}"), unclear: true })
+        }
+    }
+}
+
+/// Only a file that is known to be absent means on.
+pub fn master_is_off(home: &Path) -> bool {
+    !home.join(MASTER_FILE).symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+}

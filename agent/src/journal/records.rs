@@ -1,0 +1,115 @@
+//! The changes that this agent made, kept until and after the coordinator has heard of them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use lantern_jobs::change::Change;
+use lantern_jobs::names::ChangeId;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params};
+use tokio::sync::watch;
+
+/// A change, with what its maker needs to finish or undo it. The detail never leaves this machine.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Record {
+    pub change: Change,
+    pub detail: serde_json::Value,
+}
+
+#[derive(Debug, Clone)]
+pub struct Records {
+    connection: Arc<Mutex<Connection>>,
+    saved: watch::Sender<()>,
+}
+
+impl Records {
+    pub fn open(home: &Path) -> anyhow::Result<Self> {
+        Ok(Self { connection: Arc::new(Mutex::new(super::connect(home)?)), saved: watch::Sender::new(()) })
+    }
+
+    /// On disk when it returns, and then on its way to the coordinator.
+    pub fn save(&self, record: &mut Record) -> anyhow::Result<()> {
+        self.save_all(&mut [record])
+    }
+
+    /// Saves all of them or none.
+    pub fn save_all(&self, records: &mut [&mut Record]) -> anyhow::Result<()> {
+        let mut save = || -> anyhow::Result<()> {
+            let mut connection = self.connection.lock();
+            let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            for Record { change, detail } in records.iter_mut() {
+                let stored = "SELECT coalesce(max(revision), 0) + 1 FROM changes WHERE id = ?1";
+                change.revision = transaction.query_row(stored, [&*change.id], |row| row.get(0))?;
+                let open = !change.state.has_ended() || change.revert_at.is_some();
+                transaction.execute(
+                    "INSERT INTO changes (id, change, detail, revision, open) VALUES (?1, ?2, ?3, ?4, ?5)
+                     ON CONFLICT (id) DO UPDATE SET change = ?2, detail = ?3, revision = ?4, open = ?5",
+                    params![&*change.id, serde_json::to_string(change)?, detail.to_string(), change.revision, open],
+                )?;
+            }
+            Ok(transaction.commit()?)
+        };
+        save().context("cannot write to the agent's journal")?;
+        self.saved.send_replace(());
+        Ok(())
+    }
+
+    pub fn get(&self, id: &ChangeId) -> anyhow::Result<Option<Record>> {
+        Ok(self.select("WHERE id = ?1", [&**id])?.pop())
+    }
+
+    /// Those that have not ended, or whose revert is still to come, oldest first.
+    pub fn open_ones(&self) -> anyhow::Result<Vec<Record>> {
+        self.select("WHERE open = 1 ORDER BY seq", [])
+    }
+
+    /// Those of the given kinds, as they are spelled in JSON, newest first.
+    pub fn of_kinds(&self, kinds: &[lantern_jobs::change::ChangeKind]) -> anyhow::Result<Vec<Record>> {
+        let kinds = serde_json::to_string(kinds)?;
+        self.select("WHERE change ->> 'kind' IN (SELECT value FROM json_each(?1)) ORDER BY seq DESC", [kinds])
+    }
+
+    /// The oldest changes whose newest revision the coordinator has not acknowledged.
+    pub fn unreported(&self) -> anyhow::Result<Vec<Change>> {
+        let records = self.select("WHERE reported < revision ORDER BY seq LIMIT 100", [])?;
+        Ok(records.into_iter().map(|record| record.change).collect())
+    }
+
+    pub fn acknowledge(&self, id: &str, revision: u64) -> anyhow::Result<()> {
+        let update = "UPDATE changes SET reported = max(reported, ?2) WHERE id = ?1";
+        Ok(self.connection.lock().execute(update, params![id, revision]).map(drop)?)
+    }
+
+    /// Marks as unreported what a coordinator that knows only `known` of this agent's changes lacks.
+    pub fn report_again_unless(&self, known: u64) -> anyhow::Result<()> {
+        let update = "UPDATE changes SET reported = 0 WHERE (SELECT total(reported) FROM changes) > ?1";
+        Ok(self.connection.lock().execute(update, [known]).map(drop)?)
+    }
+
+    /// Wakes after every save.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.saved.subscribe()
+    }
+
+    /// A small fact that must outlive a restart.
+    pub fn note(&self, key: &str) -> anyhow::Result<Option<String>> {
+        let select = "SELECT value FROM notes WHERE key = ?1";
+        Ok(self.connection.lock().query_row(select, [key], |row| row.get(0)).optional()?)
+    }
+
+    pub fn set_note(&self, key: &str, value: &str) -> anyhow::Result<()> {
+        let upsert = "INSERT OR REPLACE INTO notes VALUES (?1, ?2)";
+        self.connection.lock().execute(upsert, [key, value]).map(drop).context("cannot write to the agent's journal")
+    }
+
+    fn select(&self, clause: &str, params: impl rusqlite::Params) -> anyhow::Result<Vec<Record>> {
+        let connection = self.connection.lock();
+        let mut statement = connection.prepare_cached(&format!("SELECT change, detail FROM changes {clause}"))?;
+        let records = statement.query_and_then(params, |row| {
+            let (change, detail): (String, String) = (row.get(0)?, row.get(1)?);
+            anyhow::Ok(Record { change: serde_json::from_str(&change)?, detail: serde_json::from_str(&detail)? })
+        })?;
+        records.collect::<anyhow::Result<_>>().context("cannot read the agent's journal")
+    }
+}

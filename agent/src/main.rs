@@ -1,0 +1,3 @@
+fn main() {
+    lantern_agent::process::keep_if_asked();
+}

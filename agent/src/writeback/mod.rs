@@ -1,0 +1,1 @@
+//! Running write-backs and undoing them.

@@ -1,0 +1,75 @@
+//! The record of one change on an agent's machine, as both sides keep it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::names::{ChangeId, JobName, RunId};
+use crate::state::State;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Flag,
+    /// `flag restore`.
+    Restore,
+    /// The end of a `--for`, made by the agent alone.
+    Revert,
+    Install,
+    Restart,
+    Writeback,
+    Undo,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub id: ChangeId,
+    pub kind: ChangeKind,
+    /// The flags, files, service or store, by their names in `agent.toml`.
+    pub names: Vec<String>,
+    pub state: State,
+    /// Why, in the operator's words.
+    pub why: Option<String>,
+    /// What happened, or what it is waiting for, in lantern's words.
+    pub outcome: String,
+    pub by: String,
+    pub at: Timestamp,
+    /// Absolute paths on the agent's machine.
+    pub backups: Vec<String>,
+    /// The wait for a safe restart was overridden.
+    pub forced: bool,
+    /// When a `--for` ends, for as long as the revert is still to come.
+    pub revert_at: Option<Timestamp>,
+    pub undoes: Option<ChangeId>,
+    pub undone_by: Option<ChangeId>,
+    /// The write-back that made it.
+    pub job: Option<JobName>,
+    pub run: Option<RunId>,
+    /// Figures that belong to its kind, such as a flag's old and new value.
+    pub facts: serde_json::Map<String, serde_json::Value>,
+    /// Rises with each save, so that a late or repeated report never replaces a newer one.
+    pub revision: u64,
+}
+
+impl Change {
+    pub fn new(id: ChangeId, kind: ChangeKind, names: Vec<String>, by: &str) -> Self {
+        Self {
+            id,
+            kind,
+            names,
+            state: State::Running,
+            why: None,
+            outcome: String::new(),
+            by: by.to_owned(),
+            at: crate::moment::now(),
+            backups: Vec::new(),
+            forced: false,
+            revert_at: None,
+            undoes: None,
+            undone_by: None,
+            job: None,
+            run: None,
+            facts: serde_json::Map::new(),
+            revision: 0,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Reading and editing one value in a JSON or env file.

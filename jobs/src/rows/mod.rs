@@ -1,0 +1,1 @@
+//! Rows from CSV, JSON Lines or SQL.

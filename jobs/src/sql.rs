@@ -1,0 +1,118 @@
+//! What every SQL text of a job can count on: `instant()`, `:since` and `:until`, and a timeout.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use jiff::tz::TimeZone;
+use rusqlite::functions::FunctionFlags;
+use rusqlite::types::{Value, ValueRef};
+use rusqlite::{Connection, Statement};
+
+use crate::period::Period;
+use crate::stop::Stop;
+
+/// One row, with its columns in the order of the query.
+pub type Row = serde_json::Map<String, serde_json::Value>;
+
+/// Adds `instant(x)`, which uses the first store's zone, and `instant(x, 'store')`.
+pub fn add_instant(connection: &Connection, zones: &[(String, TimeZone)]) -> anyhow::Result<()> {
+    for arguments in [1, 2] {
+        let zones = std::panic::AssertUnwindSafe(zones.to_vec());
+        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+        connection.create_scalar_function("instant", arguments, flags, move |call| {
+            let store = (call.len() == 2).then(|| call.get_raw(1).as_str().unwrap_or(""));
+            let seconds = zone_of(&zones, store).and_then(|zone| crate::instant::of_value(call.get_raw(0), zone));
+            let seconds =
+                seconds.map_err(|cause| rusqlite::Error::UserFunctionError(format!("instant(): {cause}").into()))?;
+            Ok(seconds.map_or(Value::Null, number))
+        })?;
+    }
+    Ok(())
+}
+
+fn zone_of<'a>(zones: &'a [(String, TimeZone)], store: Option<&str>) -> anyhow::Result<&'a TimeZone> {
+    let found = match store {
+        None | Some("main") => zones.first(),
+        Some(store) => zones.iter().find(|(name, _)| name.eq_ignore_ascii_case(store)),
+    };
+    found.map(|(_, zone)| zone).with_context(|| format!("this job has no store {:?}", store.unwrap_or("main")))
+}
+
+/// Whole seconds are integers, so that they print, and compare with text, as they were stored.
+fn number(seconds: f64) -> Value {
+    if seconds.fract() == 0.0 { Value::Integer(seconds as i64) } else { Value::Real(seconds) }
+}
+
+/// Makes every statement on the connection end soon after `stop` is raised.
+pub fn interrupt_on(connection: &mut Connection, stop: &Stop) -> anyhow::Result<()> {
+    let stop = stop.clone();
+    Ok(connection.progress_handler(1000, Some(move || stop.check().is_err()))?)
+}
+
+/// Prepares one statement and binds the period. Run it with `raw_query` or `raw_execute`.
+pub fn prepare<'c>(connection: &'c Connection, text: &str, period: Period) -> anyhow::Result<Statement<'c>> {
+    let mut statement = connection.prepare(text).map_err(explain)?;
+    for index in 1..=statement.parameter_count() {
+        let seconds = match statement.parameter_name(index) {
+            Some(":since") => period.since_seconds(),
+            Some(":until") => period.until_seconds(),
+            other => bail!("unknown parameter {}; a job's SQL has :since and :until", other.unwrap_or("?")),
+        };
+        statement.raw_bind_parameter(index, number(seconds))?;
+    }
+    Ok(statement)
+}
+
+/// SQLite's own message, without the codes and the copy of the statement that rusqlite adds.
+pub fn explain(error: rusqlite::Error) -> anyhow::Error {
+    match error {
+        rusqlite::Error::SqliteFailure(_, Some(message)) | rusqlite::Error::SqlInputError { msg: message, .. } => {
+            anyhow::anyhow!(message)
+        }
+        rusqlite::Error::MultipleStatement => anyhow::anyhow!("it holds several statements; write one"),
+        other => anyhow::anyhow!("{other}"),
+    }
+}
+
+/// A name as SQL reads it, whatever it contains.
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// A `file:` URI for the path, to which `?mode=ro` and the like can be added.
+pub fn file_uri(path: &Path) -> String {
+    let escaped = path.as_os_str().as_encoded_bytes().iter().map(|&byte| match byte {
+        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    });
+    format!("file:{}{}", if path.is_absolute() { "//" } else { "" }, escaped.collect::<String>())
+}
+
+/// The statement's column names, with a repeated one numbered (`id`, `id:2`) so that none is lost.
+pub fn columns(statement: &Statement<'_>) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    for name in statement.column_names() {
+        let numbered = (1..).map(|n| if n == 1 { name.to_owned() } else { format!("{name}:{n}") });
+        let free = numbered.into_iter().find(|candidate| !names.contains(candidate));
+        names.extend(free);
+    }
+    names
+}
+
+pub fn row_json(columns: &[String], row: &rusqlite::Row<'_>) -> Row {
+    columns.iter().enumerate().map(|(index, name)| (name.clone(), json(row.get_ref_unwrap(index)))).collect()
+}
+
+/// A blob becomes its SQL literal, `x'00ff'`, and an infinity becomes text.
+pub fn json(value: ValueRef<'_>) -> serde_json::Value {
+    match value {
+        ValueRef::Null => serde_json::Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) if number.is_finite() => number.into(),
+        ValueRef::Real(number) => number.to_string().into(),
+        ValueRef::Text(bytes) => String::from_utf8_lossy(bytes).into(),
+        ValueRef::Blob(bytes) => {
+            format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).into()
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The snapshots kept on the bench.
