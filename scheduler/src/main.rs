@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    lantern_agent::process::keep_if_asked();
+}

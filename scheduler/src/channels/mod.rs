@@ -1,1 +1,6 @@
-//! Telegram and webhooks.
+//! Telling the operator: Telegram's Bot API and JSON webhooks.
+
+mod config;
+pub(crate) mod secret;
+
+pub use config::{Channel, Kind, SecretUrl};
