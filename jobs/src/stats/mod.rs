@@ -1,1 +1,44 @@
 //! Rates, differences and their intervals.
+
+use serde::{Deserialize, Serialize};
+
+/// The normal distribution's 97.5th percentile.
+const Z: f64 = 1.959_963_984_540_054;
+
+/// A 95% interval, on the scale of its estimate.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+/// The 95% Wilson interval of a rate, as fractions. `None` with no trials, or with more successes than trials.
+pub fn wilson(successes: u64, total: u64) -> Option<Interval> {
+    if total == 0 || successes > total {
+        return None;
+    }
+    let (hits, trials) = (successes as f64, total as f64);
+    let centre = (hits + Z * Z / 2.0) / (trials + Z * Z);
+    let half = Z * (hits * (trials - hits) / trials + Z * Z / 4.0).sqrt() / (trials + Z * Z);
+    // Rounding would leave these a hair from 0 and 1, on either side.
+    let low = if successes == 0 { 0.0 } else { centre - half };
+    let high = if successes == total { 1.0 } else { centre + half };
+    Some(Interval { low, high })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wilson_gives_the_known_interval() {
+        let Interval { low, high } = wilson(41, 45).unwrap();
+        assert_eq!(((low * 100.0).round(), (high * 100.0).round()), (79.0, 96.0));
+    }
+
+    #[test]
+    fn wilson_is_exact_at_the_ends_and_absent_without_trials() {
+        assert_eq!((wilson(0, 7).unwrap().low, wilson(7, 7).unwrap().high), (0.0, 1.0));
+        assert_eq!((wilson(0, 0), wilson(2, 1)), (None, None));
+    }
+}
