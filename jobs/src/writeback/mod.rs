@@ -1,1 +1,5 @@
-//! The write-back kind.
+//! Write-backs: the one kind of job that writes to live data.
+
+mod spec;
+
+pub use spec::{Outcome, Spec, WorkWords};
