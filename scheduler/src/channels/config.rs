@@ -9,7 +9,7 @@ use lantern_jobs::span::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::secret::{check_variable, web_url};
+use super::secret::{check_file, check_variable, web_url};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -74,6 +74,8 @@ impl Channel {
         }
         check_variable("token_env", self.token_env.as_deref())?;
         check_variable("url_env", self.url_env.as_deref())?;
+        check_file("token_file", self.token_file.as_deref())?;
+        check_file("url_file", self.url_file.as_deref())?;
         for (key, url) in [("url", self.url.as_ref().map(|url| &url.0)), ("api_url", self.api_url.as_ref())] {
             url.map(|url| web_url(url)).transpose().map_err(|cause| Invalid::new(key, format!("`{key}`: {cause}")))?;
         }

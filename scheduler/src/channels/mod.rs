@@ -1,6 +1,67 @@
-//! Telling the operator: Telegram's Bot API and JSON webhooks.
+//! Telling the operator: Telegram's Bot API and JSON webhooks. This is one try at one request; the
+//! outbox keeps the order and tries again.
 
 mod config;
+pub(crate) mod http;
 pub(crate) mod secret;
+mod split;
+pub mod stand_in;
+mod telegram;
+#[cfg(test)]
+mod tests;
+mod webhook;
+
+use std::path::Path;
+
+use lantern_jobs::report::Notice;
 
 pub use config::{Channel, Kind, SecretUrl};
+pub use http::{client, ping};
+
+/// How one try ended. No cause holds a token or a webhook's URL.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Delivery {
+    Sent,
+    /// Send nothing on this channel for so long, which can be hours, and then try again.
+    Wait {
+        seconds: u64,
+    },
+    /// The chat has a new number. Try again with it as `moved_to`, now and from now on.
+    Moved {
+        chat_id: i64,
+    },
+    /// An outage, or a wrong token, chat or URL. Try again later.
+    Failed {
+        cause: String,
+    },
+    /// This payload can never be sent. Later ones may be.
+    Rejected {
+        cause: String,
+    },
+}
+
+impl Channel {
+    /// The requests that carry a notice, in order. They hold no secret and no address, so they can be
+    /// stored, and still be delivered after the token or the chat has been corrected.
+    pub fn payloads(&self, notice: &Notice) -> Vec<String> {
+        match self.kind {
+            Kind::Telegram => split::messages(notice),
+            Kind::Webhook => vec![webhook::body(notice)],
+        }
+    }
+
+    /// The secret is read afresh each time, so a corrected `token_file` needs no restart.
+    pub async fn deliver(
+        &self,
+        client: &reqwest::Client,
+        home: &Path,
+        moved_to: Option<i64>,
+        payload: &str,
+    ) -> Delivery {
+        let tried = match self.kind {
+            Kind::Telegram => telegram::deliver(self, client, home, moved_to, payload).await,
+            Kind::Webhook => webhook::deliver(self, client, home, payload).await,
+        };
+        tried.unwrap_or_else(|cause| Delivery::Failed { cause: format!("{cause:#}") })
+    }
+}

@@ -7,7 +7,7 @@ use lantern_jobs::span::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::channels::secret::{check_variable, web_url};
+use crate::channels::secret::{check_file, check_variable, web_url};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,6 +58,7 @@ impl Judge {
             (None, Some(url)) => self.validate_endpoint(url),
         }?;
         check_variable("key_env", self.key_env.as_deref())?;
+        check_file("key_file", self.key_file.as_deref())?;
         self.validate_budget()?;
         if self.labels.iter().any(|label| label.trim().is_empty()) {
             return Err(Invalid::new("labels", "a label is blank; name it or remove it"));

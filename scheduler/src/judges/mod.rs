@@ -1,5 +1,43 @@
 //! Asking an independent model, through a command or a chat-completions endpoint, to label rows.
 
+mod budget;
+mod call;
+mod command;
 mod config;
+mod endpoint;
+mod redact;
+mod reply;
+mod session;
+
+use std::path::PathBuf;
+
+use lantern_agent::process::{Keepers, Program};
+use lantern_jobs::report::Judged;
+use lantern_jobs::sql::Row;
+use lantern_jobs::stop::{Halt, Stop};
 
 pub use config::Judge;
+pub use session::Session;
+
+/// What a run lends to its judge.
+#[derive(Debug, Clone)]
+pub struct Setting {
+    pub keepers: Keepers,
+    /// The folder and environment of a command. Its `argv` and `stdin` are replaced.
+    pub program: Program,
+    pub home: PathBuf,
+    /// A multi-threaded runtime for an endpoint's requests. The judge blocks on it, so call from outside it.
+    pub runtime: tokio::runtime::Handle,
+}
+
+impl Judge {
+    /// Opens one run's budget.
+    pub fn begin<'a>(&'a self, setting: &'a Setting) -> Session<'a> {
+        Session::new(self, setting)
+    }
+
+    /// For a run that has only these rows to judge.
+    pub fn label(&self, rows: &[Row], allowed: Option<&[&str]>, with: &Setting, stop: &Stop) -> Result<Judged, Halt> {
+        self.begin(with).label(rows, allowed, stop)
+    }
+}
