@@ -1,1 +1,124 @@
-//! Flag changes, installs and restarts.
+//! Flags, installs and restarts: each has a backup, an undo and a record, and is whole or absent after a crash.
+//!
+//! An order becomes an `Intent` (`order`), which is planned against the files as they are (`plan`), made
+//! ready (`prepare`) and carried out (`apply`). Each step is in the journal before it is taken (`detail`).
+
+mod apply;
+mod backups;
+mod check;
+mod claims;
+mod deadline;
+mod detail;
+mod history;
+mod idle;
+mod live;
+mod order;
+mod plan;
+mod prepare;
+mod recovery;
+mod reverse;
+mod service;
+mod timers;
+mod work;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use anyhow::Context;
+use claims::{Claims, Resource};
+use detail::{Entry, Target};
+use jiff::Timestamp;
+use lantern_jobs::change::Change;
+use lantern_jobs::stop::Stop;
+use order::Intent;
+use parking_lot::Mutex;
+use work::Work;
+
+pub use apply::Step;
+pub use order::{Action, Order};
+
+use crate::interlock::Interlock;
+use crate::journal::Records;
+use crate::policy::Policy;
+use crate::process::Keepers;
+
+/// Make one for each home: its clones share the locks that keep changes apart.
+#[derive(Clone)]
+pub struct Changes {
+    home: PathBuf,
+    records: Records,
+    keepers: Keepers,
+    interlock: Interlock,
+    claims: Claims,
+    /// Held while records that have ended are read, amended and saved.
+    amending: Arc<Mutex<()>>,
+    /// What the last run of the agent left unfinished. `None` until the journal has been read.
+    inherited: Arc<Mutex<Option<Vec<recovery::Unfinished>>>>,
+    /// Endings that the journal refused, to be saved once it has room again.
+    unsaved: Arc<Mutex<Vec<Entry>>>,
+    next_ordinal: Arc<AtomicU64>,
+    observer: Arc<dyn Fn(Step) + Send + Sync>,
+}
+
+impl Changes {
+    pub fn new(home: impl Into<PathBuf>, records: Records, keepers: Keepers, interlock: Interlock) -> Self {
+        Self {
+            home: home.into(),
+            records,
+            keepers,
+            interlock,
+            claims: Claims::default(),
+            amending: Arc::default(),
+            inherited: Arc::default(),
+            unsaved: Arc::default(),
+            next_ordinal: Arc::default(),
+            observer: Arc::new(|_| {}),
+        }
+    }
+
+    /// Calls `observer` after each step. One that never returns leaves on disk what a kill there would.
+    pub fn observed(self, observer: impl Fn(Step) + Send + Sync + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
+    }
+
+    /// Carries the order out, and returns its record once it has ended. An error means bad usage, with
+    /// nothing touched or recorded. `stop` counts only until a live file is touched.
+    pub fn submit(&self, order: Order, policy: &Policy, stop: &Stop) -> anyhow::Result<Change> {
+        let ready = recovery::take_stock(self);
+        // A repeat of an order that is still under way waits here for its end.
+        let turn = self.claims.wait(&order.id, &[Resource::Change(order.id.clone())], |_| Ok(stop.check()?));
+        let known = ready.and_then(|()| self.records.get(&order.id));
+        if let Ok(Some(record)) = known {
+            return Ok(record.change);
+        }
+        let _turn = turn?;
+        let (change, intent) = Intent::of(order, policy, &self.records)?;
+        let mut work = Work::new(self, Entry::new(change));
+        let result = known.and_then(|_| work.carry_out(&intent, stop));
+        Ok(work.conclude(result))
+    }
+
+    /// Finishes or rolls back what a kill left. Until then, orders for the same files and services wait.
+    pub fn recover(&self, policy: Option<&Policy>) {
+        recovery::run(self, policy);
+    }
+
+    /// Ends each `--for` on time, until `stop`.
+    pub fn run_timers(&self, stop: &Stop) {
+        timers::run(self, stop);
+    }
+
+    /// Deletes the backups that are past `keep_backups` and no longer needed, and counts them.
+    pub fn prune(&self, policy: &Policy, now: Timestamp) -> anyhow::Result<usize> {
+        backups::prune(self, policy.keep_backups, now)
+    }
+}
+
+/// The flag's value as its file has it now. A missing key or file has none.
+pub fn read_flag(policy: &Policy, name: &str) -> anyhow::Result<Option<String>> {
+    let target = Target::flag(name, policy.flag(name)?);
+    let found = live::resolve(&target.declared).and_then(|path| live::read(&path));
+    let found = found.with_context(|| format!("cannot read the flag {name}"))?;
+    target.value_in(found.as_ref().map(|found| &found.bytes[..]))
+}

@@ -1,0 +1,99 @@
+//! The plain copies in `backups/`: making them, trusting them only by digest, and pruning them.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use lantern_jobs::change::Change;
+use lantern_jobs::durable::{self, folder_of};
+use lantern_jobs::moment;
+use lantern_jobs::span::Span;
+
+use super::detail::{Edit, Entry, KINDS, digest};
+use super::{Changes, history, live};
+
+/// Leaves room for the change and the date within the 255 bytes of a file name.
+const NAME_BYTES: usize = 160;
+
+/// `backups/reason.py.bak-CHANGE-20261009`, with a number if one of the `others` has that name.
+pub fn path_for(home: &Path, change: &Change, edit: &Edit, others: &[Edit]) -> PathBuf {
+    let file = edit.target.declared.file_name().unwrap_or_default().to_string_lossy();
+    let name =
+        format!("{}.bak-{}-{}", &file[..file.floor_char_boundary(NAME_BYTES)], change.id, change.at.strftime("%Y%m%d"));
+    let path = home.join("backups").join(&name);
+    let taken = others.iter().any(|other| other.backup.as_ref() == Some(&path));
+    if taken { path.with_file_name(format!("{name}.{}", others.len() + 1)) } else { path }
+}
+
+/// Only the agent's user, who has just read the original, may read the copy.
+pub fn make(backup: &Path, bytes: &[u8], original_mode: u32) -> anyhow::Result<()> {
+    let folder = folder_of(backup);
+    let make = || {
+        if !folder.is_dir() {
+            durable::private_folder(folder)?;
+            durable::sync_folder(folder_of(folder))?;
+        }
+        live::write_verified(backup, bytes, 0o400 | (original_mode & 0o200), |_| Ok(()))?;
+        anyhow::Ok(durable::sync_folder(folder)?)
+    };
+    make().with_context(|| format!("cannot write the backup {}", backup.display()))
+}
+
+/// The file as it was before the edit. None: there was no file.
+pub fn earlier_bytes(edit: &Edit) -> anyhow::Result<Option<Vec<u8>>> {
+    if edit.before.digest.is_none() {
+        return Ok(None);
+    }
+    let pruned =
+        || format!("the backup of {} has been pruned; `keep_backups` sets how long they stay", edit.path.display());
+    let backup = edit.backup.as_ref().with_context(pruned)?;
+    let bytes = live::bytes(backup)?;
+    let fault = if bytes.is_some() { "has been altered" } else { "is missing" };
+    ensure!(
+        digest(bytes.as_deref()) == edit.before.digest,
+        "the backup {} {fault}; use `flag set` or `install` to go back",
+        backup.display()
+    );
+    Ok(bytes)
+}
+
+pub fn listed(edits: &[Edit]) -> Vec<String> {
+    edits.iter().filter_map(|edit| Some(edit.backup.as_ref()?.to_string_lossy().into_owned())).collect()
+}
+
+pub fn prune(changes: &Changes, keep: Span, now: Timestamp) -> anyhow::Result<usize> {
+    let _amending = changes.amending.lock();
+    let mut needed = HashSet::new();
+    for timer in history::timers(&changes.records)? {
+        needed.extend(history::with_extended(&changes.records, timer)?.into_iter().map(|entry| entry.change.id));
+    }
+    let mut entries = Entry::among(changes.records.of_kinds(&KINDS)?);
+    entries.retain(|entry| entry.change.state.has_ended());
+    entries.sort_by_key(|entry| Reverse(entry.detail.ordinal));
+    let (mut have_newer, mut amended, mut pruned, mut fault) = (HashSet::new(), Vec::new(), 0, Ok(()));
+    for entry in &mut entries {
+        let age_ms = moment::ms_between(entry.detail.written_at.unwrap_or(entry.change.at), now);
+        let expired = age_ms > keep.ms() && !needed.contains(&entry.change.id);
+        let pruned_before = pruned;
+        for edit in &mut entry.detail.edits {
+            let Some(backup) = &edit.backup else { continue };
+            let newest = backup.exists() && have_newer.insert(edit.path.clone());
+            if expired && !newest {
+                match durable::remove(backup) {
+                    Ok(()) => (edit.backup, pruned) = (None, pruned + 1),
+                    Err(cause) => fault = Err(cause),
+                }
+            }
+        }
+        if pruned > pruned_before {
+            entry.change.backups = listed(&entry.detail.edits);
+            amended.push(entry);
+        }
+    }
+    if !amended.is_empty() {
+        Entry::save_all(&changes.records, amended)?;
+    }
+    fault.map(|()| pruned)
+}

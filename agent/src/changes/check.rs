@@ -1,0 +1,54 @@
+//! Running a file's `check` on the candidate, in a private folder where its litter does no harm.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use lantern_jobs::durable::{self, folder_of};
+use lantern_jobs::names::ChangeId;
+use lantern_jobs::span::Span;
+use lantern_jobs::stop::Stop;
+
+use super::order::Candidate;
+use super::{Changes, Step, service};
+use crate::process::Program;
+
+const CHECK_LIMIT: Span = Span::seconds(120);
+
+pub fn folder(home: &Path, change: &ChangeId) -> PathBuf {
+    home.join("candidates").join(&**change)
+}
+
+pub fn run(changes: &Changes, change: &ChangeId, files: &[Candidate], stop: &Stop) -> anyhow::Result<()> {
+    let folder = folder(&changes.home, change);
+    let checked = lay_out(&folder, files).and_then(|copies| {
+        (changes.observer)(Step::CandidatesLaidOut);
+        files.iter().zip(&copies).try_for_each(|(file, copy)| check(changes, file, copy, stop))
+    });
+    checked.and(durable::remove(&folder))
+}
+
+/// Files that will be neighbours are neighbours here too, so that one can import another.
+fn lay_out(folder: &Path, files: &[Candidate]) -> anyhow::Result<Vec<PathBuf>> {
+    let copy = |file: &Candidate| {
+        let declared = &file.target.declared;
+        let group = files.iter().position(|other| folder_of(&other.target.declared) == folder_of(declared));
+        let copy = folder.join(group.unwrap_or(0).to_string()).join(declared.file_name().unwrap_or_default());
+        let executable = fs::metadata(declared).map_or(0, |found| found.permissions().mode() & 0o100);
+        durable::private_folder(folder_of(&copy))?;
+        fs::write(&copy, &file.bytes)
+            .and_then(|()| fs::set_permissions(&copy, fs::Permissions::from_mode(durable::PRIVATE | executable)))
+            .with_context(|| format!("cannot write the candidate {}", copy.display()))?;
+        Ok(copy)
+    };
+    files.iter().map(copy).collect()
+}
+
+fn check(changes: &Changes, file: &Candidate, copy: &Path, stop: &Stop) -> anyhow::Result<()> {
+    let Some(argv) = &file.check else { return Ok(()) };
+    let argv: Vec<String> = argv.iter().map(|word| word.replace("{}", &copy.to_string_lossy())).collect();
+    let ran = changes.keepers.capture(&Program::new(&argv, &changes.home), &stop.within(CHECK_LIMIT));
+    stop.check()?;
+    service::succeeds(ran).with_context(|| format!("the candidate for {} failed its check", file.target.name))
+}

@@ -1,0 +1,194 @@
+//! What the journal keeps beside a change, so that it can be finished, rolled back or undone without `agent.toml`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::flags::Key;
+use lantern_jobs::names::ChangeId;
+use lantern_jobs::span::Span;
+use serde::{Deserialize, Serialize};
+
+use super::deadline::Deadline;
+use super::live::Access;
+use super::service::Service;
+use crate::journal::{Record, Records};
+use crate::policy;
+
+const VERSION: u64 = 1;
+
+/// The kinds of change that are made here.
+pub const KINDS: [ChangeKind; 6] = [
+    ChangeKind::Flag,
+    ChangeKind::Restore,
+    ChangeKind::Revert,
+    ChangeKind::Install,
+    ChangeKind::Restart,
+    ChangeKind::Undo,
+];
+
+/// A record with its detail parsed.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub change: Change,
+    pub detail: Detail,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Detail {
+    version: u64,
+    pub phase: Phase,
+    pub edits: Vec<Edit>,
+    pub services: Vec<Service>,
+    /// How many of the services, from the first, may have taken up the new files.
+    pub restarted: usize,
+    /// How often a start of the agent has taken this change up again.
+    pub resumed: u32,
+    pub written_at: Option<Timestamp>,
+    /// Its place in the order of writing, which neither the clock nor the order of asking gives.
+    pub ordinal: u64,
+    /// What to say of the edits if all goes well.
+    pub summary: String,
+    pub lasting: Option<Span>,
+    /// Stays after the timer is ended, since an undo can start it again.
+    pub deadline: Option<Deadline>,
+    /// The `--for` whose timer this one took over, and which ends with it.
+    pub extends: Option<ChangeId>,
+    /// The changes that this one takes back, newest first.
+    pub reverses: Vec<ChangeId>,
+    pub ended_timers: Vec<ChangeId>,
+}
+
+/// The step that may have begun.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// No live file and no service has been touched.
+    #[default]
+    Preparing,
+    Writing,
+    Restarting,
+    CheckingHealth,
+    RollingBack {
+        cause: String,
+    },
+}
+
+/// A flag or a file of `agent.toml`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub name: String,
+    /// As `agent.toml` has it, which may be a symlink.
+    pub declared: PathBuf,
+    /// Only a flag has one.
+    pub key: Option<Key>,
+}
+
+/// One file's part in a change.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Edit {
+    pub target: Target,
+    /// With symlinks followed.
+    pub path: PathBuf,
+    pub before: Version,
+    pub after: Version,
+    /// The file's owner and mode before, if it existed.
+    pub access: Option<Access>,
+    /// None if the file did not exist, did not change, or the backup has been pruned.
+    pub backup: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    /// None: there is no file.
+    pub digest: Option<String>,
+    /// The flag's value in it.
+    pub value: Option<String>,
+}
+
+pub fn digest(bytes: Option<&[u8]>) -> Option<String> {
+    bytes.map(|bytes| blake3::hash(bytes).to_string())
+}
+
+impl Target {
+    pub fn flag(name: &str, flag: &policy::Flag) -> Self {
+        Self { name: name.to_owned(), declared: flag.file.clone(), key: Some(Key::new(&flag.file, &flag.key)) }
+    }
+
+    pub fn file(name: &str, file: &policy::File) -> Self {
+        Self { name: name.to_owned(), declared: file.path.clone(), key: None }
+    }
+
+    pub fn value_in(&self, bytes: Option<&[u8]>) -> anyhow::Result<Option<String>> {
+        let Some(key) = &self.key else { return Ok(None) };
+        key.get(bytes.unwrap_or_default()).with_context(|| format!("cannot read {}", self.declared.display()))
+    }
+
+    pub fn version(&self, bytes: Option<&[u8]>) -> anyhow::Result<Version> {
+        Ok(Version { digest: digest(bytes), value: self.value_in(bytes)? })
+    }
+}
+
+impl Edit {
+    pub fn changes_bytes(&self) -> bool {
+        self.before.digest != self.after.digest
+    }
+
+    /// Whether both edit one key of one file, under whatever names.
+    pub fn same_flag(&self, other: &Self) -> bool {
+        let same_file = self.path == other.path || self.target.declared == other.target.declared;
+        same_file && self.target.key.is_some() && self.target.key == other.target.key
+    }
+}
+
+impl Entry {
+    pub fn new(change: Change) -> Self {
+        Self { change, detail: Detail { version: VERSION, ..Detail::default() } }
+    }
+
+    pub fn parse(record: Record) -> anyhow::Result<Self> {
+        ensure!(Self::is_ours(&record), "change {} is not of a flag, a file or a service", record.change.id);
+        let Record { change, detail } = record;
+        ensure!(
+            detail["version"] == VERSION,
+            "change {} was recorded by a newer lantern; upgrade the agent",
+            change.id
+        );
+        let detail = serde_json::from_value(detail);
+        Ok(Self { detail: detail.with_context(|| format!("the record of change {} is damaged", change.id))?, change })
+    }
+
+    /// A write-back and its undo share the journal, and have a detail of their own.
+    fn is_ours(record: &Record) -> bool {
+        KINDS.contains(&record.change.kind) && record.detail["edits"].is_array()
+    }
+
+    pub fn load(records: &Records, id: &ChangeId) -> anyhow::Result<Self> {
+        let unknown = || format!("the agent has no change {id}; `lantern changes` lists them");
+        Self::parse(records.get(id)?.with_context(unknown)?)
+    }
+
+    /// Those of the records that were made here and can be read.
+    pub fn among(records: Vec<Record>) -> Vec<Self> {
+        let ours = records.into_iter().filter(Self::is_ours);
+        ours.filter_map(|record| Self::parse(record).inspect_err(|cause| tracing::error!("{cause:#}")).ok()).collect()
+    }
+
+    /// Saves all of them or none.
+    pub fn save_all<'a>(records: &Records, entries: impl IntoIterator<Item = &'a mut Self>) -> anyhow::Result<()> {
+        let entries: Vec<&mut Self> = entries.into_iter().collect();
+        let mut rows = Vec::new();
+        for entry in &entries {
+            rows.push(Record { change: entry.change.clone(), detail: serde_json::to_value(&entry.detail)? });
+        }
+        records.save_all(&mut rows.iter_mut().collect::<Vec<_>>())?;
+        entries.into_iter().zip(rows).for_each(|(entry, row)| entry.change.revision = row.change.revision);
+        Ok(())
+    }
+
+    /// The edit, if this is a change of a flag.
+    pub fn flag_edit(&self) -> Option<&Edit> {
+        self.detail.edits.first().filter(|edit| edit.target.key.is_some())
+    }
+}

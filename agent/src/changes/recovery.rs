@@ -1,0 +1,131 @@
+//! Finishing or rolling back the changes that were under way when the agent was killed.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::{anyhow, bail};
+use lantern_jobs::change::ChangeKind;
+use lantern_jobs::durable;
+use lantern_jobs::stop::{Halt, Stop};
+
+use super::claims::{Claim, Resource};
+use super::detail::{Edit, Entry, KINDS, Phase, digest};
+use super::service::Service;
+use super::work::Work;
+use super::{Changes, backups, check, live};
+use crate::policy::Policy;
+
+const INTERRUPTED: &str = "the agent was interrupted";
+/// A restart command that takes the agent down with it must not be run at every start for ever.
+const MOST_RESUMES: u32 = 3;
+
+pub struct Unfinished {
+    entry: Entry,
+    _claim: Claim,
+}
+
+/// Claims what unfinished changes may have touched. Everything that makes a change calls this first,
+/// so it finds only what an earlier process left.
+pub fn take_stock(changes: &Changes) -> anyhow::Result<()> {
+    let mut inherited = changes.inherited.lock();
+    if inherited.is_none() {
+        let all = Entry::among(changes.records.of_kinds(&KINDS)?);
+        let last = all.iter().map(|entry| entry.detail.ordinal).max();
+        changes.next_ordinal.store(last.unwrap_or(0) + 1, Ordering::Relaxed);
+        let unfinished = all.into_iter().filter(|entry| !entry.change.state.has_ended()).map(|entry| {
+            let mut resources = vec![Resource::Change(entry.change.id.clone())];
+            if entry.detail.phase != Phase::Preparing {
+                resources.extend(entry.detail.edits.iter().map(|edit| Resource::File(edit.path.clone())));
+                resources.extend(entry.detail.services.iter().map(Service::resource));
+            }
+            Unfinished { _claim: changes.claims.share(&entry.change.id, &resources), entry }
+        });
+        *inherited = Some(unfinished.collect());
+    }
+    Ok(())
+}
+
+pub fn run(changes: &Changes, policy: Option<&Policy>) {
+    if let Err(cause) = take_stock(changes) {
+        return tracing::error!("cannot look for unfinished changes: {cause:#}");
+    }
+    let unfinished = changes.inherited.lock().replace(Vec::new()).unwrap_or_default();
+    std::thread::scope(|scope| {
+        for Unfinished { mut entry, _claim: claim } in unfinished {
+            scope.spawn(move || {
+                entry.detail.services.iter_mut().for_each(|service| service.refresh(policy));
+                let mut work = Work::new(changes, entry);
+                match (work.resume(), work.entry.change.kind) {
+                    (Err(cause), ChangeKind::Revert) => drop(work.settle_revert(&cause)),
+                    (result, _) => drop(work.conclude(result)),
+                }
+                drop(claim);
+            });
+        }
+    });
+}
+
+impl Work<'_> {
+    fn resume(&mut self) -> anyhow::Result<()> {
+        if let Err(cause) = durable::remove(&check::folder(&self.changes.home, &self.entry.change.id)) {
+            tracing::warn!("{cause:#}");
+        }
+        self.remove_staged();
+        let phase = self.entry.detail.phase.clone();
+        let changing = || self.entry.detail.edits.iter().filter(|edit| edit.changes_bytes());
+        let (landed, files) = (changing().filter(|edit| has_landed(edit)).count(), changing().count());
+        if phase == Phase::Writing && landed == 0 {
+            self.discard();
+        }
+        if self.entry.detail.phase == Phase::Preparing {
+            bail!(Halt::Cancelled(format!("{INTERRUPTED} before the change was made")));
+        }
+        let Entry { change, detail } = &mut self.entry;
+        change.backups = backups::listed(&detail.edits);
+        detail.resumed += 1;
+        // If the whole machine went down, every service has started on the files as they were left.
+        detail.restarted = detail.services.len();
+        if detail.resumed > MOST_RESUMES {
+            return Err(self.give_up(format!("{INTERRUPTED} again and again during this change")));
+        }
+        let outcome = format!("taking the change up again after {INTERRUPTED}");
+        let recorded = self.enter(phase.clone(), outcome);
+        let finished = match phase {
+            Phase::RollingBack { cause } => Err(anyhow!(cause)),
+            _ if landed < files => {
+                Err(anyhow!("{INTERRUPTED}, and only {landed} of {files} files had their new bytes"))
+            }
+            Phase::CheckingHealth => recorded.and_then(|()| self.confirm()),
+            _ if self.entry.detail.services.is_empty() => self.confirm(),
+            _ => {
+                let services = self.entry.detail.services.clone();
+                let idle = self.may_go_on(&Stop::never()).and_then(|()| {
+                    self.watched(&Stop::never(), |work, stop| work.await_idle(&services, stop, || Ok(Ok(()))))
+                });
+                match idle {
+                    Ok(()) => self.restart().and_then(|()| self.confirm()),
+                    Err(cause) if cause.is::<Halt>() => Err(anyhow!("{INTERRUPTED}, and now {cause:#}")),
+                    Err(cause) => return Err(self.give_up(format!("{INTERRUPTED}, and then {cause:#}"))),
+                }
+            }
+        };
+        finished.map_err(|cause| self.roll_back(format!("{cause:#}")))
+    }
+
+    /// Rolls back where a restart cannot be had.
+    fn give_up(&mut self, cause: String) -> anyhow::Error {
+        let told = self.put_files_back(cause);
+        let names: Vec<&str> = self.entry.detail.services.iter().map(|service| service.name.as_str()).collect();
+        match names.join(" and ") {
+            none if none.is_empty() => anyhow!(told),
+            names => anyhow!("{told}. What {names} is running now is not known; restart it when that is safe"),
+        }
+    }
+}
+
+/// A flag has landed if it has its new value, even where the rest of the file has moved on.
+fn has_landed(edit: &Edit) -> bool {
+    live::bytes(&edit.path).is_ok_and(|bytes| {
+        let has_value = || edit.target.value_in(bytes.as_deref()).is_ok_and(|value| value == edit.after.value);
+        digest(bytes.as_deref()) == edit.after.digest || (edit.before.value != edit.after.value && has_value())
+    })
+}

@@ -1,0 +1,121 @@
+//! A service's three commands: is it busy, restart it, is it healthy.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use lantern_jobs::span::Span;
+use lantern_jobs::stop::{Halt, Stop};
+use lantern_jobs::text::excerpt;
+use serde::{Deserialize, Serialize};
+
+use super::Changes;
+use super::claims::Resource;
+use crate::policy::{self, Policy};
+use crate::process::{Captured, Exit, Program};
+
+/// Longer than systemd takes, by default, to stop a unit and start it.
+const RESTART_LIMIT: Span = Span::seconds(300);
+const HEALTH_POLL: Duration = Duration::from_millis(100);
+/// Even a `wait` or `health_wait` that is all but over leaves its command this long to answer.
+pub const SHORTEST_ANSWER: Duration = Duration::from_secs(1);
+
+/// A service of `agent.toml`, with its defaults filled in.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Service {
+    pub name: String,
+    busy: Option<Vec<String>>,
+    pub quiet: Span,
+    pub wait: Span,
+    restart: Vec<String>,
+    health: Option<Vec<String>>,
+    health_wait: Span,
+}
+
+pub enum Activity {
+    Idle,
+    Busy,
+    Unknown(String),
+}
+
+impl Service {
+    pub fn new(name: &str, service: &policy::Service) -> Self {
+        Self {
+            name: name.to_owned(),
+            busy: service.busy.clone(),
+            quiet: service.busy.as_ref().map_or(Span::default(), |_| service.quiet.unwrap_or(Span::seconds(10))),
+            wait: service.wait.unwrap_or(Span::seconds(30 * 60)),
+            restart: service.restart.clone(),
+            health: service.health.clone(),
+            health_wait: service.health_wait.unwrap_or(Span::seconds(30)),
+        }
+    }
+
+    /// Takes today's definition where there is one, since the operator may have mended it.
+    pub fn refresh(&mut self, policy: Option<&Policy>) {
+        if let Some(service) = policy.and_then(|policy| policy.services.get(&self.name)) {
+            *self = Self::new(&self.name, service);
+        }
+    }
+
+    pub fn resource(&self) -> Resource {
+        Resource::Service(self.name.clone())
+    }
+
+    pub fn activity(&self, changes: &Changes, stop: &Stop) -> Activity {
+        let Some(busy) = &self.busy else { return Activity::Idle };
+        // Its output is left out: a wait is saved whenever its cause reads differently.
+        match changes.keepers.run(&Program::new(busy, &changes.home), stop, |_, _| {}) {
+            Ok(Exit::Code(0)) => Activity::Busy,
+            Ok(Exit::Code(1)) => Activity::Idle,
+            Ok(exit) => Activity::Unknown(format!("its `busy` command {exit}")),
+            Err(cause) if cause.is::<Halt>() => Activity::Unknown("its `busy` command hangs".into()),
+            Err(cause) => Activity::Unknown(format!("its `busy` command failed: {cause:#}")),
+        }
+    }
+
+    pub fn restart(&self, changes: &Changes) -> anyhow::Result<()> {
+        let program = Program { starts_daemons: true, ..Program::new(&self.restart, &changes.home) };
+        let ran = succeeds(changes.keepers.capture(&program, &Stop::after(RESTART_LIMIT)));
+        ran.with_context(|| format!("the restart of {} failed", self.name))
+    }
+
+    pub fn await_health(&self, changes: &Changes) -> anyhow::Result<()> {
+        let Some(health) = &self.health else { return Ok(()) };
+        let (program, began) = (Program::new(health, &changes.home), Instant::now());
+        let left = || self.health_wait.duration().saturating_sub(began.elapsed());
+        loop {
+            let stop = Stop::after(span_of(left().max(SHORTEST_ANSWER)));
+            let Err(cause) = succeeds(changes.keepers.capture(&program, &stop)) else { return Ok(()) };
+            if left().is_zero() {
+                bail!("{} did not pass its health check within {}: {cause:#}", self.name, self.health_wait);
+            }
+            std::thread::sleep(HEALTH_POLL.min(left()));
+        }
+    }
+
+    pub fn told_restarted(&self) -> String {
+        let health = if self.health.is_some() { ", and it is healthy" } else { " (it has no health check)" };
+        format!("restarted {}{health}", self.name)
+    }
+}
+
+pub fn span_of(duration: Duration) -> Span {
+    Span::millis(i64::try_from(duration.as_millis()).unwrap_or(i64::MAX - 1) + 1)
+}
+
+/// Turns anything but exit 0 into an error that ends with the command's last words.
+pub fn succeeds(ran: anyhow::Result<Captured>) -> anyhow::Result<()> {
+    match ran {
+        Ok(ran) if ran.exit.success() => Ok(()),
+        Ok(ran) => {
+            let lines: Vec<&str> = ran.stdout.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+            let last: Vec<_> = lines[lines.len().saturating_sub(6)..].iter().map(|line| excerpt(line, 200)).collect();
+            let said = last.join(" | ").replace(char::is_control, " ");
+            bail!("the command {}{}", ran.exit, if said.is_empty() { said } else { format!(" ({said})") })
+        }
+        Err(cause) => match cause.downcast_ref() {
+            Some(Halt::TimedOut(limit)) => bail!("the command hung, and timed out after {}", Span::roughly(limit.ms())),
+            _ => Err(cause),
+        },
+    }
+}

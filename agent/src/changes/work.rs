@@ -1,0 +1,112 @@
+//! One change under way: keeping its record up to date, and ending it.
+
+use anyhow::ensure;
+use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::state::State;
+use lantern_jobs::stop::{Halt, Stop};
+
+use super::deadline::Deadline;
+use super::detail::{Entry, Phase};
+use super::idle::GaveUp;
+use super::service::Service;
+use super::{Changes, Step, backups, history};
+use crate::gate::{MASTER_IS_OFF, master_is_off};
+use crate::interlock::Hold;
+
+pub struct Work<'a> {
+    pub changes: &'a Changes,
+    pub entry: Entry,
+    /// Keeps write-backs waiting from the end of the wait to the end of the change.
+    pub hold: Option<Hold>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(changes: &'a Changes, entry: Entry) -> Self {
+        Self { changes, entry, hold: None }
+    }
+
+    pub fn passed(&self, step: Step) {
+        (self.changes.observer)(step);
+    }
+
+    /// A timed revert happens under the master switch too.
+    pub fn obeys_master(&self) -> bool {
+        self.entry.change.kind != ChangeKind::Revert
+    }
+
+    pub fn may_go_on(&self, stop: &Stop) -> anyhow::Result<()> {
+        ensure!(!(self.obeys_master() && master_is_off(&self.changes.home)), Halt::Cancelled(MASTER_IS_OFF.into()));
+        Ok(stop.check()?)
+    }
+
+    /// Tells the operator what is going on, unless the record says so already.
+    pub fn show(&mut self, state: State, outcome: String) -> anyhow::Result<()> {
+        if (self.entry.change.state, &self.entry.change.outcome) == (state, &outcome) {
+            return Ok(());
+        }
+        self.save(state, outcome)
+    }
+
+    /// On disk before the phase begins.
+    pub fn enter(&mut self, phase: Phase, outcome: String) -> anyhow::Result<()> {
+        self.entry.detail.phase = phase;
+        self.save(State::Running, outcome)
+    }
+
+    pub fn save(&mut self, state: State, outcome: String) -> anyhow::Result<()> {
+        (self.entry.change.state, self.entry.change.outcome) = (state, outcome);
+        Entry::save_all(&self.changes.records, [&mut self.entry])?;
+        self.passed(Step::Recorded);
+        Ok(())
+    }
+
+    pub fn succeed(&mut self) -> anyhow::Result<()> {
+        let mut entry = self.entry.clone();
+        let Entry { change, detail } = &mut entry;
+        let told = [
+            (detail.resumed > 0).then(|| "finished after the agent was interrupted".to_owned()),
+            (!detail.summary.is_empty()).then(|| detail.summary.clone()),
+            change.forced.then(|| "forced, without waiting for idle".to_owned()),
+        ];
+        let restarted = detail.services.iter().take(detail.restarted).map(Service::told_restarted);
+        change.outcome = told.into_iter().flatten().chain(restarted).collect::<Vec<_>>().join("; ");
+        change.state = State::Succeeded;
+        change.backups = backups::listed(&detail.edits);
+        if let Some(lasting) = detail.lasting.filter(|_| detail.resumed == 0) {
+            // The time that the restart took is not taken out of the experiment.
+            detail.deadline = Some(Deadline::now().plus_ms(lasting.ms()));
+        }
+        change.revert_at = detail.deadline.as_ref().map(|deadline| deadline.wall);
+        history::commit(self.changes, &mut entry)?;
+        self.entry = entry;
+        Ok(())
+    }
+
+    /// Words a failure as the change's ending, without saving it.
+    pub fn mark_failed(&mut self, cause: &anyhow::Error) {
+        let Entry { change, detail } = &mut self.entry;
+        change.state = match cause.downcast_ref::<Halt>() {
+            Some(halt) => halt.into(),
+            None if cause.is::<GaveUp>() => State::TimedOut,
+            None => State::Failed,
+        };
+        let untouched = if detail.phase == Phase::Preparing { ". Nothing was changed or restarted" } else { "" };
+        change.outcome = format!("{cause:#}{untouched}");
+    }
+
+    pub fn conclude(mut self, result: anyhow::Result<()>) -> Change {
+        if let Err(cause) = result {
+            self.mark_failed(&cause);
+            if let Err(fault) = Entry::save_all(&self.changes.records, [&mut self.entry]) {
+                tracing::error!(change = %self.entry.change.id, "{fault:#}");
+                if self.entry.change.revision > 0 {
+                    self.changes.unsaved.lock().push(self.entry.clone());
+                }
+                self.entry.change.outcome += ". The agent's journal could not record this; check its disk";
+            }
+        }
+        let change = self.entry.change;
+        tracing::info!(change = %change.id, state = %change.state, "{}", change.outcome);
+        change
+    }
+}
