@@ -1,1 +1,129 @@
-//! The snapshots kept on the bench.
+//! The bench's kept snapshots. Those of one store share their unchanged pages.
+
+mod draft;
+mod log_table;
+mod map;
+mod pool;
+mod reader;
+mod receiver;
+mod shelf;
+mod slots;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod vfs;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use anyhow::{Context, bail, ensure};
+use lantern_jobs::durable;
+use lantern_jobs::names::Target;
+use lantern_jobs::stop::{Halt, Stop};
+use lantern_proto::v1::{SnapshotDown, SnapshotUp};
+use lantern_proto::wire::{Broken, Wire};
+use parking_lot::Mutex;
+
+pub use log_table::LogCounts;
+pub use map::Format;
+use shelf::Shelf;
+pub use snapshot::Snapshot;
+
+const VERSION: &str = "1";
+
+/// One process uses a vault at a time, through clones of one value.
+#[derive(Clone)]
+pub struct Vault {
+    folder: PathBuf,
+    shelves: Arc<Mutex<BTreeMap<PathBuf, Arc<Shelf>>>>,
+}
+
+impl Vault {
+    /// Creates the folder if need be.
+    pub fn open(folder: impl AsRef<Path>) -> anyhow::Result<Self> {
+        let folder = folder.as_ref();
+        let open = || {
+            durable::private_folder(folder)?;
+            let marker = folder.join("version");
+            match fs::read_to_string(&marker) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    durable::write(&marker, format!("{VERSION}\n").as_bytes(), durable::PRIVATE)?;
+                }
+                found => {
+                    let found = lantern_jobs::text::excerpt(found?.trim(), 20);
+                    ensure!(
+                        found == VERSION,
+                        "their format is {found:?}, and this lantern knows {VERSION}; upgrade lantern"
+                    );
+                }
+            }
+            let mut shelves = BTreeMap::new();
+            for entry in fs::read_dir(folder)? {
+                let path = entry?.path();
+                if path.is_dir() && path.extension().is_some_and(|end| end == "store") {
+                    shelves.insert(path.clone(), Arc::new(Shelf::new(path)));
+                }
+            }
+            Ok(Self { folder: folder.to_owned(), shelves: Arc::new(Mutex::new(shelves)) })
+        };
+        open().with_context(|| format!("cannot open the snapshots in {}", folder.display()))
+    }
+
+    /// Takes in one snapshot, and returns once it is verified and on disk. Transfers of the same
+    /// store take turns. `progress` is given the bytes of the store covered so far, and in all.
+    pub fn receive(
+        &self,
+        store: &Target,
+        wire: &mut dyn Wire<SnapshotDown, SnapshotUp>,
+        stop: &Stop,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> anyhow::Result<Snapshot> {
+        let hash = blake3::hash(store.to_string().as_bytes()).to_hex();
+        let path = self.folder.join(format!("{}-{}.store", store.agent, &hash[..16]));
+        let shelf = self.shelves.lock().entry(path.clone()).or_insert_with(|| Arc::new(Shelf::new(path))).clone();
+        let mut link = receiver::Link::new(wire, stop);
+        let received = receiver::receive(&shelf, &mut link, progress);
+        received.and_then(|map| Snapshot::new(map, link.received_bytes, stop)).map_err(|error| {
+            if link.interrupted || error.is::<Halt>() || error.is::<Broken>() {
+                return error;
+            }
+            error.context(format!("cannot keep a snapshot of {store}"))
+        })
+    }
+
+    /// A kept snapshot, by its whole digest.
+    pub fn get(&self, digest: &str) -> anyhow::Result<Snapshot> {
+        let mut failure = None;
+        if let Ok(digest) = blake3::Hash::from_hex(digest) {
+            for shelf in self.shelves() {
+                match shelf.open(&digest) {
+                    Ok(Some(map)) => return Snapshot::new(map, 0, &Stop::never()),
+                    Ok(None) => {}
+                    Err(error) => failure = Some(error),
+                }
+            }
+        }
+        let digest = lantern_jobs::text::excerpt(digest, 64);
+        match failure {
+            Some(error) => Err(error.context(format!("cannot open the snapshot {digest}"))),
+            None => bail!("no kept snapshot has the digest {digest:?}; `lantern snapshots` lists them"),
+        }
+    }
+
+    pub fn holds(&self, digest: &str) -> bool {
+        blake3::Hash::from_hex(digest).is_ok_and(|digest| self.shelves().iter().any(|shelf| shelf.holds(&digest)))
+    }
+
+    /// Deletes every snapshot that is neither named nor in use, and the pages that only they had.
+    pub fn retain(&self, keep: &HashSet<String>) -> anyhow::Result<()> {
+        let outcomes: Vec<_> = self.shelves().iter().map(|shelf| shelf.retain(keep)).collect();
+        let outcome: anyhow::Result<()> = outcomes.into_iter().collect();
+        outcome.with_context(|| format!("cannot prune the snapshots in {}", self.folder.display()))
+    }
+
+    fn shelves(&self) -> Vec<Arc<Shelf>> {
+        self.shelves.lock().values().cloned().collect()
+    }
+}

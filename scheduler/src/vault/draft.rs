@@ -1,0 +1,155 @@
+//! The map that a transfer is building. It starts as whatever an interrupted transfer left, laid over
+//! the latest snapshot, and is brought up to date a segment at a time.
+//!
+//! Nothing in it is trusted or synced before the end: every reused page is read and checked.
+
+use std::io;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use lantern_agent::snapshot::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
+use lantern_jobs::durable;
+
+use super::map::{Entry, Format, Header, Map, MapFile};
+use super::pool::{self, Pool};
+use super::shelf::Turn;
+use super::slots::{Slots, runs};
+
+pub struct Draft<'a> {
+    turn: &'a Turn<'a>,
+    pool: &'a Pool,
+    file: MapFile,
+    file_pages: u32,
+    base: Option<Arc<Map>>,
+    /// Whether the base is no longer offered to the agent.
+    base_shunned: bool,
+    /// Pages that failed their sum, and that the agent must send.
+    damaged: Slots,
+    /// Whether any entry may differ from the base's, or any page was mended.
+    touched: bool,
+    /// Whether a slot that this or an earlier draft was given may have been dropped again.
+    pub wasteful: bool,
+}
+
+impl<'a> Draft<'a> {
+    pub fn open(turn: &'a Turn<'a>, pool: &'a Pool) -> io::Result<Self> {
+        let file = MapFile(pool::open_or_create(&turn.shelf.draft_path())?);
+        let (file_pages, base) = (file.pages()?, turn.latest()?);
+        let resumed = file_pages > 0;
+        let damaged = Slots::default();
+        Ok(Self {
+            turn,
+            pool,
+            file,
+            file_pages,
+            base,
+            base_shunned: false,
+            damaged,
+            touched: resumed,
+            wasteful: resumed,
+        })
+    }
+
+    /// Forgets everything, so that the next pass is a full copy.
+    pub fn start_over(&mut self) -> io::Result<()> {
+        (self.file_pages, self.base_shunned, self.touched, self.damaged) = (0, true, true, Slots::default());
+        self.file.0.set_len(0)
+    }
+
+    fn usable_base(&self) -> Option<&Map> {
+        self.base.as_deref().filter(|_| !self.base_shunned)
+    }
+
+    /// How many pages there are entries for.
+    pub fn known_pages(&self) -> u32 {
+        self.file_pages.max(self.usable_base().map_or(0, |base| base.header.pages()))
+    }
+
+    fn entries(&self, segment: u32) -> io::Result<Vec<Entry>> {
+        let mut entries = self.file.entries(segment, self.file_pages)?;
+        if let Some(base) = self.usable_base().filter(|_| entries.len() < SEGMENT_PAGES) {
+            entries.extend(base.entries(segment)?.into_iter().skip(entries.len()));
+        }
+        Ok(entries)
+    }
+
+    /// The sums to tell the agent.
+    pub fn page_sums(&self, segment: u32) -> io::Result<impl Iterator<Item = u64>> {
+        let numbered = (first_page(segment)..).zip(self.entries(segment)?);
+        Ok(numbered.map(|(page, entry)| if self.damaged.contains(page) { NO_SUM } else { entry.sum }))
+    }
+
+    /// Stores a segment's changed pages, which are at the rising places `changed`. Unless those are
+    /// all its pages, it then fills `content` with the whole segment. Says whether that is undamaged.
+    pub fn update(&mut self, segment: u32, changed: &[u32], data: &[u8], content: &mut [u8]) -> anyhow::Result<bool> {
+        let (first, count) = (first_page(segment), content.len().div_ceil(PAGE_BYTES));
+        let mut entries = self.entries(segment)?;
+        let known = entries.len();
+        entries.resize(count, Entry::default());
+        let mut intact = true;
+        for run in runs((0..count as u32).filter(|place| changed.binary_search(place).is_err())) {
+            let (start, end) = (run.start as usize, run.end as usize);
+            ensure!(end <= known, super::receiver::refusal("it left out pages that the bench does not have"));
+            let bytes = start * PAGE_BYTES..content.len().min(end * PAGE_BYTES);
+            for page in self.pool.read(first + run.start, &entries[start..end], &mut content[bytes]) {
+                self.damaged.insert(page);
+                intact = false;
+            }
+        }
+        if !changed.is_empty() {
+            self.store(segment, changed, data, &mut entries)?;
+        }
+        if changed.len() < count {
+            for (place, page) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
+                content[*place as usize * PAGE_BYTES..][..page.len()].copy_from_slice(page);
+            }
+        }
+        self.file.write_entries(segment, &entries)?;
+        self.file_pages = self.file_pages.max(first + count as u32);
+        Ok(intact)
+    }
+
+    fn store(&mut self, segment: u32, changed: &[u32], data: &[u8], entries: &mut [Entry]) -> anyhow::Result<()> {
+        self.pool.require_room(data.len() as u64)?;
+        self.touched = true;
+        let mut fresh = Vec::new();
+        for (place, bytes) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
+            let (page, entry) = (first_page(segment) + place, &mut entries[*place as usize]);
+            let sum = pages::page_sum(page, bytes);
+            if !(self.damaged.contains(page) && entry.sum == sum && self.is_in_base(page, *entry, bytes.len())?) {
+                fresh.push(*place as usize);
+            }
+            entry.sum = sum;
+            self.damaged.remove(page);
+        }
+        for (place, slot) in fresh.iter().zip(self.turn.allocate(fresh.len())?) {
+            entries[*place].slot = slot;
+        }
+        let slots: Vec<u32> = changed.iter().map(|place| entries[*place as usize].slot).collect();
+        Ok(self.pool.write(&slots, data)?)
+    }
+
+    /// Whether a damaged page may be mended in place, which mends every snapshot that shares it.
+    /// The length counts, since an agent that lies about it can make a good page fail its sum.
+    fn is_in_base(&self, page: u32, entry: Entry, page_bytes: usize) -> io::Result<bool> {
+        let Some(base) = &self.base else { return Ok(false) };
+        let bytes_from_page = base.header.bytes.saturating_sub(u64::from(page) * PAGE_BYTES as u64);
+        let entries = base.entries(page / SEGMENT_PAGES as u32)?;
+        Ok(entries.get(page as usize % SEGMENT_PAGES) == Some(&entry)
+            && bytes_from_page.min(PAGE_BYTES as u64) == page_bytes as u64)
+    }
+
+    /// Makes it a kept snapshot, durably.
+    pub fn commit(self, format: Format, bytes: u64, digest: blake3::Hash) -> anyhow::Result<Arc<Map>> {
+        let same = |base: &&Arc<Map>| !self.touched && base.header.digest == digest && base.header.format == format;
+        if let Some(base) = self.base.as_ref().filter(same) {
+            durable::remove(&self.turn.shelf.draft_path())?;
+            return Ok(base.clone());
+        }
+        let sequence = self.base.as_ref().map_or(1, |base| base.header.sequence + 1);
+        let header = Header { format, bytes, sequence, digest };
+        self.pool.sync()?;
+        self.file.seal(&header)?;
+        self.turn.publish(&header)
+    }
+}

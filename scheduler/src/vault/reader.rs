@@ -1,0 +1,75 @@
+//! Reading a kept snapshot's bytes. Every page is checked against its sum each time it is read.
+
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use lantern_agent::snapshot::pages::{PAGE_BYTES, SEGMENT_PAGES};
+
+use super::map::{Entry, Map};
+
+/// A file that exists only as a way to read it.
+pub trait Image: Send {
+    fn bytes(&self) -> u64;
+
+    /// Fills the buffer. The range must lie inside the file.
+    fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> anyhow::Result<()>;
+}
+
+pub struct Reader {
+    map: Arc<Map>,
+    /// The last segment read, and its entries.
+    entries: Option<(u32, Vec<Entry>)>,
+}
+
+impl Reader {
+    pub fn new(map: Arc<Map>) -> Self {
+        Self { map, entries: None }
+    }
+
+    /// Reads whole pages from within one segment.
+    fn read_pages(&mut self, page: u32, buffer: &mut [u8]) -> anyhow::Result<()> {
+        let (segment, place) = (page / SEGMENT_PAGES as u32, page as usize % SEGMENT_PAGES);
+        let (_, entries) = match &mut self.entries {
+            Some(cached) if cached.0 == segment => cached,
+            other => other.insert((segment, self.map.entries(segment)?)),
+        };
+        let entries = &entries[place..][..buffer.len().div_ceil(PAGE_BYTES)];
+        if let Some(page) = self.map.pool.read(page, entries, buffer).first() {
+            bail!(
+                "the bench's copy of snapshot {} is damaged at byte {}; check the disk, and take a new snapshot, \
+                 which mends the pages that the store still has",
+                self.map.header.digest,
+                u64::from(*page) * PAGE_BYTES as u64
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Image for Reader {
+    fn bytes(&self) -> u64 {
+        self.map.header.bytes
+    }
+
+    fn read_at(&mut self, mut buffer: &mut [u8], mut offset: u64) -> anyhow::Result<()> {
+        ensure!(offset + buffer.len() as u64 <= self.bytes(), "cannot read past the end of a snapshot");
+        while !buffer.is_empty() {
+            let (page, skip) = ((offset / PAGE_BYTES as u64) as u32, offset as usize % PAGE_BYTES);
+            let length = if skip == 0 && buffer.len() >= PAGE_BYTES {
+                let pages = (buffer.len() / PAGE_BYTES).min(SEGMENT_PAGES - page as usize % SEGMENT_PAGES);
+                self.read_pages(page, &mut buffer[..pages * PAGE_BYTES])?;
+                pages * PAGE_BYTES
+            } else {
+                let mut whole = [0; PAGE_BYTES];
+                let whole = &mut whole[..(self.bytes() - offset + skip as u64).min(PAGE_BYTES as u64) as usize];
+                self.read_pages(page, whole)?;
+                let length = buffer.len().min(whole.len() - skip);
+                buffer[..length].copy_from_slice(&whole[skip..][..length]);
+                length
+            };
+            buffer = &mut buffer[length..];
+            offset += length as u64;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! The bench's end of the exchange in `snapshot.proto`. It trusts nothing that the agent says: each
+//! message must move a pass forward, and the digest is computed here.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::{io, thread};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use bytes::Bytes;
+use lantern_agent::snapshot::pages::{
+    self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES, SQLITE_MAGIC,
+};
+use lantern_jobs::durable;
+use lantern_jobs::stop::{Halt, Stop};
+use lantern_proto::v1::snapshot_down::{Accepted, Basis, PageSums, Step as Down};
+use lantern_proto::v1::snapshot_up::{self, Offer, Segment, Step as Up};
+use lantern_proto::v1::{SnapshotDown, SnapshotUp};
+use lantern_proto::wire::Wire;
+use prost::Message;
+
+use super::draft::Draft;
+use super::map::{Format, Map};
+use super::pool::Pool;
+use super::shelf::{Shelf, Turn};
+
+/// Pages are flushed in small amounts as they come, so that the last sync is short, and so is any
+/// other program's wait for the disk.
+const FLUSH_EVERY_BYTES: usize = 16 << 20;
+
+pub fn refusal(fault: &str) -> anyhow::Error {
+    anyhow!("the agent broke the snapshot protocol: {fault}; check that it is an unaltered lantern-agent")
+}
+
+/// The wire, and what has happened on it.
+pub struct Link<'a> {
+    wire: &'a mut dyn Wire<SnapshotDown, SnapshotUp>,
+    stop: &'a Stop,
+    pub received_bytes: u64,
+    pub interrupted: bool,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(wire: &'a mut dyn Wire<SnapshotDown, SnapshotUp>, stop: &'a Stop) -> Self {
+        Self { wire, stop, received_bytes: 0, interrupted: false }
+    }
+
+    fn send(&mut self, step: Down) -> anyhow::Result<()> {
+        self.wire.send(SnapshotDown { step: Some(step) }).inspect_err(|_| self.interrupted = true)
+    }
+
+    fn receive(&mut self) -> anyhow::Result<Up> {
+        self.stop.check()?;
+        let message = self.wire.receive().inspect_err(|_| self.interrupted = true)?;
+        self.received_bytes += message.encoded_len() as u64;
+        message.step.ok_or_else(|| refusal("it sent a message of an unknown kind"))
+    }
+}
+
+pub fn receive(shelf: &Shelf, link: &mut Link<'_>, progress: &mut dyn FnMut(u64, u64)) -> anyhow::Result<Arc<Map>> {
+    ensure!(matches!(link.receive()?, Up::Ready(_)), refusal("it did not begin at the beginning"));
+    let outcome = shelf.turn(link.stop).and_then(|mut turn| match transfer(&turn, link, progress) {
+        Ok((map, wasteful)) => {
+            turn.tidy = !wasteful;
+            Ok(map)
+        }
+        // Only an interruption is worth resuming. After a lie or a full disk, the space goes back.
+        Err(error) if link.interrupted || error.is::<Halt>() => Err(error),
+        Err(error) => durable::remove(&shelf.draft_path()).and(Err(error)),
+    });
+    outcome.map_err(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) if !link.interrupted => error.context(format!(
+            "the bench's disk is too full to hold it in {}; free some space or keep fewer snapshots",
+            shelf.folder.display()
+        )),
+        _ => error,
+    })
+}
+
+/// Also says whether the pool may now hold pages that nothing needs.
+fn transfer(
+    turn: &Turn<'_>,
+    link: &mut Link<'_>,
+    progress: &mut dyn FnMut(u64, u64),
+) -> anyhow::Result<(Arc<Map>, bool)> {
+    let pool = &Pool::open(&turn.shelf.folder)?;
+    let mut draft = Draft::open(turn, pool)?;
+    let (format, bytes, digest) = thread::scope(|scope| {
+        let (flush, flushes) = mpsc::sync_channel(1);
+        let flusher = thread::Builder::new().name("vault-flush".into());
+        let flusher = flusher.spawn_scoped(scope, move || flushes.iter().try_for_each(|()| pool.sync()))?;
+        let verified = Receiver { link, pool, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
+        // The kernel reports a failed write to one sync only, so this one's error must not be lost.
+        flusher.join().map_err(|_| anyhow!("the thread that syncs pages failed"))??;
+        verified
+    })?;
+    let wasteful = draft.wasteful;
+    Ok((draft.commit(format, bytes, digest)?, wasteful))
+}
+
+/// One pass over a file.
+struct Pass {
+    format: Format,
+    bytes: u64,
+    next_segment: u32,
+    next_ask: u32,
+    digest: blake3::Hasher,
+    intact: bool,
+    content: Vec<u8>,
+}
+
+impl Pass {
+    fn new(offer: Offer) -> anyhow::Result<Self> {
+        let format = match offer.format() {
+            snapshot_up::Format::Sqlite => Format::Sqlite,
+            snapshot_up::Format::Jsonl => Format::Jsonl,
+            snapshot_up::Format::Unspecified => bail!(refusal("it offered an unknown format")),
+        };
+        let bytes = offer.bytes;
+        ensure!(
+            bytes <= LARGEST_STORE_BYTES,
+            "its {bytes} bytes are over the limit of {} GiB",
+            LARGEST_STORE_BYTES >> 30
+        );
+        let possible = format == Format::Jsonl || (bytes > 0 && bytes.is_multiple_of(512));
+        ensure!(possible, refusal("it offered a size that no SQLite database has"));
+        let (digest, content) = (blake3::Hasher::new(), vec![0; SEGMENT_BYTES]);
+        Ok(Self { format, bytes, next_segment: 0, next_ask: 0, digest, intact: true, content })
+    }
+
+    /// The places of a segment's changed pages, and their content.
+    fn unpack(&self, segment: Segment) -> anyhow::Result<(Vec<u32>, Bytes)> {
+        let segment_bytes = pages::segment_bytes(self.bytes, segment.index);
+        ensure!(
+            segment_bytes > 0 && segment.changed.len() <= SEGMENT_PAGES / 8,
+            refusal("it sent a page beyond the end")
+        );
+        ensure!(segment.index >= self.next_segment, refusal("it sent pages twice or out of order"));
+        let is_set = |place: &u32| segment.changed[*place as usize / 8] >> (place % 8) & 1 == 1;
+        let changed: Vec<u32> = (0..segment.changed.len() as u32 * 8).filter(is_set).collect();
+        let length = |place: &u32| segment_bytes.saturating_sub(*place as usize * PAGE_BYTES).min(PAGE_BYTES);
+        ensure!(changed.last().is_none_or(|last| length(last) > 0), refusal("it sent a page beyond the end"));
+        let expected: usize = changed.iter().map(length).sum();
+        let data = if segment.compressed {
+            // A single call writes only into this buffer, whatever size or window the frame claims.
+            let mut data = Vec::with_capacity(expected);
+            let unpacked = zstd::bulk::Decompressor::new()?.decompress_to_buffer(&segment.data, &mut data);
+            unpacked.map_err(|_| refusal("its pages do not decompress to their stated size"))?;
+            data.into()
+        } else {
+            segment.data
+        };
+        ensure!(data.len() == expected, refusal("its pages are not of their stated size"));
+        Ok((changed, data))
+    }
+}
+
+struct Receiver<'r, 'l, 'd> {
+    link: &'r mut Link<'l>,
+    pool: &'r Pool,
+    draft: &'r mut Draft<'d>,
+    progress: &'r mut dyn FnMut(u64, u64),
+    flush: SyncSender<()>,
+    unflushed_bytes: usize,
+}
+
+impl Receiver<'_, '_, '_> {
+    /// Goes over the file until the digest matches: again for damaged pages, and then in full.
+    fn passes(mut self) -> anyhow::Result<(Format, u64, blake3::Hash)> {
+        for _ in 0..MOST_PASSES {
+            let in_full = self.draft.known_pages() == 0;
+            match self.pass()? {
+                Some((pass, claimed)) if pass.intact => {
+                    let digest = pass.digest.finalize();
+                    if digest.as_bytes() == &claimed[..] {
+                        self.link.send(Down::Accepted(Accepted {}))?;
+                        return Ok((pass.format, pass.bytes, digest));
+                    }
+                    ensure!(!in_full, refusal("its pages do not match its digest"));
+                    self.draft.start_over()?;
+                }
+                Some(_) => tracing::warn!("some kept pages of a snapshot were damaged; fetching them again"),
+                None => {}
+            }
+            self.draft.wasteful = true;
+        }
+        bail!("{MOST_PASSES} passes gave no copy that matches the agent's digest; check the disks of both machines")
+    }
+
+    /// Gives the digest that the agent claims, or `None` if it abandons the pass.
+    fn pass(&mut self) -> anyhow::Result<Option<(Pass, Bytes)>> {
+        let known_bytes = (u64::from(self.draft.known_pages()) * PAGE_BYTES as u64).min(LARGEST_STORE_BYTES);
+        let sums =
+            (0..pages::segment_count(known_bytes)).map(|index| self.draft.page_sums(index).map(pages::segment_sum));
+        let segment_sums = sums.collect::<io::Result<_>>()?;
+        self.link.send(Down::Basis(Basis { segment_sums }))?;
+        let mut pass = match self.link.receive()? {
+            Up::Offer(offer) => Pass::new(offer)?,
+            Up::Ready(_) => return Ok(None),
+            _ => bail!(refusal("it sent pages before their size")),
+        };
+        if pass.bytes > known_bytes {
+            let growth = pass.bytes - known_bytes;
+            self.pool.require_room(growth).with_context(|| format!("it needs {growth} more bytes"))?;
+        }
+        (self.progress)(0, pass.bytes);
+        loop {
+            match self.link.receive()? {
+                Up::Ask(ask) => self.answer(&mut pass, ask.segment)?,
+                Up::Segment(segment) => {
+                    let index = segment.index;
+                    let (changed, data) = pass.unpack(segment)?;
+                    self.reuse_up_to(&mut pass, index)?;
+                    self.advance(&mut pass, &changed, &data)?;
+                }
+                Up::End(end) => {
+                    let segments = pages::segment_count(pass.bytes);
+                    self.reuse_up_to(&mut pass, segments)?;
+                    return Ok(Some((pass, end.digest)));
+                }
+                Up::Ready(_) => return Ok(None),
+                Up::Offer(_) => bail!(refusal("it changed the size part-way")),
+            }
+        }
+    }
+
+    fn answer(&mut self, pass: &mut Pass, first: u32) -> anyhow::Result<()> {
+        let allowed = pass.next_ask..pages::segment_count(pass.bytes);
+        ensure!(allowed.contains(&first), refusal("it asked about pages twice, or beyond the end"));
+        pass.next_ask = first + ASK_SEGMENTS;
+        let mut sums = Vec::new();
+        for segment in first..pass.next_ask {
+            sums.extend(self.draft.page_sums(segment)?);
+        }
+        self.link.send(Down::PageSums(PageSums { sums }))
+    }
+
+    fn reuse_up_to(&mut self, pass: &mut Pass, segment: u32) -> anyhow::Result<()> {
+        (pass.next_segment..segment).try_for_each(|_| self.advance(pass, &[], &[]))
+    }
+
+    /// Takes in the next segment.
+    fn advance(&mut self, pass: &mut Pass, changed: &[u32], data: &[u8]) -> anyhow::Result<()> {
+        self.link.stop.check()?;
+        let index = pass.next_segment;
+        let content = &mut pass.content[..pages::segment_bytes(pass.bytes, index)];
+        pass.intact &= self.draft.update(index, changed, data, content)?;
+        let content = if data.len() == content.len() { data } else { content };
+        if pass.intact {
+            let plausible = index > 0 || pass.format == Format::Jsonl || content.starts_with(SQLITE_MAGIC);
+            ensure!(plausible, refusal("what it sent is not an SQLite database"));
+            pass.digest.update(content);
+        }
+        pass.next_segment += 1;
+        self.unflushed_bytes += data.len();
+        if self.unflushed_bytes >= FLUSH_EVERY_BYTES && self.flush.try_send(()).is_ok() {
+            self.unflushed_bytes = 0;
+        }
+        (self.progress)(pages::segment_offset(index) + content.len() as u64, pass.bytes);
+        Ok(())
+    }
+}

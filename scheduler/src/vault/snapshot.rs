@@ -1,0 +1,107 @@
+//! A handle on a kept snapshot, and the ways to read it.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use lantern_agent::snapshot::pages::{segment_bytes, segment_count, segment_offset};
+use lantern_jobs::durable;
+use lantern_jobs::stop::Stop;
+
+use super::log_table::{Layout, LogCounts, LogTable};
+use super::map::{Format, Map};
+use super::reader::{Image, Reader};
+use super::vfs::Mount;
+
+/// While this, a clone of it or a connection to its URI is alive, pruning leaves its data alone.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// BLAKE3 of the exported file, in hexadecimal.
+    pub digest: String,
+    pub bytes: u64,
+    /// The size of the agent's messages in this transfer, or 0 for a handle from `Vault::get`.
+    pub bytes_sent: u64,
+    pub format: Format,
+    /// Present for a log.
+    pub log: Option<LogCounts>,
+    map: Arc<Map>,
+    database: Arc<Mount>,
+}
+
+impl Snapshot {
+    pub(super) fn new(map: Arc<Map>, bytes_sent: u64, stop: &Stop) -> anyhow::Result<Self> {
+        let (header, pages) = (map.header, map.clone());
+        let (database, log) = match header.format {
+            Format::Sqlite => (Mount::new(move || Box::new(Reader::new(pages.clone()))), None),
+            Format::Jsonl => {
+                let (layout, counts) = Layout::survey(Reader::new(map.clone()), stop)?;
+                let layout = Arc::new(layout);
+                (Mount::new(move || Box::new(LogTable::new(layout.clone(), Reader::new(pages.clone())))), Some(counts))
+            }
+        };
+        let digest = header.digest.to_string();
+        Ok(Self { digest, bytes: header.bytes, bytes_sent, format: header.format, log, map, database })
+    }
+
+    /// A URI that any connection in this process can open or attach, read-only, while this handle
+    /// is alive. A log is the table `log(line, json)`.
+    pub fn uri(&self) -> anyhow::Result<String> {
+        self.database.uri()
+    }
+
+    /// Writes the exact file. If this fails, what was written must be thrown away.
+    pub fn export(&self, out: &mut dyn Write) -> anyhow::Result<()> {
+        self.write_verified(out, &Stop::never())
+    }
+
+    /// Writes a new SQLite file that its user may change. For a log it holds `log(line, json)`.
+    pub fn private_copy(&self, path: &Path, stop: &Stop) -> anyhow::Result<()> {
+        let context = || format!("cannot copy the snapshot to {}", path.display());
+        let mut file =
+            File::options().write(true).create_new(true).mode(durable::PRIVATE).open(path).with_context(context)?;
+        let copied = match self.format {
+            Format::Sqlite => self.write_verified(&mut file, stop),
+            Format::Jsonl => each_piece(&mut *self.database.open(), stop, |piece| file.write_all(piece)),
+        };
+        copied.or_else(|error| durable::remove(path).and(Err(error))).with_context(context)
+    }
+
+    fn write_verified(&self, out: &mut dyn Write, stop: &Stop) -> anyhow::Result<()> {
+        let mut digest = blake3::Hasher::new();
+        each_piece(&mut Reader::new(self.map.clone()), stop, |piece| {
+            digest.update(piece);
+            out.write_all(piece)
+        })?;
+        let expected = self.map.header.digest;
+        ensure!(
+            digest.finalize() == expected,
+            "the bench's copy of snapshot {expected} is damaged; take a new snapshot"
+        );
+        Ok(out.flush()?)
+    }
+}
+
+fn each_piece(
+    image: &mut dyn Image,
+    stop: &Stop,
+    mut take: impl FnMut(&[u8]) -> std::io::Result<()>,
+) -> anyhow::Result<()> {
+    let mut piece = Vec::new();
+    for segment in 0..segment_count(image.bytes()) {
+        stop.check()?;
+        piece.resize(segment_bytes(image.bytes(), segment), 0);
+        image.read_at(&mut piece, segment_offset(segment))?;
+        take(&piece)?;
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("digest", &self.digest).field("bytes", &self.bytes).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+//! A scripted agent that lies, against a vault that already keeps a good snapshot.
+
+use bytes::Bytes;
+use lantern_agent::snapshot::pages::LARGEST_STORE_BYTES;
+use lantern_proto::v1::snapshot_up::{Ask, End, Format, Offer, Ready, Segment, Step};
+use lantern_proto::v1::{SnapshotDown, SnapshotUp};
+use lantern_proto::wire::Wire;
+
+use super::rig::{MIB, Rig, assert_says, exported};
+
+/// Says `Ready` and its steps, and then the last of them for ever.
+struct Script {
+    steps: Vec<Step>,
+    said: usize,
+}
+
+impl Wire<SnapshotDown, SnapshotUp> for Script {
+    fn send(&mut self, _: SnapshotDown) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn receive(&mut self) -> anyhow::Result<SnapshotUp> {
+        self.said += 1;
+        assert!(self.said < 20, "the bench is still listening");
+        let step = self.said.checked_sub(2).map(|at| self.steps[at.min(self.steps.len() - 1)].clone());
+        Ok(SnapshotUp { step: step.or(Some(Step::Ready(Ready {}))) })
+    }
+}
+
+fn offer(format: Format, bytes: u64) -> Step {
+    Step::Offer(Offer { format: format.into(), bytes })
+}
+
+fn segment(index: u32, changed: &[u8], data: &[u8], compressed: bool) -> Step {
+    Step::Segment(Segment { index, changed: changed.to_vec().into(), data: data.to_vec().into(), compressed })
+}
+
+#[test]
+fn each_lie_is_refused_and_leaves_the_vault_as_it_was() {
+    let log = |bytes| offer(Format::Jsonl, bytes);
+    let end = || Step::End(End { digest: Bytes::from_static(&[0; 32]) });
+    let page = || segment(0, &[1], &[7; 4096], false);
+    let bomb = zstd::bulk::compress(&[0; MIB as usize], 1).unwrap().repeat(20_000);
+    let lies = [
+        (vec![log(4096), segment(1, &[1], &[7; 4096], false)], "beyond the end"),
+        (vec![log(4096), segment(u32::MAX, &[], &[], false)], "beyond the end"),
+        (vec![log(4096), segment(0, &[3], &[7; 8192], false)], "beyond the end"),
+        (vec![log(2 * MIB), segment(0, &[255; 33], &[], false)], "beyond the end"),
+        (vec![log(4096), segment(0, &[1], &bomb, true)], "do not decompress"),
+        (vec![log(4096), segment(0, &[1], b"not a frame", true)], "do not decompress"),
+        (vec![log(4096), segment(0, &[1], &[7; 4095], false)], "not of their stated size"),
+        (vec![log(4096), segment(0, &[], &[7; 4096], false)], "not of their stated size"),
+        (vec![log(2 * MIB), page()], "twice or out of order"),
+        (vec![log(2 * MIB), Step::Ask(Ask { segment: 0 })], "asked about pages twice"),
+        (vec![log(2 * MIB), Step::Ask(Ask { segment: u32::MAX })], "beyond the end"),
+        (vec![Step::Ready(Ready {})], "4 passes"),
+        (vec![log(4096)], "changed the size"),
+        (vec![page()], "before their size"),
+        (vec![log(u64::MAX)], "over the limit"),
+        (vec![log(LARGEST_STORE_BYTES + 1)], "over the limit"),
+        (vec![log(9 * MIB), end()], "left out pages"),
+        (vec![log(4096), page(), end(), log(4096), page(), end()], "do not match its digest"),
+        (vec![offer(Format::Unspecified, 4096)], "unknown format"),
+        (vec![offer(Format::Sqlite, 0)], "no SQLite database has"),
+        (vec![offer(Format::Sqlite, 4096), page()], "not an SQLite database"),
+        (vec![log(100), end(), log(100), segment(0, &[1], &[7; 100], false), end()], "before their size"),
+    ];
+    let (rig, _writer) = Rig::sqlite("wal", 2);
+    let good = rig.take();
+    let before = (rig.vault_files(), rig.vault_file("pages").metadata().unwrap().len());
+    for (steps, refusal) in lies {
+        assert_says(&format!("{:#}", rig.receive(&mut Script { steps, said: 0 }).unwrap_err()), refusal);
+        assert_eq!((rig.vault_files(), rig.vault_file("pages").metadata().unwrap().len()), before);
+        exported(&good);
+    }
+}

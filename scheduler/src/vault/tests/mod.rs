@@ -1,0 +1,9 @@
+//! Both ends of a snapshot together, over bounded channels and real files.
+
+mod deltas;
+mod faults;
+mod hostile;
+mod live;
+mod logs;
+mod other_process;
+mod rig;
