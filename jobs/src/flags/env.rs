@@ -24,7 +24,11 @@ pub fn get(text: &[u8], key: &str) -> anyhow::Result<Option<String>> {
 
 pub fn set(text: &[u8], key: &str, value: &str) -> anyhow::Result<Vec<u8>> {
     ensure!(!value.contains(char::is_control), "{value:?} has a control character, which an env file cannot hold");
-    let old_quote = last(text, key)?.and_then(|found| text[found.value].first().copied());
+    let old_quote = last(text, key)?.and_then(|found| match text[found.value.clone()].first() {
+        // After `KEY= `, a bare empty value would leave no trace of which side of the space it is on.
+        Some(first) if value.is_empty() && *first != b'"' && is_blank(text[found.value.start - 1]) => Some(b'\''),
+        first => first.copied(),
+    });
     write(text, key, quote(value, old_quote).as_bytes())
 }
 

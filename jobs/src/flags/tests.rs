@@ -55,6 +55,8 @@ fn env_files_keep_their_quotes_comments_and_line_ends() {
         ("A='it\\'s'\nB='C:\\'\nF=0\n", "1", "A='it\\'s'\nB='C:\\'\nF=1\n"),
         ("set -a\r\nA=1", "1", "set -a\r\nA=1\r\nF=1\r\n"),
         ("\u{feff}F=0\rB=1\r", "1", "\u{feff}F=1\rB=1\r"),
+        ("F = a\n", "", "F = ''\n"),
+        ("F=a\n", "", "F=\n"),
         ("F=0\n", "a b", "F='a b'\n"),
         ("F=\"0\"\n", "$(x)", "F='$(x)'\n"),
         ("F='0'\n", "it's", "F=\"it's\"\n"),
