@@ -72,7 +72,6 @@ impl Work<'_> {
                 change.facts.insert("value".into(), edit.after.value.clone().into());
             }
         }
-        change.facts.insert("changed".into(), plan.matters.into());
         change.undoes = plan.reverses.first().cloned();
         detail.written_at = Some(moment::now());
         detail.ordinal = self.changes.next_ordinal.fetch_add(1, Ordering::Relaxed);

@@ -59,6 +59,15 @@ pub fn earlier_bytes(edit: &Edit) -> anyhow::Result<Option<Vec<u8>>> {
     Ok(bytes)
 }
 
+/// A kill can leave a backup missing or cut short, and such a one must not pass for a copy.
+pub fn drop_if_unfinished(edit: &mut Edit) {
+    let unfinished =
+        |backup: &mut PathBuf| live::bytes(backup).is_ok_and(|bytes| digest(bytes.as_deref()) != edit.before.digest);
+    if let Some(backup) = edit.backup.take_if(unfinished) {
+        let _ = durable::remove(&backup);
+    }
+}
+
 pub fn listed(edits: &[Edit]) -> Vec<String> {
     edits.iter().filter_map(|edit| Some(edit.backup.as_ref()?.to_string_lossy().into_owned())).collect()
 }

@@ -8,7 +8,7 @@ use lantern_jobs::durable;
 use lantern_jobs::stop::{Halt, Stop};
 
 use super::claims::{Claim, Resource};
-use super::detail::{Edit, Entry, KINDS, Phase, digest};
+use super::detail::{Edit, Entry, KINDS, Phase, Version, digest};
 use super::service::Service;
 use super::work::Work;
 use super::{Changes, backups, check, live};
@@ -72,14 +72,18 @@ impl Work<'_> {
         self.remove_staged();
         let phase = self.entry.detail.phase.clone();
         let changing = || self.entry.detail.edits.iter().filter(|edit| edit.changes_bytes());
-        let (landed, files) = (changing().filter(|edit| has_landed(edit)).count(), changing().count());
-        if phase == Phase::Writing && landed == 0 {
+        let (landed, files) = (changing().filter(|edit| is_at(edit, &edit.after)).count(), changing().count());
+        // A file at neither version may have been written here first, so its backup must stay.
+        if phase == Phase::Writing && changing().all(|edit| is_at(edit, &edit.before)) {
             self.discard();
         }
         if self.entry.detail.phase == Phase::Preparing {
             bail!(Halt::Cancelled(format!("{INTERRUPTED} before the change was made")));
         }
         let Entry { change, detail } = &mut self.entry;
+        for edit in detail.edits.iter_mut().filter(|_| phase == Phase::Writing) {
+            backups::drop_if_unfinished(edit);
+        }
         change.backups = backups::listed(&detail.edits);
         detail.resumed += 1;
         // If the whole machine went down, every service has started on the files as they were left.
@@ -122,10 +126,10 @@ impl Work<'_> {
     }
 }
 
-/// A flag has landed if it has its new value, even where the rest of the file has moved on.
-fn has_landed(edit: &Edit) -> bool {
+/// A flag is at a version if it has that value, even where the rest of the file has moved on.
+fn is_at(edit: &Edit, version: &Version) -> bool {
     live::bytes(&edit.path).is_ok_and(|bytes| {
-        let has_value = || edit.target.value_in(bytes.as_deref()).is_ok_and(|value| value == edit.after.value);
-        digest(bytes.as_deref()) == edit.after.digest || (edit.before.value != edit.after.value && has_value())
+        let has_value = || edit.target.value_in(bytes.as_deref()).is_ok_and(|value| value == version.value);
+        digest(bytes.as_deref()) == version.digest || (edit.before.value != edit.after.value && has_value())
     })
 }

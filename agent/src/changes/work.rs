@@ -6,7 +6,7 @@ use lantern_jobs::state::State;
 use lantern_jobs::stop::{Halt, Stop};
 
 use super::deadline::Deadline;
-use super::detail::{Entry, Phase};
+use super::detail::{Edit, Entry, Phase};
 use super::idle::GaveUp;
 use super::service::Service;
 use super::{Changes, Step, backups, history};
@@ -71,6 +71,11 @@ impl<'a> Work<'a> {
         let restarted = detail.services.iter().take(detail.restarted).map(Service::told_restarted);
         change.outcome = told.into_iter().flatten().chain(restarted).collect::<Vec<_>>().join("; ");
         change.state = State::Succeeded;
+        // `at` is when it was asked for, which may be a long wait earlier.
+        let changed = detail.restarted > 0 || detail.edits.iter().any(Edit::changes_bytes);
+        if let Some(time) = detail.written_at.filter(|_| changed) {
+            change.facts.insert("changed_at".into(), time.to_string().into());
+        }
         change.backups = backups::listed(&detail.edits);
         if let Some(lasting) = detail.lasting.filter(|_| detail.resumed == 0) {
             // The time that the restart took is not taken out of the experiment.

@@ -1,0 +1,10 @@
+//! Flags, installs, restarts, backups and undo, on real files, processes and a real journal.
+
+mod backups;
+mod flags;
+mod installs;
+mod kills;
+mod machine;
+mod restarts;
+mod timers;
+mod undo;
