@@ -1,0 +1,190 @@
+//! Reading a report's rows in one pass. Each is checked, and shrinks to 40 bytes that are enough to count it.
+
+use anyhow::{Context, bail, ensure};
+use indexmap::IndexSet;
+use jiff::tz::TimeZone;
+
+use super::kept::{Keeper, Kept};
+use super::{Setting, Spec};
+use crate::period::Period;
+use crate::rows::{self, Cell, Columns, Row, Source};
+use crate::text::excerpt;
+
+pub const COLUMNS: Columns<'static> =
+    Columns { required: &["id", "family", "at", "result"], optional: &["severity", "verifier", "why"] };
+pub const ID: usize = 0;
+pub const FAMILY: usize = 1;
+pub const AT: usize = 2;
+pub const RESULT: usize = 3;
+pub const SEVERITY: usize = 4;
+pub const VERIFIER: usize = 5;
+pub const WHY: usize = 6;
+
+const MOST_CHANCES: usize = 25_000_000;
+const MOST_FAMILIES: usize = 2000;
+const FAMILY_BYTES: usize = 1000;
+const MOST_WORDS: usize = 20_000;
+const WORD_CHARS: usize = 80;
+const ROWS_BETWEEN_CHECKS: u32 = 1024;
+/// The first two of [`Chances::words`].
+pub const NO_WORD: u16 = 0;
+pub const OTHER_WORD: u16 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Repeat,
+    Clean,
+    Unscorable,
+    Pending,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Repeat => "repeat",
+            Self::Clean => "clean",
+            Self::Unscorable => "unscorable",
+            Self::Pending => "pending",
+        }
+    }
+
+    fn of(cell: Cell<'_>) -> anyhow::Result<Self> {
+        let text = cell.text();
+        let all = [Self::Repeat, Self::Clean, Self::Unscorable, Self::Pending];
+        all.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(&text)).with_context(|| {
+            format!("unknown result {:?}; it must be repeat, clean, unscorable or pending", excerpt(&text, WORD_CHARS))
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Chance {
+    /// A hash of the seed, the family and the id. It tells chances apart, and its order is the sample's.
+    pub key: [u8; 16],
+    pub at_seconds: f64,
+    /// Its place among all the rows read, from 0.
+    pub ordinal: u32,
+    /// NaN unless the severity is a number.
+    pub severity_number: f32,
+    pub family: u16,
+    pub severity: u16,
+    pub verifier: u16,
+    pub outcome: Outcome,
+    /// It is in the previous period.
+    pub is_previous: bool,
+}
+
+pub struct Chances {
+    pub all: Vec<Chance>,
+    pub families: IndexSet<String>,
+    /// The severities and the verifier's outcomes.
+    pub words: IndexSet<String>,
+    seed: u64,
+}
+
+/// The rows of the period and of the one before it. The period's own are also written to `chances.csv`.
+pub fn read(spec: &Spec, setting: &Setting<'_>, for_a_judge: bool) -> anyhow::Result<(Chances, Kept)> {
+    let file;
+    let source = match &spec.chances {
+        Some(text) => Source::Query { connection: setting.database, text, period: setting.period },
+        None => {
+            file = rows::written_in(setting.out)?;
+            Source::File(&file)
+        }
+    };
+    let mut keeper = Keeper::new(setting.out, for_a_judge)?;
+    let chances = scan(source, spec, setting, Some(setting.period), |row, chance| keeper.keep(row, chance));
+    Ok((chances.context("the chances cannot be counted")?, keeper.finish()?))
+}
+
+/// Runs the query again, for the previous period alone.
+pub fn read_previous(text: &str, spec: &Spec, setting: &Setting<'_>) -> anyhow::Result<Chances> {
+    scan(Source::Query { connection: setting.database, text, period: setting.previous }, spec, setting, None, |_, _| {
+        Ok(())
+    })
+}
+
+fn scan(
+    source: Source<'_>,
+    spec: &Spec,
+    setting: &Setting<'_>,
+    period: Option<Period>,
+    mut keep: impl FnMut(&Row<'_>, &Chance) -> anyhow::Result<()>,
+) -> anyhow::Result<Chances> {
+    let words = [String::new(), "other values".to_owned()].into();
+    let mut chances = Chances { all: Vec::new(), families: IndexSet::new(), words, seed: spec.seed };
+    let (mut rows_read, mut hashed) = (0u32, Vec::new());
+    rows::read(source, COLUMNS, |row| {
+        let ordinal = rows_read;
+        rows_read = rows_read.checked_add(1).context("there are too many rows; select only those of the period")?;
+        if ordinal.is_multiple_of(ROWS_BETWEEN_CHECKS) {
+            setting.stop.check()?;
+        }
+        ensure!(!row.get(ID).is_blank(), "its `id` is blank; every row needs one, so that it counts once");
+        let named = || format!("id {:?}", excerpt(&row.get(ID).text(), WORD_CHARS));
+        let (at_seconds, outcome) = check(row, &setting.store_zone).with_context(named)?;
+        let is_previous = !period.is_some_and(|period| period.contains(at_seconds));
+        if is_previous && !setting.previous.contains(at_seconds) {
+            return Ok(());
+        }
+        ensure!(chances.all.len() < MOST_CHANCES, "there are over {MOST_CHANCES} rows; use a shorter `period`");
+        let is_repeat = outcome == Outcome::Repeat;
+        let chance = Chance {
+            key: chances.key(row, &mut hashed),
+            at_seconds,
+            ordinal,
+            severity_number: if is_repeat { row.get(SEVERITY).text().parse().unwrap_or(f32::NAN) } else { f32::NAN },
+            family: chances.family(&row.get(FAMILY).text()).with_context(named)?,
+            severity: if is_repeat { chances.word(row.get(SEVERITY)) } else { NO_WORD },
+            verifier: chances.word(row.get(VERIFIER)),
+            outcome,
+            is_previous,
+        };
+        chances.all.push(chance);
+        if is_previous { Ok(()) } else { keep(row, &chance) }
+    })?;
+    Ok(chances)
+}
+
+fn check(row: &Row<'_>, zone: &TimeZone) -> anyhow::Result<(f64, Outcome)> {
+    ensure!(!row.get(FAMILY).is_blank(), "its `family` is blank; give it one, or leave the row out");
+    let at = match row.get(AT) {
+        Cell::Bool(value) => bail!("its `at` is {value}, which is not a time"),
+        cell => crate::instant::of_value(cell.sql(), zone).context("its `at`")?,
+    };
+    Ok((at.context("its `at` is blank; give it a time, or leave the row out")?, Outcome::of(row.get(RESULT))?))
+}
+
+impl Chances {
+    fn key(&self, row: &Row<'_>, hashed: &mut Vec<u8>) -> [u8; 16] {
+        hashed.clear();
+        // No text holds the byte 0xFF, so the family cannot run into the id.
+        for part in
+            [&self.seed.to_le_bytes(), row.get(FAMILY).text().as_bytes(), &[0xFF], row.get(ID).text().as_bytes()]
+        {
+            hashed.extend_from_slice(part);
+        }
+        let hash = blake3::hash(hashed);
+        std::array::from_fn(|index| hash.as_bytes()[index])
+    }
+
+    fn family(&mut self, name: &str) -> anyhow::Result<u16> {
+        if let Some(index) = self.families.get_index_of(name) {
+            return Ok(index as u16);
+        }
+        let remedy = "check that `family` is the right column";
+        ensure!(self.families.len() < MOST_FAMILIES, "there are over {MOST_FAMILIES} families; {remedy}");
+        ensure!(name.len() <= FAMILY_BYTES, "its family's name is over {FAMILY_BYTES} bytes long; {remedy}");
+        Ok(self.families.insert_full(name.to_owned()).0 as u16)
+    }
+
+    fn word(&mut self, cell: Cell<'_>) -> u16 {
+        let text = cell.text();
+        let text = if text.len() > WORD_CHARS { excerpt(&text, WORD_CHARS).into() } else { text };
+        match self.words.get_index_of(&*text) {
+            Some(index) => index as u16,
+            None if self.words.len() < MOST_WORDS => self.words.insert_full(text.into_owned()).0 as u16,
+            None => OTHER_WORD,
+        }
+    }
+}
