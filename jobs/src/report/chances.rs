@@ -4,10 +4,11 @@ use anyhow::{Context, bail, ensure};
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 
-use super::kept::{Keeper, Kept};
+use super::kept::Kept;
+use super::spool::Spool;
 use super::{Setting, Spec};
 use crate::period::Period;
-use crate::rows::{self, Cell, Columns, Row, Source};
+use crate::rows::{self, Cell, Columns, Header, Row, Source};
 use crate::text::excerpt;
 
 pub const COLUMNS: Columns<'static> =
@@ -83,7 +84,7 @@ pub struct Chances {
 }
 
 /// The rows of the period and of the one before it. The period's own are also written to `chances.csv`.
-pub fn read(spec: &Spec, setting: &Setting<'_>, for_a_judge: bool) -> anyhow::Result<(Chances, Kept)> {
+pub fn read(spec: &Spec, setting: &Setting<'_>, for_a_judge: bool) -> anyhow::Result<(Chances, Spool, Header)> {
     let file;
     let source = match &spec.chances {
         Some(text) => Source::Query { connection: setting.database, text, period: setting.period },
@@ -92,16 +93,24 @@ pub fn read(spec: &Spec, setting: &Setting<'_>, for_a_judge: bool) -> anyhow::Re
             Source::File(&file)
         }
     };
-    let mut keeper = Keeper::new(setting.out, for_a_judge)?;
-    let chances = scan(source, spec, setting, Some(setting.period), |row, chance| keeper.keep(row, chance));
-    Ok((chances.context("the chances cannot be counted")?, keeper.finish()?))
+    let cannot_write = || format!("cannot write in {}", setting.out.display());
+    let mut kept = Kept::new(setting.out).with_context(cannot_write)?;
+    let mut spool = Spool::new(setting.out).with_context(cannot_write)?;
+    let scanned = scan(source, spec, setting, Some(setting.period), |row, chance| {
+        if chance.outcome == Outcome::Repeat || (for_a_judge && chance.outcome == Outcome::Clean) {
+            spool.add(chance.ordinal, row).with_context(cannot_write)?;
+        }
+        kept.add(row, chance.at_seconds).with_context(cannot_write)
+    });
+    let (chances, header) = scanned.context("the chances cannot be counted")?;
+    kept.finish(&header)?;
+    Ok((chances, spool, header))
 }
 
 /// Runs the query again, for the previous period alone.
 pub fn read_previous(text: &str, spec: &Spec, setting: &Setting<'_>) -> anyhow::Result<Chances> {
-    scan(Source::Query { connection: setting.database, text, period: setting.previous }, spec, setting, None, |_, _| {
-        Ok(())
-    })
+    let source = Source::Query { connection: setting.database, text, period: setting.previous };
+    scan(source, spec, setting, None, |_, _| Ok(())).map(|(chances, _)| chances)
 }
 
 fn scan(
@@ -110,11 +119,11 @@ fn scan(
     setting: &Setting<'_>,
     period: Option<Period>,
     mut keep: impl FnMut(&Row<'_>, &Chance) -> anyhow::Result<()>,
-) -> anyhow::Result<Chances> {
+) -> anyhow::Result<(Chances, Header)> {
     let words = [String::new(), "other values".to_owned()].into();
     let mut chances = Chances { all: Vec::new(), families: IndexSet::new(), words, seed: spec.seed };
     let (mut rows_read, mut hashed) = (0u32, Vec::new());
-    rows::read(source, COLUMNS, |row| {
+    let header = rows::read(source, COLUMNS, |row| {
         let ordinal = rows_read;
         rows_read = rows_read.checked_add(1).context("there are too many rows; select only those of the period")?;
         if ordinal.is_multiple_of(ROWS_BETWEEN_CHECKS) {
@@ -143,7 +152,7 @@ fn scan(
         chances.all.push(chance);
         if is_previous { Ok(()) } else { keep(row, &chance) }
     })?;
-    Ok(chances)
+    Ok((chances, header))
 }
 
 fn check(row: &Row<'_>, zone: &TimeZone) -> anyhow::Result<(f64, Outcome)> {
@@ -180,6 +189,9 @@ impl Chances {
 
     fn word(&mut self, cell: Cell<'_>) -> u16 {
         let text = cell.text();
+        if text.is_empty() {
+            return NO_WORD;
+        }
         let text = if text.len() > WORD_CHARS { excerpt(&text, WORD_CHARS).into() } else { text };
         match self.words.get_index_of(&*text) {
             Some(index) => index as u16,

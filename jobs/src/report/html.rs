@@ -10,12 +10,11 @@ use crate::stats::Interval;
 
 /// A cell longer than this is prose, and may wrap.
 const SHORT_CELL_CHARS: usize = 24;
+/// On a phone, a table with more columns shows each row as a list.
+const PHONE_COLUMNS: usize = 3;
 
 pub fn page(report: &Report<'_>) -> Markup {
-    let finding = wording::finding(report);
-    let mut letters = finding.chars();
-    let headline: String = letters.next().iter().flat_map(|first| first.to_uppercase()).chain(letters).collect();
-    let (headline, aside) = headline.split_once(" (").map_or((&*headline, None), |(lead, rest)| (lead, Some(rest)));
+    let (headline, families) = wording::headline(report);
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -23,13 +22,14 @@ pub fn page(report: &Report<'_>) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (report.setting.job) ": " (finding) }
+                title { (report.setting.job) ": " (wording::finding(report)) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
                 header {
                     p.job { (report.setting.job) }
-                    h1 { (headline) @if let Some(aside) = aside { " " small { "(" (aside) } } }
+                    h1 { (headline) }
+                    @if let Some(families) = families { p { (families) } }
                     (facts([("Period", wording::period(report))].into_iter().chain(wording::sources(report))))
                     @for warning in wording::warnings(report) { p.warning { (warning) } }
                 }
@@ -90,20 +90,20 @@ fn points(report: &Report<'_>, family: &Family) -> Vec<Point> {
 }
 
 fn facts(facts: impl Iterator<Item = (&'static str, String)>) -> Markup {
-    html! { dl { @for (name, text) in facts { dt { (name) } dd { (text) } } } }
+    html! { dl { @for (name, text) in facts { div { dt { (name) } " " dd { (text) } } } } }
 }
 
 fn table(table: &Table) -> Markup {
     html! {
         @if !table.rows.is_empty() {
             div.scroll tabindex="0" {
-                table {
+                table.wide[table.columns.len() > PHONE_COLUMNS] {
                     thead { tr { @for (name, numeric) in table.columns.iter().zip(&table.numeric) { th.number[*numeric] { (name) } } } }
                     tbody {
                         @for row in &table.rows {
                             tr {
-                                @for (cell, numeric) in row.iter().zip(&table.numeric) {
-                                    td.number[*numeric].prose[cell.chars().count() > SHORT_CELL_CHARS] { (cell) }
+                                @for ((cell, numeric), name) in row.iter().zip(&table.numeric).zip(&table.columns) {
+                                    td.number[*numeric].prose[cell.chars().count() > SHORT_CELL_CHARS] data-name=(name) { (cell) }
                                 }
                             }
                         }

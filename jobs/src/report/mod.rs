@@ -13,6 +13,7 @@ mod message;
 mod notice;
 mod sections;
 mod spec;
+mod spool;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ mod wording;
 
 use std::path::Path;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
@@ -93,13 +95,13 @@ pub fn make(spec: &Spec, setting: Setting<'_>, judge: Option<Ask<'_>>) -> anyhow
 fn compile<'a>(spec: &Spec, setting: &'a Setting<'a>, judge: Option<Ask<'_>>) -> anyhow::Result<Report<'a>> {
     setting.stop.check()?;
     let sample_rows = if judge.is_some() { spec.sample_rows() } else { 0 };
-    let (chances, kept) = chances::read(spec, setting, sample_rows > 0)?;
+    let (chances, spool, header) = chances::read(spec, setting, sample_rows > 0)?;
     let (mut families, previous) = tally::count(chances, spec, sample_rows);
     let (previous, previous_fault) = match history::previous(spec, setting, previous) {
         Ok(previous) => (previous, None),
         Err(fault) => (None, Some(format!("{fault:#}"))),
     };
-    kept.fill_in(&mut families)?;
+    spool.fill_in(&header, &mut families).context("cannot read back the rows that were set aside")?;
     // Before the judge, so that a mistake in a section costs no money.
     let sections = sections::read(spec, setting)?;
     setting.stop.check()?;

@@ -231,6 +231,7 @@ fn a_short_budget_goes_to_every_familys_repeats_and_the_report_says_so() {
     assert_eq!(column(&made, "weak"), json!([false, false]));
     for text in [made.notice.to_string(), made.markdown, bench.file("report.html")] {
         assert!(text.contains("Audit incomplete: 2 of 20 rows judged. Cause: the budget ran out"), "{text}");
+        assert!(text.contains("agreed on 1 of 1 repeat; did not judge 9 of 10 sampled rows"), "{text}");
     }
 }
 
@@ -304,6 +305,17 @@ fn a_programs_rows_are_read_as_it_saved_them_and_left_there() {
     let (made, seen) = bench.judged("run = './rows'", |_| Some("repeat"));
     assert_eq!((column(&made, "rate"), bench.file("rows.csv")), (json!([0.5]), rows));
     assert_eq!(seen[0].keys().collect::<Vec<_>>(), ["ID", "Family", "At"]);
+}
+
+#[test]
+fn json_lines_reach_the_judge_with_their_types_and_later_columns() {
+    let bench = Bench::new();
+    let seen = json!({"id": -2, "family": "L1", "at": 1_793_200_000.5, "late": true, "note": "é\t\n"});
+    let mut second = seen.clone();
+    second["result"] = "repeat".into();
+    let first = json!({"id": 1, "family": "L1", "at": THIS_WEEK, "result": "clean"});
+    std::fs::write(bench.out.path().join("rows.jsonl"), format!("{first}\n{second}\n")).unwrap();
+    assert_eq!(Value::from(bench.judged("run = './rows'", |_| None).1.remove(0)), seen);
 }
 
 #[test]

@@ -66,7 +66,16 @@ pub fn in_full(rate: Option<Rate>) -> String {
     rate.and_then(full).unwrap_or_else(|| "no data".to_owned())
 }
 
+/// The headline, the families behind it, and whether the audit is incomplete.
 pub fn finding(report: &Report<'_>) -> String {
+    let (headline, families) = headline(report);
+    let families = families.map(|families| format!(" ({families})")).unwrap_or_default();
+    let is_incomplete = report.audit.as_ref().is_some_and(|audit| audit.incomplete.is_some());
+    format!("{headline}{families}{}", if is_incomplete { "; audit incomplete" } else { "" })
+}
+
+/// The total, and the families with the most repeats if there are any.
+pub fn headline(report: &Report<'_>) -> (String, Option<String>) {
     let total = |of: fn(&Family) -> u64| report.families.iter().map(of).sum::<u64>();
     let all = Rate::of(total(|family| family.now.repeats), total(|family| family.now.chances));
     let mut repeating: Vec<&Family> = report.families.iter().filter(|family| family.now.repeats > 0).collect();
@@ -77,13 +86,11 @@ pub fn finding(report: &Report<'_>) -> String {
     });
     let more = repeating.len().checked_sub(FAMILIES_IN_THE_FINDING).filter(|more| *more > 0);
     let named: Vec<String> = named.chain(more.map(|more| format!("and {more} more"))).collect();
-    let finding = match (all.chances, all.repeats) {
-        (0, _) => "no data, since no family had a chance".to_owned(),
-        (chances, 0) => format!("no repeats in {}", counted(chances, "chance")),
-        _ => format!("{} ({})", count(&all), named.join("; ")),
-    };
-    let is_incomplete = report.audit.as_ref().is_some_and(|audit| audit.incomplete.is_some());
-    finding + if is_incomplete { "; audit incomplete" } else { "" }
+    match (all.chances, all.repeats) {
+        (0, _) => ("no data, since no family had a chance".to_owned(), None),
+        (chances, 0) => (format!("no repeats in {}", counted(chances, "chance")), None),
+        _ => (count(&all), Some(named.join("; "))),
+    }
 }
 
 /// What the reader must know before trusting the figures.
@@ -110,9 +117,11 @@ pub fn sources(report: &Report<'_>) -> Vec<(&'static str, String)> {
     let snapshots =
         snapshots.map(|(store, at)| ("Snapshot", format!("{}, taken {}", one_line(store), time(report, *at))));
     let audit = report.audit.iter().map(|audit| {
-        let cost = audit.cost_usd.map(|usd| format!(", for ${usd:.4}")).unwrap_or_default();
+        let cost = audit.cost_usd.filter(|usd| *usd > 0.0).map(|usd| format!(", for ${usd:.4}")).unwrap_or_default();
         let asked = counted(audit.asked as u64, "sampled row");
-        ("Audit", format!("{} of {asked} model-labelled by {}{cost}", audit.judged, one_line(&audit.model)))
+        let judge =
+            one_line(&audit.judge.as_ref().map_or(audit.model.clone(), |name| format!("{name} ({})", audit.model)));
+        ("Audit", format!("{} of {asked} model-labelled by {judge}{cost}", audit.judged))
     });
     snapshots.chain(audit).collect()
 }
@@ -146,7 +155,7 @@ pub fn details(family: &Family) -> Vec<(&'static str, String)> {
         ("Between repeats", between),
         ("Not counted", apart),
         ("Verifier", listed(&family.verifier, &cases)),
-        ("Model agreed", family.audit.map(agreement)),
+        ("The model", family.audit.map(agreement)),
     ];
     details.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
 }
@@ -161,7 +170,10 @@ fn agreement(Agreement { repeats, clean }: Agreement) -> String {
     let judged = judged.map(|(compared, noun)| format!("{} of {}", compared.agreed, counted(compared.judged, noun)));
     let sampled = repeats.sampled + clean.sampled;
     let missed = Some(sampled - repeats.judged - clean.judged).filter(|missed| *missed > 0);
-    judged.chain(missed.map(|missed| format!("{missed} of {sampled} not judged"))).collect::<Vec<_>>().join(", ")
+    let agreed =
+        judged.reduce(|repeats, clean| format!("{repeats} and {clean}")).map(|both| format!("agreed on {both}"));
+    let missed = missed.map(|missed| format!("did not judge {missed} of {}", counted(sampled, "sampled row")));
+    agreed.into_iter().chain(missed).collect::<Vec<_>>().join("; ")
 }
 
 /// The latest repeats, and any other row that the model disputes.
