@@ -1,1 +1,118 @@
-//! Running write-backs and undoing them.
+//! Write-backs on this machine: the policy, the switches and the journal around the engine in `lantern_jobs`.
+
+mod recovery;
+mod run;
+mod stores;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod undo;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use lantern_jobs::durable;
+use lantern_jobs::names::{ChangeId, JobName, RunId};
+use lantern_jobs::period::Period;
+use lantern_jobs::span::Span;
+use lantern_jobs::stop::Stop;
+use lantern_jobs::writeback::{Input, Job, Spec, Watch};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::interlock::Interlock;
+use crate::journal::{Record, Records};
+use crate::policy::Policy;
+
+/// How long a look at a store that is not part of a run may take.
+const PATIENCE: Span = Span::seconds(10);
+
+#[derive(Debug, Clone)]
+pub struct Order {
+    pub job: JobName,
+    pub run: RunId,
+    pub by: String,
+    pub spec: Spec,
+    pub input: Option<Input>,
+    pub period: Period,
+    pub dry_run: bool,
+    /// Not started by hand.
+    pub scheduled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Done {
+    pub summary: String,
+    pub result: serde_json::Value,
+}
+
+#[derive(Debug, Clone)]
+pub struct Writebacks {
+    folder: PathBuf,
+    records: Records,
+    interlock: Interlock,
+    /// The changes that are being undone.
+    undoing: Arc<Mutex<Vec<ChangeId>>>,
+}
+
+/// What the journal keeps beside a write-back's change, or its undo's.
+#[derive(Debug, Serialize, Deserialize)]
+struct Detail {
+    /// The format of this detail. The key marks the change as a write-back's.
+    writeback: u32,
+    store_path: PathBuf,
+}
+
+impl Detail {
+    fn json(store_path: &Path) -> serde_json::Value {
+        serde_json::json!({"writeback": 1, "store_path": store_path.to_string_lossy()})
+    }
+
+    fn of(record: &Record) -> Option<Self> {
+        Self::deserialize(&record.detail).ok()
+    }
+}
+
+impl Writebacks {
+    pub fn new(home: impl AsRef<Path>, records: Records, interlock: Interlock) -> Self {
+        let folder = home.as_ref().join("writebacks");
+        Self { folder: std::path::absolute(&folder).unwrap_or(folder), records, interlock, undoing: Arc::default() }
+    }
+
+    /// Whether the change is a write-back or the undo of one, and so is for [`Self::undo`].
+    pub fn owns(&self, id: &ChangeId) -> anyhow::Result<bool> {
+        Ok(self.records.get(id)?.is_some_and(|record| Detail::of(&record).is_some()))
+    }
+
+    fn record_path(&self, id: &ChangeId) -> PathBuf {
+        self.folder.join(format!("{id}.jsonl"))
+    }
+
+    fn scratch_root(&self) -> PathBuf {
+        self.folder.join("scratch")
+    }
+
+    fn scratch(&self) -> anyhow::Result<tempfile::TempDir> {
+        let root = self.scratch_root();
+        if !root.is_dir() {
+            durable::private_folder(&root)?;
+            // An undo record is only as durable as the folder that holds it.
+            durable::sync_folder(durable::folder_of(&self.folder))?;
+        }
+        tempfile::tempdir_in(&root).with_context(|| format!("cannot write in {}", root.display()))
+    }
+}
+
+/// Prepares all of a job's SQL under the guard, and writes nothing. `input` is taken to have the columns that
+/// the SQL asks of it.
+pub fn inspect(spec: &Spec, policy: &Policy) -> anyhow::Result<()> {
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let (scratch, watch) = (scratch.path(), Watch::new(&Stop::after(PATIENCE), || Ok(())));
+    let mut target = stores::target(policy, &spec.store)?;
+    stores::attach(&mut target, policy, &spec.attach, scratch, None)?;
+    let input = spec.input.as_ref().map(|_| Input::default());
+    let period = Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::UNIX_EPOCH };
+    Job { spec, input: input.as_ref(), period, target: &target, scratch, out: scratch, watch: &watch }.inspect()
+}

@@ -1,0 +1,127 @@
+//! Undoing a write-back, on record whether it works or is refused.
+
+use anyhow::{Context, bail, ensure};
+use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::names::ChangeId;
+use lantern_jobs::state::State;
+use lantern_jobs::stop::Stop;
+use lantern_jobs::writeback::{Undo, Undone};
+use serde_json::json;
+
+use super::{Detail, Writebacks, run, stores, summary};
+use crate::gate::Gate;
+use crate::journal::Record;
+use crate::policy::Policy;
+
+/// Keeps a second undo of the same change out, until dropped.
+struct Claim<'a>(&'a Writebacks, &'a ChangeId);
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.0.undoing.lock().retain(|id| id != self.1);
+    }
+}
+
+impl Writebacks {
+    /// Fails only if `of` is no write-back. A refusal is a failed change, and a repeated `id` gets its first answer.
+    pub fn undo(
+        &self,
+        id: ChangeId,
+        of: &ChangeId,
+        by: &str,
+        why: Option<String>,
+        policy: &Policy,
+        stop: &Stop,
+    ) -> anyhow::Result<Change> {
+        if let Some(repeated) = self.records.get(&id)? {
+            return Ok(repeated.change);
+        }
+        let original = self.records.get(of)?.filter(|record| Detail::of(record).is_some());
+        let original =
+            original.with_context(|| format!("this agent made no write-back {of}; `lantern changes` lists them"))?;
+        let mut change = Change::new(id, ChangeKind::Undo, original.change.names.clone(), by);
+        (change.why, change.undoes, change.job) = (why, Some(of.clone()), original.change.job.clone());
+        let mut record = Record { change, detail: original.detail };
+
+        let claim = self.claim(of);
+        match claim
+            .as_ref()
+            .map_err(|busy| anyhow::anyhow!("{busy}"))
+            .and_then(|_| self.restore(&mut record, of, policy, stop))
+        {
+            Ok(undone) => {
+                let change = &mut record.change;
+                (change.state, change.outcome) = (State::Succeeded, summary::of_undo(&undone));
+                change.facts.extend(serde_json::from_value::<serde_json::Map<_, _>>(json!(undone))?);
+                if undone.left_alone > 0 {
+                    change
+                        .facts
+                        .insert("left_alone_file".into(), json!(self.left_alone_path(&change.id).to_string_lossy()));
+                }
+                self.save_committed(&mut record);
+            }
+            Err(error) if record.change.revision > 0 => self.settle(&mut record, Some(&error))?,
+            Err(error) => {
+                self.remove_files(&record.change.id)?;
+                (record.change.state, record.change.outcome) = (State::Failed, format!("{error:#}"));
+                self.records.save(&mut record)?;
+            }
+        }
+        Ok(record.change)
+    }
+
+    fn claim<'a>(&'a self, of: &'a ChangeId) -> Result<Claim<'a>, String> {
+        let mut undoing = self.undoing.lock();
+        if undoing.contains(of) {
+            return Err(format!("{of} is being undone already"));
+        }
+        undoing.push(of.clone());
+        Ok(Claim(self, of))
+    }
+
+    pub(super) fn left_alone_path(&self, id: &ChangeId) -> std::path::PathBuf {
+        self.folder.join(format!("{id}.left-alone"))
+    }
+
+    fn restore(&self, record: &mut Record, of: &ChangeId, policy: &Policy, stop: &Stop) -> anyhow::Result<Undone> {
+        let original = self.records.get(of)?.context("the change has gone from the journal")?;
+        let (name, detail) = (original.change.names.concat(), Detail::of(&original).context("it is no write-back")?);
+        // The job's own switch is left out: turning the job off is the natural step before undoing its work.
+        let watch = run::watch(&Gate::new(policy, None, Some(&name)), stop, false);
+        watch.check()?;
+        check_undoable(&original.change)?;
+        let path = self.record_path(of);
+        ensure!(path.exists(), "its undo record {} is gone; they are kept for `keep_backups`", path.display());
+        let target = stores::target(policy, &name)?;
+        let real = |path: &std::path::Path| std::fs::canonicalize(path).ok();
+        ensure!(
+            real(&detail.store_path).is_none_or(|was| Some(was) == real(&target.store.path)),
+            "the change was made to {}, but the store {name} is now {}; correct agent.toml",
+            detail.store_path.display(),
+            target.store.path.display()
+        );
+        record.detail = Detail::json(&target.store.path);
+
+        let _hold = self.interlock.write(&format!("the undo of {of}"), stop)?;
+        let (scratch, id) = (self.scratch()?, &record.change.id);
+        let (backup, left_alone) = (&self.record_path(id), &self.left_alone_path(id));
+        let undo = Undo { target: &target, record: &path, backup, left_alone, scratch: scratch.path(), watch: &watch };
+        undo.run(&mut |changes| {
+            record.change.backups.push(backup.to_string_lossy().into());
+            record.change.outcome = format!("restored {}", summary::of_changes(changes));
+            self.records.save(record)
+        })
+    }
+}
+
+fn check_undoable(change: &Change) -> anyhow::Result<()> {
+    let id = &change.id;
+    ensure!(change.kind == ChangeKind::Writeback, "{id} is itself an undo; run the job to write the values again");
+    match (&change.undone_by, change.state) {
+        (Some(undo), _) => bail!("{id} was undone already, by {undo}"),
+        // What a crash left in doubt is safe to undo: a row that holds its old value is left as it is.
+        (None, State::Succeeded | State::Lost) => Ok(()),
+        (None, State::Running | State::Waiting) => bail!("{id} has not ended; try again when it has"),
+        (None, _) => bail!("{id} wrote nothing, so there is nothing to undo"),
+    }
+}

@@ -1,0 +1,189 @@
+//! The authorizer. SQLite tells it all that a statement could do, through triggers and cascades too, and it
+//! allows updates to the writable columns and nothing else.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use indexmap::{IndexMap, IndexSet};
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+
+use super::session::Target;
+
+/// How the names of lantern's own temporary triggers start.
+pub const OWN_PREFIX: &str = "lantern_";
+
+/// What SQLite said that some statements could do.
+#[derive(Debug, Clone, Default)]
+pub struct Reach {
+    /// By table, the columns updated, and whether each is writable. Only allowed triggers update the others.
+    pub updates: IndexMap<String, IndexMap<String, bool>>,
+    /// The tables in which allowed triggers insert or delete.
+    pub rewrites: IndexSet<String>,
+    /// One of the application's triggers writes something.
+    pub by_trigger: bool,
+    pub selects: bool,
+    pub reads_input: bool,
+    pub reads_input_column: bool,
+}
+
+impl Reach {
+    pub fn add(&mut self, other: Self) {
+        for (table, columns) in other.updates {
+            self.updates.entry(table).or_default().extend(columns);
+        }
+        self.rewrites.extend(other.rewrites);
+        self.by_trigger |= other.by_trigger;
+        self.selects |= other.selects;
+        self.reads_input |= other.reads_input;
+        self.reads_input_column |= other.reads_input_column;
+    }
+}
+
+#[derive(Debug, Default)]
+struct Findings {
+    reach: Reach,
+    refusal: Option<String>,
+}
+
+/// Holds findings while it is enforced. At other times only lantern's own SQL runs.
+pub struct Guard(Arc<Mutex<Option<Findings>>>);
+
+impl Guard {
+    /// `schema` is the name that the connection gives the store.
+    pub fn install(connection: &mut Connection, target: &Target, schema: &str) -> anyhow::Result<Self> {
+        let shadows = connection
+            .prepare("SELECT schema, name FROM pragma_table_list WHERE type = 'shadow'")?
+            .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect::<Result<_, _>>()?;
+        let rules = Rules { target: target.clone(), schema: schema.to_owned(), shadows };
+        let state = Arc::new(Mutex::new(None::<Findings>));
+        let shared = state.clone();
+        connection.authorizer(Some(move |context: AuthContext<'_>| {
+            let mut findings = shared.lock();
+            let Some(findings) = findings.as_mut() else { return Authorization::Allow };
+            let Err(refusal) = rules.judge(&context, &mut findings.reach) else { return Authorization::Allow };
+            findings.refusal.get_or_insert(refusal);
+            Authorization::Deny
+        }))?;
+        Ok(Self(state))
+    }
+
+    /// Prepare and run a job's SQL only inside `work`: SQLite may prepare a statement again while running it.
+    pub fn enforce<T>(&self, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<(T, Reach)> {
+        *self.0.lock() = Some(Findings::default());
+        let done = work();
+        let findings = self.0.lock().take().unwrap_or_default();
+        match findings.refusal {
+            Some(refusal) => Err(anyhow!("refused: {refusal}")),
+            None => Ok((done?, findings.reach)),
+        }
+    }
+}
+
+struct Rules {
+    target: Target,
+    schema: String,
+    /// The tables in which full-text and R-tree indexes keep their data, with their schemas.
+    shadows: Vec<(String, String)>,
+}
+
+impl Rules {
+    fn judge(&self, context: &AuthContext<'_>, reach: &mut Reach) -> Result<(), String> {
+        let only_updates = |deed: &str| Err(format!("a write-back may only update columns, not {deed}"));
+        match context.action {
+            AuthAction::Select | AuthAction::Recursive => reach.selects = true,
+            AuthAction::Read { table_name, column_name } => {
+                let temporary = context.database_name == Some("temp");
+                reach.reads_input |= temporary && table_name == super::input::TABLE;
+                reach.reads_input_column |= temporary && table_name == "input" && !column_name.is_empty();
+            }
+            AuthAction::Function { function_name: name @ ("load_extension" | "fts3_tokenizer" | "optimize") } => {
+                return only_updates(&format!("call {name}()"));
+            }
+            AuthAction::Function { .. } => {}
+            // Full-text indexes ask for these two as they work.
+            AuthAction::Pragma { pragma_name: "data_version" | "page_size", pragma_value: None } => {}
+            AuthAction::Update { table_name, column_name } => {
+                return self.write(context, table_name, Some(column_name), reach);
+            }
+            AuthAction::Insert { table_name } | AuthAction::Delete { table_name } => {
+                return self.write(context, table_name, None, reach);
+            }
+            AuthAction::Pragma { pragma_name, .. } => return only_updates(&format!("run PRAGMA {pragma_name}")),
+            AuthAction::Attach { .. } | AuthAction::Detach { .. } => {
+                return only_updates("attach or detach a database");
+            }
+            AuthAction::Transaction { .. } | AuthAction::Savepoint { .. } => {
+                return only_updates("control the transaction");
+            }
+            _ => return only_updates("change the schema or what is attached"),
+        }
+        Ok(())
+    }
+
+    /// `column` is that of an update. Without one, rows are inserted or deleted.
+    fn write(
+        &self,
+        context: &AuthContext<'_>,
+        table: &str,
+        column: Option<&str>,
+        reach: &mut Reach,
+    ) -> Result<(), String> {
+        let (schema, trigger) = (context.database_name.unwrap_or_default(), context.accessor);
+        // An index writes to its own tables with statements of its own. Defensive mode keeps all others out.
+        let shadow = self.shadows.iter().any(|(of, name)| of == schema && name == table);
+        if shadow || schema == "temp" && trigger.is_some_and(|name| name.starts_with(OWN_PREFIX)) {
+            return Ok(());
+        }
+        if matches!(table, "sqlite_master" | "sqlite_temp_master") {
+            return Err("a write-back may only update columns, not change the schema".into());
+        }
+        let deed = match (column, context.action) {
+            (Some(column), _) => format!("update {table}.{column}"),
+            (None, AuthAction::Insert { .. }) => format!("insert into {table}"),
+            (None, _) => format!("delete from {table}"),
+        };
+        let store = &self.target.store.name;
+        if schema != self.schema {
+            return Err(format!("it would {deed} in {schema}, which is read-only; this job writes only to {store}"));
+        }
+        let writable = column.is_some_and(|column| self.is_writable(table, column));
+        let allowed = |name: &str| self.target.allow_triggers.iter().any(|known| known.eq_ignore_ascii_case(name));
+        if !writable && !trigger.is_some_and(allowed) {
+            return Err(self.refusal(&deed, column.is_some(), trigger, reach));
+        }
+        reach.by_trigger |= trigger.is_some();
+        match column {
+            Some(column) => _ = reach.updates.entry(table.into()).or_default().insert(column.into(), writable),
+            None => _ = reach.rewrites.insert(table.into()),
+        }
+        Ok(())
+    }
+
+    fn is_writable(&self, table: &str, column: &str) -> bool {
+        let name = format!("{table}.{column}");
+        let matches = |listed: &String| {
+            listed.eq_ignore_ascii_case(&name) || listed.replace(['"', '`', '[', ']'], "").eq_ignore_ascii_case(&name)
+        };
+        // SQLite reports `rowid`, `oid` and `_rowid_` by this name, even where a real column has it too.
+        column != "ROWID" && self.target.writable.iter().any(matches)
+    }
+
+    fn refusal(&self, deed: &str, updates: bool, trigger: Option<&str>, reach: &Reach) -> String {
+        let place = format!("under [stores.{}] in agent.toml", self.target.store.name);
+        let first = reach.updates.first().and_then(|(table, columns)| Some((table, columns.first()?.0)));
+        let cause = first.map_or("the statement".into(), |(table, column)| format!("updating {table}.{column}"));
+        let listed = if self.target.writable.is_empty() { "none".into() } else { self.target.writable.join(", ") };
+        match trigger {
+            Some(trigger) => format!(
+                "{cause} fires the trigger {trigger}, which would {deed}; if it has to, add it to `allow_triggers` {place}"
+            ),
+            None if updates => {
+                format!("it would {deed}, which is not writable (writable: {listed}); to allow it, list it {place}")
+            }
+            None => format!("it would {deed}, and a write-back may only update columns (writable: {listed})"),
+        }
+    }
+}
