@@ -120,7 +120,12 @@ fn noun_phrase(words: &[Token<'_>]) -> Option<Subject> {
             Some(you) => {
                 let thing = rest[..you].split_last().filter(|(last, _)| last.text == "that");
                 let thing = thing.map_or(&rest[..you], |(_, thing)| thing);
-                (plain(thing, 3) && plain(&rest[you + 1..], 4)).then_some(Subject::Yours)
+                // "The fix you said worked" only reports, but "the total you reported was wrong" judges.
+                let made = |verb: &Token<'_>| matches!(verb.text, "wrote" | "reported" | "quoted" | "printed" | "told");
+                let deed = &rest[you + 1..];
+                let deed_fits =
+                    plain(deed, 4) || deed.first().is_some_and(made) && (deed.len() == 1 || plain(&deed[1..], 3));
+                (plain(thing, 3) && deed_fits).then_some(Subject::Yours)
             }
             None if !timeless(rest) => None,
             None if first.text != "the" && rest.len() == 1 => Some(Subject::Pointed),

@@ -60,7 +60,7 @@ pub const BAD: &[Group] = &[
     ),
     ("did not work|did not help|did not fix it|did not do the trick", true, Tail::Open),
     (
-        "wrong|incorrect|wrong answer|does not work|not working|failed again|no luck|same error|same problem",
+        "wrong|incorrect|wrong answer|does not work|not working|failed again|crashed again|no luck|same error|same problem",
         true,
         Tail::Closed,
     ),
@@ -81,7 +81,7 @@ pub const BAD: &[Group] = &[
     ),
     (
         "is the wrong|was the wrong|are the wrong|were the wrong|gave me the wrong|gave the wrong|used the wrong|\
-         broke the|broke my|did not fix the|did not solve the|is not what i asked|is not what i wanted|\
+         failed with|broke the|broke my|did not fix the|did not solve the|is not what i asked|is not what i wanted|\
          is not what i meant|was not what i asked|was not what i wanted",
         false,
         Tail::Free,
@@ -96,7 +96,7 @@ pub const OPENING_IDIOMS: &str = "thank you|thanks a lot|many thanks|i think|i b
 /// Word sequences that may close it.
 pub const CLOSING_IDIOMS: &str = "like a charm|like magic|for me|for us|this time|that time|at all|at last|\
     as expected|as intended|as well|as before|after all|a treat|a lot|a ton|in the end|first try|first time|on my end|\
-    on my side|on my machine|right away|i think|i am afraid";
+    on my side|on my machine|right away|better than expected|i think|i am afraid";
 
 pub type Class = u32;
 
@@ -133,7 +133,7 @@ const CLASSES: &[(Class, &str)] = &[
     (
         ADVERB,
         "actually really totally completely just finally definitely absolutely clearly simply obviously indeed \
-         entirely utterly also certainly exactly quite very plainly honestly",
+         entirely utterly also certainly exactly quite very plain plainly honestly",
     ),
     (
         OPENER,

@@ -139,7 +139,11 @@ impl Verdicts {
             for &index in self.by_first_word.get(token.text).into_iter().flatten() {
                 let phrase = &self.phrases[index];
                 let Some(end) = phrase.end(&tokens, start).filter(|_| start >= verdict_end) else { continue };
-                let clause = clause::read(phrase, &tokens, start..end);
+                // Once the message has shown itself to be a report, only what it says of "you" is about the turn.
+                let clause = clause::read(phrase, &tokens, start..end).and_then(|clause| match reading.passed_over {
+                    Some((_, Doubt::Status)) if clause.subject != clause::Subject::Yours => Err(Doubt::Status),
+                    _ => Ok(clause),
+                });
                 match clause.and_then(|clause| setting::check(&clause, &tokens, verdict_end)) {
                     Ok(()) => {
                         if phrase.good { &mut reading.good } else { &mut reading.bad }.get_or_insert(PhraseId(index));

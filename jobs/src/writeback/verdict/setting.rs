@@ -52,9 +52,9 @@ fn check_afterthought(after: &[Token<'_>]) -> Result<(), Doubt> {
     let brief_with = |class| next.len() <= 3 && next.iter().any(|word| word.is(class));
     match next.as_slice() {
         [only] if only.text == "not" => Err(Doubt::Negation),
+        [first, ..] if first.text == "or" && (same_sentence || next.len() <= 4) => Err(Doubt::Question),
         _ if !same_sentence => Ok(()),
         [verb, .., last] if verb.is(AUXILIARY) && next.len() <= 3 && last.text == "it" => Err(Doubt::Question),
-        [first, ..] if first.text == "or" => Err(Doubt::Question),
         [first, ..] if first.is(CONDITION) && !matches!(first.text, "when" | "once") => Err(Doubt::Condition),
         [first, second, ..] if matches!((first.text, second.text), ("only", "if" | "when") | ("as", "long")) => {
             Err(Doubt::Condition)
