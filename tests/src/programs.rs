@@ -1,0 +1,27 @@
+//! Finding the two programs that Cargo built.
+
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    Lantern,
+    Agent,
+}
+
+impl Program {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lantern => "lantern",
+            Self::Agent => "lantern-agent",
+        }
+    }
+
+    /// In `target/PROFILE/`: beside the running executable, or one up from `deps/` or `examples/`.
+    pub fn path(self) -> PathBuf {
+        let running = std::env::current_exe().expect("the path of this executable");
+        let mut candidates = running.ancestors().skip(1).take(2).map(|folder| folder.join(self.name()));
+        candidates.find(|path| path.is_file()).unwrap_or_else(|| {
+            panic!("{} is not built beside {}; run `cargo build --workspace --bins`", self.name(), running.display())
+        })
+    }
+}

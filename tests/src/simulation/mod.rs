@@ -1,0 +1,1 @@
+//! A seeded simulation of months of schedule, with crashes and lost messages.

@@ -1,0 +1,1 @@
+//! What each side may and may not do to the other.

@@ -1,0 +1,1 @@
+//! Crashes, cut links and full disks.

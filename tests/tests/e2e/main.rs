@@ -1,0 +1,10 @@
+//! End-to-end tests on the real programs. They share one binary, which keeps linking short.
+
+mod boundaries;
+mod faults;
+mod fleet;
+mod manual;
+mod routines;
+mod simulated;
+mod spine;
+mod web;

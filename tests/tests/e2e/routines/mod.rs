@@ -1,0 +1,1 @@
+//! Readouts, write-backs, reports and changes.

@@ -1,0 +1,1 @@
+//! The link, scheduling, commands, switches, snapshots, audits and the ledger.
