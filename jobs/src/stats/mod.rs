@@ -1,6 +1,13 @@
 //! Rates, differences and their intervals.
 
+mod did;
+mod generator;
+mod student;
+
 use serde::{Deserialize, Serialize};
+
+pub use did::{Family, Trial};
+pub use generator::Generator;
 
 /// The normal distribution's 97.5th percentile.
 const Z: f64 = 1.959_963_984_540_054;
@@ -10,6 +17,27 @@ const Z: f64 = 1.959_963_984_540_054;
 pub struct Interval {
     pub low: f64,
     pub high: f64,
+}
+
+/// Correct answers out of those that could be scored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tally {
+    pub correct: u64,
+    pub total: u64,
+}
+
+impl Tally {
+    pub fn rate(self) -> Option<f64> {
+        (self.total > 0).then(|| self.correct as f64 / self.total as f64)
+    }
+}
+
+impl std::ops::Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { correct: self.correct + other.correct, total: self.total + other.total }
+    }
 }
 
 /// The 95% Wilson interval of a rate, as fractions. `None` with no trials, or with more successes than trials.
