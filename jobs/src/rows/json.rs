@@ -109,13 +109,28 @@ impl Reader {
                 break;
             }
         }
-        object.parse(&self.pending[start..end]).map_err(|error| {
+        object.parse(&without_nan(&self.pending[start..end])).map_err(|error| {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
             if error.is_data() { anyhow!("{cause}") } else { anyhow!("this row is cut short or is not JSON ({cause})") }
         })?;
         Ok(Some(end))
     }
+}
+
+/// Python writes a missing number as `NaN`, which JSON spells `null`.
+fn without_nan(object: &str) -> String {
+    let (mut nesting, mut mended) = (Nesting::default(), String::new());
+    for piece in object.split_inclusive("NaN") {
+        for byte in piece.bytes() {
+            nesting.ends_at(byte);
+        }
+        match piece.strip_suffix("NaN").filter(|_| !nesting.in_string) {
+            Some(before) => mended.extend([before, "null"]),
+            None => mended.push_str(piece),
+        }
+    }
+    mended
 }
 
 #[derive(Default)]

@@ -119,6 +119,11 @@ fn a_fault_names_the_file_the_line_and_the_cause() {
 }
 
 #[test]
+fn pythons_nan_is_null_except_inside_text() {
+    assert_eq!(values_of("r.jsonl", r#"{"id": "NaN", "verdict": NaN, "note": "\"NaN"}"#, NEEDED), ["NaN//\"NaN"]);
+}
+
+#[test]
 fn an_empty_file_has_no_rows() {
     for (name, text) in [("r.csv", ""), ("r.csv", "\u{feff}\r\n \n"), ("r.csv", "id,verdict"), ("r.jsonl", "[]\n")] {
         assert_eq!(lines_of(name, text, NEEDED), Ok(vec![]));

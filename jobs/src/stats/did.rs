@@ -67,10 +67,10 @@ impl Trial {
     pub fn bootstrap(&self, seed: u64) -> Option<Interval> {
         self.has_spread().then(|| {
             let mut generator = Generator::new(seed);
-            let mut resample =
-                |group: &[Family]| Family::sum(group.iter().map(|_| group[generator.below(group.len())]));
-            let mut estimates: Vec<f64> =
-                (0..self.resamples()).map(|_| difference([resample(&self.treated), resample(&self.control)])).collect();
+            let (treated, control) = (Urn::of(&self.treated), Urn::of(&self.control));
+            let mut estimates: Vec<f64> = (0..self.resamples())
+                .map(|_| difference([treated.resample(&mut generator), control.resample(&mut generator)]))
+                .collect();
             let (tail, last) = (estimates.len() / 40, estimates.len() - 1);
             let mut ranked = |rank| *estimates.select_nth_unstable_by(rank, f64::total_cmp).1;
             Interval { low: ranked(tail), high: ranked(last - tail) }
@@ -93,6 +93,28 @@ impl Trial {
 
     fn has_spread(&self) -> bool {
         self.treated.len() > 1 && self.control.len() > 1
+    }
+}
+
+/// A group with equal families stored once, so that a large one stays in the processor's cache.
+struct Urn {
+    distinct: Vec<Family>,
+    members: Vec<u32>,
+}
+
+impl Urn {
+    fn of(sorted: &[Family]) -> Self {
+        let mut urn = Self { distinct: Vec::new(), members: Vec::new() };
+        for (index, equal) in (0..).zip(sorted.chunk_by(|a, b| a == b)) {
+            urn.distinct.push(equal[0]);
+            urn.members.extend(std::iter::repeat_n(index, equal.len()));
+        }
+        urn
+    }
+
+    fn resample(&self, generator: &mut Generator) -> Family {
+        let size = self.members.len();
+        Family::sum((0..size).map(|_| self.distinct[self.members[generator.below(size)] as usize]))
     }
 }
 
