@@ -4,12 +4,44 @@ use std::path::PathBuf;
 
 use prost::Message;
 
+/// The messages that `--json` prints as they are.
+const PRINTED: [&str; 17] = [
+    "AgentStatus",
+    "Backfilled",
+    "Change",
+    "ChannelStatus",
+    "Findings",
+    "Flag",
+    "Frozen",
+    "Invitation",
+    "JobStatus",
+    "Purged",
+    "Run",
+    "RunFile",
+    "Score",
+    "Series",
+    "Snapshot",
+    "Status",
+    "Switch",
+];
+const HOLD_JSON: [&str; 3] = ["Change.facts", "Frozen.seal", "Run.result"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=proto");
     let mut files = std::fs::read_dir("proto")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     let descriptors = protox::compile(files, ["proto"])?;
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure().build_transport(false).bytes(".").compile_fds(descriptors)?;
+    let mut builder = tonic_prost_build::configure().build_transport(false).bytes(".").btree_map(".");
+    for message in PRINTED {
+        builder = builder.message_attribute(format!(".lantern.v1.{message}"), "#[derive(serde::Serialize)]");
+    }
+    for field in HOLD_JSON {
+        builder = builder
+            .field_attribute(format!(".lantern.v1.{field}"), r#"#[serde(serialize_with = "crate::embed_json")]"#);
+    }
+    builder
+        .message_attribute(".lantern.v1.Outcome", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .compile_fds(descriptors)?;
     Ok(())
 }
