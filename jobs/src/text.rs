@@ -43,3 +43,9 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         |known: &str| strsim::normalized_damerau_levenshtein(&word, known) + strsim::jaro_winkler(&word, known);
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
+
+/// `1 row`, `2 rows`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or_default();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

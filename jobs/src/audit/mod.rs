@@ -1,0 +1,146 @@
+//! The audit kind: queries, checks and seeded samples over snapshots.
+
+mod sample;
+mod table;
+
+use std::path::Path;
+
+use anyhow::Context;
+use indexmap::IndexMap;
+use rusqlite::Connection;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Invalid, one_or_many};
+use crate::names::Target;
+use crate::period::Period;
+use crate::sql::Row;
+
+const LARGEST_SAMPLE: usize = 100_000;
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// The stores, as `AGENT/STORE`. The first is `main`.
+    #[serde(deserialize_with = "one_or_many")]
+    pub snapshot: Vec<Target>,
+    /// A program of the operator's, which gets a private copy of the first store.
+    pub run: Option<Vec<String>>,
+    /// SQL whose rows go into the result.
+    #[serde(default)]
+    pub queries: IndexMap<String, String>,
+    /// SQL of which each row is a violation, and fails the run.
+    #[serde(default)]
+    pub checks: IndexMap<String, String>,
+    #[serde(default)]
+    pub samples: IndexMap<String, SampleSpec>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SampleSpec {
+    /// The population.
+    pub sql: String,
+    pub size: usize,
+    /// The same seed and data give the same rows.
+    #[serde(default)]
+    pub seed: i64,
+    /// A judge in `lantern.toml`, who labels each row.
+    pub judge: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    pub queries: IndexMap<String, Vec<Row>>,
+    pub checks: IndexMap<String, Check>,
+    pub samples: IndexMap<String, Sample>,
+    /// The true number of rows of each query that had too many to show.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub truncated: IndexMap<String, u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub violations: u64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Sample {
+    pub population: u64,
+    pub seed: i64,
+    pub rows: Vec<Row>,
+    /// What the judge made of the rows, in their order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<crate::report::Judged>,
+}
+
+impl Spec {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        if self.snapshot.is_empty() {
+            return Err(Invalid::new("snapshot", "an audit needs a store, as `snapshot = [\"AGENT/STORE\"]`"));
+        }
+        if self.run.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Invalid::new("run", "`run` is empty; start it with the program to run"));
+        }
+        if let Some((name, _)) = self.samples.iter().find(|(_, sample)| !(1..=LARGEST_SAMPLE).contains(&sample.size)) {
+            return Err(Invalid::new(
+                format!("samples.{name}.size"),
+                format!("`size` must be from 1 to {LARGEST_SAMPLE}"),
+            ));
+        }
+        // A key written below a table's heading belongs to that table, which is easy to miss.
+        match self.statements().find(|(_, text)| !text.trim().contains(char::is_whitespace)) {
+            Some((key, text)) => {
+                Err(Invalid::new(key, format!("{text:?} is not SQL; a job's own keys go above its first [table]")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Each SQL text, with its key.
+    pub fn statements(&self) -> impl Iterator<Item = (String, &str)> {
+        (self.queries.iter().map(|(name, text)| (format!("queries.{name}"), text.as_str())))
+            .chain(self.checks.iter().map(|(name, text)| (format!("checks.{name}"), text.as_str())))
+            .chain(self.samples.iter().map(|(name, sample)| (format!("samples.{name}"), sample.sql.as_str())))
+    }
+}
+
+/// Runs all the SQL. Each table is also saved in `out`, as `queries.NAME.jsonl` and so on.
+pub fn examine(spec: &Spec, database: &Connection, period: Period, out: &Path) -> anyhow::Result<Findings> {
+    let mut reader = table::Reader::new(database, period, out);
+    let mut findings = Findings::default();
+    for (name, sample) in &spec.samples {
+        let key = format!("samples.{name}");
+        let (population, rows) = reader.sample(&key, sample).context(key)?;
+        findings.samples.insert(name.clone(), Sample { population, seed: sample.seed, rows, judged: None });
+    }
+    for (name, text) in &spec.queries {
+        let key = format!("queries.{name}");
+        let (count, rows) = reader.table(&key, text).context(key)?;
+        if count > rows.len() as u64 {
+            findings.truncated.insert(name.clone(), count);
+        }
+        findings.queries.insert(name.clone(), rows);
+    }
+    for (name, text) in &spec.checks {
+        let key = format!("checks.{name}");
+        let (violations, rows) = reader.table(&key, text).context(key)?;
+        findings.checks.insert(name.clone(), Check { violations, rows });
+    }
+    Ok(findings)
+}
+
+impl Findings {
+    /// The checks that failed, in words, if any did.
+    pub fn violations(&self) -> Option<String> {
+        let failed = self.checks.iter().filter(|(_, check)| check.violations > 0);
+        let failed: Vec<_> = failed
+            .map(|(name, check)| format!("check {name} found {}", crate::text::counted(check.violations, "violation")))
+            .collect();
+        (!failed.is_empty()).then(|| failed.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests;

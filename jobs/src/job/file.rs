@@ -1,0 +1,229 @@
+//! Reading `jobs/NAME.toml`.
+
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::DeTable;
+
+use super::{CatchUp, CommandSpec, Followed, Job, Kind, Overlap, Place, Trigger};
+use crate::calendar::Calendar;
+use crate::config::{Invalid, Scalar, Source, one_or_many};
+use crate::names::{JobName, Target};
+use crate::span::Span;
+use crate::{audit, moment, readout, report, writeback};
+
+/// The keys of `Shared`. Every other key belongs to the job's kind.
+const SHARED_KEYS: [&str; 17] = [
+    "kind", "agent", "cron", "every", "at", "after", "timezone", "window", "overlap", "catch_up", "deadline",
+    "timeout", "retries", "alert", "send", "period", "since",
+];
+
+#[derive(Deserialize, JsonSchema)]
+struct Shared {
+    kind: Option<KindName>,
+    /// The agent that a command or write-back runs on, or a glob for one run on each.
+    agent: Option<String>,
+    /// Five fields, or six with seconds first.
+    cron: Option<String>,
+    /// At each multiple of this duration since the Unix epoch.
+    every: Option<Span>,
+    /// Once, at this time.
+    at: Option<Scalar>,
+    after: Option<After>,
+    /// An IANA name.
+    timezone: Option<String>,
+    /// Such as "23:00-06:00". A due run waits for it to open.
+    window: Option<String>,
+    overlap: Option<Overlap>,
+    catch_up: Option<CatchUp>,
+    /// Skip a run that cannot start within this long of its time.
+    deadline: Option<Span>,
+    timeout: Option<Span>,
+    retries: Option<u32>,
+    /// Channels told of a failure, a recovery, and a run that is overdue.
+    #[serde(default, deserialize_with = "one_or_many")]
+    alert: Vec<String>,
+    /// Channels that get every result.
+    #[serde(default, deserialize_with = "one_or_many")]
+    send: Vec<String>,
+    /// How long before the scheduled time `:since` is.
+    period: Option<Span>,
+    /// A fixed `:since`.
+    since: Option<Scalar>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum KindName {
+    Command,
+    Audit,
+    Readout,
+    Writeback,
+    Report,
+}
+
+/// Follows each success of a job, or each change to a flag or file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct After {
+    job: Option<JobName>,
+    change: Option<Target>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    delay: Vec<Span>,
+}
+
+impl Job {
+    pub fn parse(name: JobName, text: &str, default_zone: &TimeZone) -> anyhow::Result<Self> {
+        let file = format!("jobs/{name}.toml");
+        let source = Source { file: &file, text };
+        let whole = DeTable::parse(text).map_err(|error| source.explain(&error, &[]))?;
+        let shared: Shared = part(source, &whole, true)?;
+        let kind = match shared.kind {
+            Some(KindName::Command) => Kind::Command(part(source, &whole, false)?),
+            Some(KindName::Audit) => Kind::Audit(part(source, &whole, false)?),
+            Some(KindName::Readout) => Kind::Readout(part(source, &whole, false)?),
+            Some(KindName::Writeback) => Kind::Writeback(part(source, &whole, false)?),
+            Some(KindName::Report) => Kind::Report(part(source, &whole, false)?),
+            None => return Err(missing_kind(source, whole.get_ref())),
+        };
+        shared.into_job(name, text, kind, default_zone).map_err(|fault| fault.located(source))
+    }
+}
+
+/// Reads the shared keys, or all the others, keeping their places in the file.
+fn part<T: DeserializeOwned>(source: Source<'_>, whole: &Spanned<DeTable<'_>>, shared: bool) -> anyhow::Result<T> {
+    let entries = whole.get_ref().iter().filter(|(key, _)| SHARED_KEYS.contains(&key.get_ref().as_ref()) == shared);
+    let table =
+        Spanned::new(whole.span(), entries.map(|(key, value)| (key.clone(), value.clone())).collect::<DeTable<'_>>());
+    T::deserialize(toml::de::Deserializer::from(table)).map_err(|error| {
+        let at_top = whole.get_ref().keys().any(|key| Some(key.span()) == error.span());
+        source.explain(&error, if at_top { &SHARED_KEYS } else { &[] })
+    })
+}
+
+fn missing_kind(source: Source<'_>, table: &DeTable<'_>) -> anyhow::Error {
+    match table.keys().find(|key| strsim::damerau_levenshtein(&key.get_ref().to_lowercase(), "kind") <= 1) {
+        Some(key) => source
+            .error_at(key.span().start, format!("unknown key `{}`; the nearest known key is `kind`", key.get_ref())),
+        None => source.error_at(0, "the key `kind` is missing; set it to command, audit, readout, writeback or report"),
+    }
+}
+
+impl Shared {
+    fn into_job(self, name: JobName, text: &str, kind: Kind, default_zone: &TimeZone) -> Result<Job, Invalid> {
+        let zone =
+            keyed("timezone", self.timezone.as_deref().map(moment::zone))?.unwrap_or_else(|| default_zone.clone());
+        let trigger = self.trigger(&zone)?;
+        kind.validate(self.agent.is_some())?;
+        for (key, span) in [("timeout", self.timeout), ("deadline", self.deadline), ("period", self.period)] {
+            if span.is_some_and(|span| span.ms() == 0) {
+                return Err(Invalid::new(
+                    key,
+                    format!("`{key}` must be longer than nothing; leave it out for the default"),
+                ));
+            }
+        }
+        let place = match self.agent {
+            None => Place::Bench,
+            Some(pattern) if pattern.contains(['*', '?']) => Place::Group(pattern),
+            Some(agent) => Place::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
+        };
+        let is = |name| self.kind == Some(name);
+        let job = Job {
+            name,
+            source: text.to_owned(),
+            trigger,
+            window: keyed("window", self.window.as_deref().map(str::parse))?,
+            overlap: self.overlap.unwrap_or_default(),
+            catch_up: self.catch_up.unwrap_or_default(),
+            deadline: self.deadline.or(is(KindName::Report).then_some(Span::hours(12))),
+            timeout: self.timeout.unwrap_or(Span::hours(if is(KindName::Readout) { 12 } else { 1 })),
+            retries: self.retries.unwrap_or(0),
+            alert: self.alert,
+            send: self.send,
+            period: self.period.or(is(KindName::Report).then_some(Span::days(7))),
+            since: keyed("since", self.since.map(|since| moment::parse(&since.0, &zone)))?,
+            zone,
+            place,
+            kind,
+        };
+        distinct_stores(job.snapshots())?;
+        Ok(job)
+    }
+
+    fn trigger(&self, zone: &TimeZone) -> Result<Trigger, Invalid> {
+        let at = keyed("at", self.at.as_ref().map(|at| moment::parse(&at.0, zone)))?;
+        let cron = keyed("cron", self.cron.as_deref().map(|text| Calendar::cron(text, zone)))?;
+        let every = keyed("every", self.every.map(Calendar::every))?;
+        match (cron, every, at, &self.after) {
+            (None, None, None, None) => Ok(Trigger::ByHand),
+            (Some(calendar), None, None, None) | (None, Some(calendar), None, None) => Ok(Trigger::Repeating(calendar)),
+            (None, None, Some(at), None) => Ok(Trigger::At(at)),
+            (None, None, at, Some(after)) => after.trigger(at),
+            (cron, ..) => Err(Invalid::new(
+                if cron.is_some() { "cron" } else { "every" },
+                "a job has one of `cron`, `every`, `at` and `after`, or the last two together; remove one",
+            )),
+        }
+    }
+}
+
+impl After {
+    fn trigger(&self, at: Option<jiff::Timestamp>) -> Result<Trigger, Invalid> {
+        let followed = match (&self.job, &self.change) {
+            (Some(job), None) => Followed::Job(job.clone()),
+            (None, Some(target)) => Followed::Change(target.clone()),
+            _ => return Err(Invalid::new("after", "`after` needs either `job` or `change`")),
+        };
+        if at.is_some() && self.delay.len() > 1 {
+            return Err(Invalid::new("after", "with `at` the job runs once, so give one `delay`"));
+        }
+        let mut delays = if self.delay.is_empty() { vec![Span::default()] } else { self.delay.clone() };
+        delays.sort_by_key(|delay| delay.ms());
+        delays.dedup_by_key(|delay| delay.ms());
+        Ok(Trigger::After { followed, delays, at })
+    }
+}
+
+fn keyed<T>(key: &str, value: Option<anyhow::Result<T>>) -> Result<Option<T>, Invalid> {
+    value.transpose().map_err(|cause| Invalid::new(key, cause))
+}
+
+fn distinct_stores(stores: &[Target]) -> Result<(), Invalid> {
+    match stores.iter().enumerate().find(|(index, store)| stores[..*index].contains(store)) {
+        Some((_, store)) => Err(Invalid::new("snapshot", format!("{store} is listed twice"))),
+        None => Ok(()),
+    }
+}
+
+/// The JSON Schema of a job file: one branch for each kind.
+pub fn schema() -> serde_json::Value {
+    fn branch<T: JsonSchema>(kind: &str) -> serde_json::Value {
+        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+        let mut generator = settings.into_generator();
+        let mut own = generator.subschema_for::<T>().to_value();
+        for (key, schema) in
+            generator.subschema_for::<Shared>().to_value()["properties"].as_object().into_iter().flatten()
+        {
+            own["properties"][key] = schema.clone();
+        }
+        own["properties"]["kind"] = serde_json::json!({ "const": kind });
+        serde_json::json!({ "if": { "properties": { "kind": { "const": kind } }, "required": ["kind"] }, "then": own })
+    }
+    serde_json::json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A lantern job",
+        "type": "object",
+        "required": ["kind"],
+        "properties": { "kind": { "enum": ["command", "audit", "readout", "writeback", "report"] } },
+        "allOf": [
+            branch::<CommandSpec>("command"),
+            branch::<audit::Spec>("audit"),
+            branch::<readout::Spec>("readout"),
+            branch::<writeback::Spec>("writeback"),
+            branch::<report::Spec>("report"),
+        ],
+    })
+}

@@ -1,0 +1,132 @@
+//! A job: when it runs, under which policies, and what it does.
+
+mod file;
+mod kind;
+mod trigger;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::moment;
+use crate::names::{JobName, PeerName, Target, glob_matches};
+use crate::period::Period;
+use crate::span::Span;
+use crate::window::Window;
+
+pub use file::schema;
+pub use kind::{CommandSpec, Kind};
+pub use trigger::{Followed, Trigger};
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub name: JobName,
+    /// The file's text.
+    pub source: String,
+    pub zone: TimeZone,
+    pub trigger: Trigger,
+    pub window: Option<Window>,
+    pub overlap: Overlap,
+    pub catch_up: CatchUp,
+    pub deadline: Option<Span>,
+    pub timeout: Span,
+    pub retries: u32,
+    pub alert: Vec<String>,
+    pub send: Vec<String>,
+    pub period: Option<Span>,
+    pub since: Option<Timestamp>,
+    pub place: Place,
+    pub kind: Kind,
+}
+
+/// Where the job's own work runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Place {
+    Bench,
+    Agent(PeerName),
+    /// Once on each agent whose name fits this glob.
+    Group(String),
+}
+
+/// What a due time does while an earlier run is running.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Overlap {
+    #[default]
+    Skip,
+    Queue,
+    Replace,
+    Allow,
+}
+
+/// Which of the times missed while either side was down still run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CatchUp {
+    #[default]
+    Last,
+    All,
+    None,
+}
+
+impl Job {
+    /// The stores that it takes snapshots of.
+    pub fn snapshots(&self) -> &[Target] {
+        match &self.kind {
+            Kind::Audit(spec) => &spec.snapshot,
+            Kind::Readout(spec) => &spec.snapshot,
+            Kind::Report(spec) => &spec.snapshot,
+            Kind::Command(_) | Kind::Writeback(_) => &[],
+        }
+    }
+
+    /// A command's parameters, with those given for one run in place of the file's.
+    pub fn params(&self, given: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let Kind::Command(spec) = &self.kind else { return BTreeMap::new() };
+        spec.params.iter().map(|(name, value)| (name.clone(), value.0.clone())).chain(given.clone()).collect()
+    }
+
+    /// Whether any of its work touches that agent's machine.
+    pub fn touches(&self, agent: &PeerName) -> bool {
+        match &self.place {
+            Place::Agent(name) => name == agent,
+            Place::Group(pattern) => glob_matches(pattern, agent),
+            Place::Bench => self.snapshots().iter().any(|store| store.agent == *agent),
+        }
+    }
+
+    /// The period of a run due at `until`. `since` is a start that the run itself carries.
+    pub fn period_ending(&self, until: Timestamp, since: Option<Timestamp>) -> Period {
+        let since = since.or(self.since).or_else(|| Some(self.start_of(self.period?, until)));
+        Period { since: since.unwrap_or(Timestamp::UNIX_EPOCH), until }
+    }
+
+    /// A clock change can move a due time, such as 02:30 on the night that has none. The period then
+    /// starts at the moved time, so that it meets the period before it.
+    fn start_of(&self, length: Span, until: Timestamp) -> Timestamp {
+        const LARGEST_SHIFT_MS: i64 = 3_600_000;
+        let start = Period::ending(until, length, &self.zone).since;
+        let Trigger::Repeating(calendar) = &self.trigger else { return start };
+        let earliest = moment::plus_ms(start, -LARGEST_SHIFT_MS - 1);
+        let clock_changed = self.zone.following(earliest).next().is_some_and(|change| change.timestamp() <= until);
+        if length.calendar().0 == 0 || !clock_changed || !calendar.is_due(until) {
+            return start;
+        }
+        let near = calendar.after(earliest).take_while(|due| moment::ms_between(start, *due) <= LARGEST_SHIFT_MS);
+        near.min_by_key(|due| moment::ms_between(start, *due).abs()).unwrap_or(start)
+    }
+
+    /// All that the file says, without its comments, spacing or order, for freezing.
+    pub fn definition(&self) -> String {
+        let mut keys = toml::from_str::<toml::Table>(&self.source)
+            .map_or_else(|_| self.source.as_str().into(), |keys| serde_json::json!(keys));
+        keys.sort_all_objects();
+        keys.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests;

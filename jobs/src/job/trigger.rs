@@ -1,0 +1,81 @@
+//! What makes a job due.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::calendar::Calendar;
+use crate::names::{JobName, Target};
+use crate::span::Span;
+
+#[derive(Debug, Clone)]
+pub enum Trigger {
+    ByHand,
+    Repeating(Calendar),
+    At(Timestamp),
+    /// Each delay after each success. With `at`: once, when both hold.
+    After {
+        followed: Followed,
+        delays: Vec<Span>,
+        at: Option<Timestamp>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Followed {
+    Job(JobName),
+    /// A flag or a file.
+    Change(Target),
+}
+
+impl Trigger {
+    pub fn followed(&self) -> Option<&Followed> {
+        match self {
+            Self::After { followed, .. } => Some(followed),
+            _ => None,
+        }
+    }
+
+    pub fn at(&self) -> Option<Timestamp> {
+        match self {
+            Self::At(at) => Some(*at),
+            Self::After { at, .. } => *at,
+            Self::ByHand | Self::Repeating(_) => None,
+        }
+    }
+
+    /// The due times after `from` that the file alone decides.
+    pub fn known_after(&self, from: Timestamp, count: usize) -> Vec<Timestamp> {
+        match self {
+            Self::Repeating(calendar) => calendar.after(from).take(count).collect(),
+            _ => self.at().into_iter().filter(|at| *at > from).take(count).collect(),
+        }
+    }
+}
+
+/// Two triggers that read the same are the same schedule.
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ByHand => f.write_str("by hand"),
+            Self::Repeating(calendar) => calendar.fmt(f),
+            Self::At(at) => write!(f, "once at {at}"),
+            Self::After { followed, delays, at } => {
+                if let Some(at) = at {
+                    write!(f, "once, from {at} and ")?;
+                }
+                let delays: Vec<String> = delays.iter().map(Span::to_string).collect();
+                write!(f, "{} after {followed}", delays.join(", "))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Followed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job(job) => write!(f, "a success of {job}"),
+            Self::Change(target) => write!(f, "a change to {target}"),
+        }
+    }
+}
