@@ -1,5 +1,6 @@
 //! The agent's durable memory, in `journal.db`: the attempts it was given and the changes it made.
 
+mod attempts;
 mod records;
 
 use std::path::Path;
@@ -8,6 +9,7 @@ use anyhow::Context;
 use lantern_jobs::database;
 use rusqlite::Connection;
 
+pub use attempts::{Attempts, Entry};
 pub use records::{Record, Records};
 
 pub const FILE_NAME: &str = "journal.db";

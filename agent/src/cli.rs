@@ -1,0 +1,126 @@
+//! The `lantern-agent` command line.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use lantern_jobs::{durable, moment};
+use lantern_proto::token::Role;
+use serde_json::json;
+
+use crate::policy::{self, Policy};
+use crate::terminal::{self, Describe, Usage, print, print_json, usage};
+use crate::{daemon, gate, home, identity, journal, offer};
+
+pub const PROGRAM: &str = "lantern-agent";
+const FIRST_POLICY: &str = include_str!("first_policy.toml");
+
+/// Runs on the machine under study, and does there only what its agent.toml allows.
+#[derive(Parser)]
+#[command(name = PROGRAM, version)]
+struct Arguments {
+    /// The agent's folder [default: $XDG_DATA_HOME/lantern-agent]
+    #[arg(long, global = true, env = "LANTERN_AGENT_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Print one JSON document; with `serve`, log as JSON lines
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Enrol with a token from `lantern invite`
+    Join {
+        token: String,
+        /// Dial this address, for a tunnel or NAT; repeat it for a standby
+        #[arg(long, value_name = "HOST:PORT")]
+        to: Vec<String>,
+    },
+    /// Run the agent
+    Serve,
+    /// Validate agent.toml, and look for what it names
+    Check,
+    /// Turn the master switch off: nothing new runs or changes here
+    Off,
+    /// Turn the master switch on again
+    On,
+    #[command(flatten)]
+    Describe(Describe),
+}
+
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Arguments { home, json, command } = Arguments::parse_from(arguments);
+    let outcome = home::locate(home.as_deref(), PROGRAM).usage().and_then(|home| run(&home, json, command));
+    terminal::conclude(outcome, json)
+}
+
+fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
+    let say = |document: serde_json::Value, words: &str| if json { print_json(&document) } else { print(words) };
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match command {
+        Command::Join { token, to } => {
+            let name = runtime()?.block_on(join(home, &token, &to))?;
+            let policy = home.join(policy::FILE_NAME);
+            let next = format!(
+                "Joined as {name}. List what the bench may touch in {}, then run `{PROGRAM} serve`.",
+                policy.display()
+            );
+            say(json!({ "name": name, "home": home }), &next);
+        }
+        Command::Serve => {
+            terminal::start_logging(json);
+            let runtime = runtime()?;
+            let served = runtime.block_on(daemon::serve(home));
+            runtime.shutdown_background();
+            served?;
+        }
+        Command::Check => {
+            existing(home)?;
+            let warnings = offer::warnings(&Policy::load(home).usage()?);
+            warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            say(json!({ "errors": [], "warnings": warnings }), "agent.toml is valid.");
+        }
+        Command::Off => {
+            existing(home)?;
+            let path = home.join(gate::MASTER_FILE);
+            // An empty file is enough, and can be made even on a full disk.
+            let noted = durable::write(&path, format!("off since {}\n", moment::now()).as_bytes(), 0o644);
+            noted.or_else(|_| durable::write(&path, b"", 0o644))?;
+            say(json!({ "master": "off" }), "The master switch is off: nothing new runs or changes on this machine.");
+        }
+        Command::On => {
+            existing(home)?;
+            durable::remove(&home.join(gate::MASTER_FILE))?;
+            durable::sync_folder(home)?;
+            say(json!({ "master": "on" }), "The master switch is on.");
+        }
+        Command::Describe(describe) => return describe.run(Arguments::command()),
+    }
+    Ok(0)
+}
+
+/// An `off` that went to the wrong folder would stop nothing, so it must not seem to work.
+fn existing(home: &Path) -> anyhow::Result<()> {
+    if identity::exists(home) || home.join(policy::FILE_NAME).exists() {
+        return Ok(());
+    }
+    Err(usage(format!("{} is no agent's home; give --home, or run `{PROGRAM} join` first", home.display())))
+}
+
+async fn join(home: &Path, token: &str, to: &[String]) -> anyhow::Result<String> {
+    if home.join("lantern.toml").exists() {
+        return Err(usage(format!("{} is a coordinator's home; give the agent another --home", home.display())));
+    }
+    durable::private_folder(home)?;
+    journal::create(home)?;
+    let credentials = identity::join(home, token, Role::Agent, to).await?;
+    journal::Records::open(home)?.set_note(crate::link::LEASE_NOTE, "0")?;
+    let policy = home.join(policy::FILE_NAME);
+    if policy.symlink_metadata().is_err() {
+        durable::write(&policy, FIRST_POLICY.as_bytes(), 0o644)?;
+    }
+    Ok(credentials.name)
+}

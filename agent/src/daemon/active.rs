@@ -1,0 +1,79 @@
+//! The work that is under way, so that a cancel or a switch can find it.
+
+use std::collections::HashMap;
+
+use lantern_jobs::stop::Stop;
+use tokio::sync::watch;
+
+use crate::gate::Gate;
+use crate::lifecycle::Turn;
+use crate::policy::Policy;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Task {
+    Run(Turn),
+    /// By its ticket.
+    Snapshot(String),
+    /// By its id. A change watches the master switch itself, since it knows when it can still stop.
+    Change(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Handle {
+    pub stop: Stop,
+    pub job: Option<String>,
+    pub writes: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Active(watch::Sender<HashMap<Task, Handle>>);
+
+/// Takes the task off the list when dropped.
+pub struct Listed(Active, Task);
+
+impl Active {
+    pub fn add(&self, task: Task, handle: Handle) -> Listed {
+        self.0.send_modify(|tasks| drop(tasks.insert(task.clone(), handle)));
+        Listed(self.clone(), task)
+    }
+
+    pub fn halt(&self, task: &Task, reason: &str) {
+        self.0.borrow().get(task).inspect(|handle| handle.stop.cancel(reason));
+    }
+
+    pub fn halt_all(&self, reason: &str) {
+        self.0.borrow().values().for_each(|handle| handle.stop.cancel(reason));
+    }
+
+    /// Stops each run and snapshot whose switches no longer let it through.
+    pub fn enforce(&self, policy: &Policy) {
+        let tasks = self.0.borrow().clone();
+        for (_, handle) in tasks.iter().filter(|(task, _)| !matches!(task, Task::Change(_))) {
+            if let Err(closed) = Gate::new(policy, handle.job.as_deref(), handle.writes.as_deref()).read() {
+                handle.stop.cancel(closed.reason);
+            }
+        }
+    }
+
+    pub fn runs(&self) -> Vec<Turn> {
+        self.0
+            .borrow()
+            .keys()
+            .filter_map(|task| if let Task::Run(turn) = task { Some(turn.clone()) } else { None })
+            .collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    pub async fn until_empty(&self) {
+        let _ = self.0.subscribe().wait_for(HashMap::is_empty).await;
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|tasks| drop(tasks.remove(&self.1)));
+    }
+}

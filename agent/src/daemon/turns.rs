@@ -1,0 +1,90 @@
+//! The thread that owns the lifecycle. Events that arrive together share one commit.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use lantern_jobs::moment;
+use lantern_jobs::span::Span;
+use lantern_jobs::state::State;
+use lantern_jobs::stop::Stop;
+use lantern_proto::v1::{self, Outcome};
+use tokio::sync::{mpsc, oneshot};
+
+use super::active::{Handle, Task};
+use super::{Agent, SHUT_DOWN};
+use crate::lifecycle::{Lifecycle, Step, Turn};
+use crate::work::{self, place::Place};
+
+pub enum Event {
+    Received(v1::to_agent::Message),
+    Ended(Turn, Outcome),
+    Reconnected,
+    /// Answered once all that came before it is on disk.
+    Flush(oneshot::Sender<()>),
+    ForgetBefore(Timestamp),
+}
+
+pub(super) fn drive(
+    agent: &Arc<Agent>,
+    mut lifecycle: Lifecycle,
+    mut inbox: mpsc::Receiver<Event>,
+    runtime: &tokio::runtime::Handle,
+) {
+    let mut events = Vec::new();
+    while inbox.blocking_recv_many(&mut events, 256) > 0 {
+        let room = if agent.is_draining() { 0 } else { agent.offer.borrow().max_runs as usize };
+        let mut flushes = Vec::new();
+        for event in events.drain(..) {
+            let mut handled = Ok(());
+            match event {
+                Event::Received(message) => handled = lifecycle.receive(message, room),
+                Event::Ended(turn, outcome) => lifecycle.end(turn, outcome),
+                Event::Reconnected => lifecycle.reconnected(),
+                Event::Flush(done) => flushes.push(done),
+                Event::ForgetBefore(time) => {
+                    let _ = lifecycle.journal().forget_before(time).inspect_err(|cause| tracing::warn!("{cause:#}"));
+                }
+            }
+            if let Err(cause) = handled {
+                // Without its journal the agent cannot tell a new turn from a repeat.
+                tracing::error!("the journal is damaged, and was left as it is: {cause:#}");
+                std::process::exit(1);
+            }
+        }
+        lifecycle.commit(moment::now()).into_iter().for_each(|step| take(agent, step, runtime));
+        agent.unsettled.send_replace(lifecycle.unsettled().count());
+        for done in flushes {
+            let _ = lifecycle.flush(moment::now());
+            let _ = done.send(());
+        }
+    }
+}
+
+fn take(agent: &Arc<Agent>, step: Step, runtime: &tokio::runtime::Handle) {
+    match step {
+        Step::Launch(turn, start) => launch(agent.clone(), turn, start, runtime),
+        Step::Halt(turn, reason) => agent.active.halt(&Task::Run(turn), &reason),
+        Step::Report(turn, outcome) => drop(agent.courier.lock().as_ref().map(|courier| courier.report(turn, outcome))),
+        Step::Discard(turn) => {
+            let _ = Place::of(&agent.home, &turn).discard().inspect_err(|cause| tracing::warn!("{cause:#}"));
+        }
+    }
+}
+
+fn launch(agent: Arc<Agent>, turn: Turn, start: Box<v1::Start>, runtime: &tokio::runtime::Handle) {
+    let stop = Stop::after(Span::millis(start.timeout_ms));
+    let handle = Handle { stop: stop.clone(), job: Some(start.job.clone()), writes: work::written_store(&start) };
+    let listed = agent.active.add(Task::Run(turn.clone()), handle);
+    runtime.spawn_blocking(move || {
+        let performed = std::panic::catch_unwind(AssertUnwindSafe(|| work::perform(&agent, &turn, &start, &stop)));
+        let mut outcome =
+            performed.unwrap_or_else(|_| work::outcome(State::Lost, "the agent hit a bug; its log has the details"));
+        if outcome.reason == SHUT_DOWN {
+            outcome.state = State::Lost.to_string();
+        }
+        tracing::info!(run = %turn.run, state = outcome.state, "turn ended");
+        let _ = agent.events.blocking_send(Event::Ended(turn, outcome));
+        drop(listed);
+    });
+}

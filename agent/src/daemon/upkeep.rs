@@ -1,0 +1,41 @@
+//! The agent's background duties: watching the switches, recovering, and pruning.
+
+use std::time::Duration;
+
+use lantern_jobs::moment::{TrustedClock, plus_ms};
+use lantern_jobs::span::Span;
+
+use super::{Agent, Event};
+
+/// How long finished turns are remembered, so that a repeat is answered and not run.
+const MEMORY: Span = Span::days(30);
+const PRUNED_AT: &str = "pruned at";
+const PRUNE_EVERY: Span = Span::hours(1);
+
+pub(super) fn watch_switches(agent: &Agent) {
+    loop {
+        std::thread::sleep(Duration::from_millis(if agent.active.is_empty() { 250 } else { 100 }));
+        agent.refresh_offer();
+        agent.active.enforce(&agent.last_good_policy());
+        agent.keepers.retire_idle();
+    }
+}
+
+pub(super) fn recover_then_prune(agent: &Agent) {
+    let warn = |outcome: anyhow::Result<()>| drop(outcome.inspect_err(|cause| tracing::error!("{cause:#}")));
+    warn(agent.writebacks.recover());
+    agent.changes.recover(agent.policy().ok().as_deref());
+    let mut clock =
+        TrustedClock::since(agent.records.note(PRUNED_AT).ok().flatten().and_then(|time| time.parse().ok()));
+    loop {
+        if let Some(now) = clock.now() {
+            if let Ok(policy) = agent.policy() {
+                warn(agent.changes.prune(&policy, now).map(drop));
+                warn(agent.writebacks.prune(&policy, now));
+            }
+            let _ = agent.events.blocking_send(Event::ForgetBefore(plus_ms(now, -MEMORY.ms())));
+            warn(agent.records.set_note(PRUNED_AT, &now.to_string()));
+        }
+        std::thread::sleep(PRUNE_EVERY.duration());
+    }
+}

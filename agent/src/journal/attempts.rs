@@ -1,0 +1,108 @@
+//! The turns that this agent was given, and how each ended.
+
+use std::path::Path;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use lantern_proto::v1::Outcome;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::lifecycle::Turn;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Entry {
+    Started,
+    Ended(Outcome),
+    /// The coordinator has the outcome. It is still kept, to answer a repeat.
+    Acknowledged(Outcome),
+}
+
+pub struct Attempts(Connection);
+
+impl Attempts {
+    pub fn open(home: &Path) -> anyhow::Result<Self> {
+        super::connect(home).map(Self)
+    }
+
+    /// A journal that is never on disk, for simulations.
+    pub fn in_memory() -> anyhow::Result<Self> {
+        let connection = Connection::open_in_memory()?;
+        super::MIGRATIONS.iter().try_for_each(|step| connection.execute_batch(step))?;
+        Ok(Self(connection))
+    }
+
+    pub fn get(&self, turn: &Turn) -> anyhow::Result<Option<Entry>> {
+        let mut select =
+            self.0.prepare_cached("SELECT outcome, acknowledged FROM attempts WHERE run = ?1 AND turn = ?2")?;
+        let found = select.query_row(params![&*turn.run, turn.number], |row| Ok((row.get(0)?, row.get(1)?))).optional();
+        found
+            .context("cannot read the agent's journal")?
+            .map(|(outcome, acknowledged)| entry(outcome, acknowledged))
+            .transpose()
+    }
+
+    /// Those that the coordinator has not acknowledged.
+    pub fn unsettled(&self) -> anyhow::Result<Vec<(Turn, Entry)>> {
+        let mut select = self.0.prepare("SELECT run, turn, outcome FROM attempts WHERE acknowledged = 0")?;
+        let rows = select.query_and_then([], |row| {
+            anyhow::Ok((
+                Turn { run: row.get::<_, String>(0)?.parse()?, number: row.get(1)? },
+                entry(row.get(2)?, false)?,
+            ))
+        })?;
+        rows.collect::<anyhow::Result<_>>().context("cannot read the agent's journal")
+    }
+
+    /// One commit for all of them.
+    pub fn write<'a>(
+        &mut self,
+        entries: impl Iterator<Item = (&'a Turn, &'a Entry)>,
+        now: Timestamp,
+    ) -> anyhow::Result<()> {
+        let transaction = self.0.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        for (turn, entry) in entries {
+            let outcome = entry.outcome().map(serde_json::to_string).transpose()?;
+            let ended_at = outcome.as_ref().map(|_| now.as_millisecond());
+            let acknowledged = matches!(entry, Entry::Acknowledged(_));
+            (transaction.prepare_cached("INSERT OR REPLACE INTO attempts VALUES (?1, ?2, ?3, ?4, ?5)")?)
+                .execute(params![&*turn.run, turn.number, outcome, ended_at, acknowledged])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Notes that a process of this name wrote to this journal.
+    pub fn add_instance(&self, instance: &str) -> anyhow::Result<()> {
+        Ok(self.0.execute("INSERT OR IGNORE INTO notes VALUES ('instance ' || ?1, '')", [instance]).map(drop)?)
+    }
+
+    pub fn has_instance(&self, instance: &str) -> anyhow::Result<bool> {
+        Ok(self.0.prepare_cached("SELECT 1 FROM notes WHERE key = 'instance ' || ?1")?.exists([instance])?)
+    }
+
+    pub fn forget_before(&self, time: Timestamp) -> anyhow::Result<()> {
+        let delete = "DELETE FROM attempts WHERE acknowledged = 1 AND ended_at < ?1";
+        Ok(self.0.execute(delete, [time.as_millisecond()]).map(drop)?)
+    }
+
+    /// Reads every page, so that damage is found at the start and not in the middle of a run.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let verdict: String = self.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        anyhow::ensure!(verdict == "ok", verdict.replace('\n', " "));
+        Ok(())
+    }
+}
+
+impl Entry {
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match self {
+            Self::Started => None,
+            Self::Ended(outcome) | Self::Acknowledged(outcome) => Some(outcome),
+        }
+    }
+}
+
+fn entry(outcome: Option<String>, acknowledged: bool) -> anyhow::Result<Entry> {
+    let Some(outcome) = outcome else { return Ok(Entry::Started) };
+    let outcome = serde_json::from_str(&outcome)?;
+    Ok(if acknowledged { Entry::Acknowledged(outcome) } else { Entry::Ended(outcome) })
+}

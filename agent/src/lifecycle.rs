@@ -1,0 +1,207 @@
+//! The life of a turn on the agent: journalled before it starts, started at most once, and reported
+//! until acknowledged. There is no clock, socket or process here: messages come in, and `commit` says
+//! what to do.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::Timestamp;
+use lantern_jobs::names::RunId;
+use lantern_jobs::state::State;
+use lantern_proto::v1::{self, Outcome};
+
+use crate::journal::{Attempts, Entry};
+use crate::work::outcome;
+
+/// One dispatch of a run. A run that was handed back unstarted gets a new turn but no new attempt.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Turn {
+    pub run: RunId,
+    pub number: u32,
+}
+
+impl Turn {
+    /// `None` for a message without a well-formed turn.
+    pub fn read(message: Option<&v1::Turn>) -> Option<Self> {
+        message.and_then(|turn| Some(Self { run: turn.run.parse().ok()?, number: turn.number }))
+    }
+
+    pub fn message(&self) -> v1::Turn {
+        v1::Turn { run: self.run.to_string(), number: self.number }
+    }
+}
+
+impl fmt::Display for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.run, self.number)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Step {
+    Launch(Turn, Box<v1::Start>),
+    Halt(Turn, String),
+    Report(Turn, Outcome),
+    /// Its log and files are no longer needed.
+    Discard(Turn),
+}
+
+pub struct Lifecycle {
+    journal: Attempts,
+    instance: String,
+    instance_written: bool,
+    /// Every turn that is unacknowledged, or whose entry is not on disk yet.
+    live: BTreeMap<Turn, Entry>,
+    unwritten: BTreeSet<Turn>,
+    steps: Vec<Step>,
+}
+
+impl Lifecycle {
+    /// Whatever was running when the last process ended is lost.
+    pub fn open(journal: Attempts, instance: &str) -> anyhow::Result<Self> {
+        let live: BTreeMap<_, _> = journal.unsettled()?.into_iter().collect();
+        let interrupted: Vec<Turn> = live.keys().filter(|turn| live[*turn] == Entry::Started).cloned().collect();
+        let instance_written = journal.add_instance(instance).is_ok();
+        let instance = instance.to_owned();
+        let mut lifecycle =
+            Self { journal, instance, instance_written, live, unwritten: BTreeSet::new(), steps: Vec::new() };
+        for turn in interrupted {
+            lifecycle.end(
+                turn,
+                outcome(State::Lost, "the agent stopped while this was running, and its processes were ended"),
+            );
+        }
+        Ok(lifecycle)
+    }
+
+    /// `room` is how many runs there may be at once, which is none while the agent drains.
+    pub fn receive(&mut self, message: v1::to_agent::Message, room: usize) -> anyhow::Result<()> {
+        use v1::to_agent::Message;
+        match message {
+            Message::Start(start) => self.start(start, room)?,
+            Message::Query(query) => drop(self.query(&query, outcome(State::Waiting, "it never reached the agent"))?),
+            Message::Cancel(v1::Cancel { query: Some(query), reason }) => {
+                let running = self.query(&query, outcome(State::Cancelled, &reason))?;
+                self.steps.extend(running.map(|turn| Step::Halt(turn, reason)));
+            }
+            Message::Acknowledge(turn) => self.acknowledge(&turn),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A launched turn has ended.
+    pub fn end(&mut self, turn: Turn, outcome: Outcome) {
+        self.steps.push(Step::Report(turn.clone(), outcome.clone()));
+        self.unwritten.insert(turn.clone());
+        self.live.insert(turn, Entry::Ended(outcome));
+    }
+
+    /// Reports again whatever is unacknowledged.
+    pub fn reconnected(&mut self) {
+        for (turn, entry) in &self.live {
+            if let Entry::Ended(outcome) = entry {
+                self.steps.push(Step::Report(turn.clone(), outcome.clone()));
+            }
+        }
+    }
+
+    /// Writes the journal, and only then hands out the steps. If it cannot be written nothing is
+    /// launched, but outcomes still go out, and the write is tried again next time.
+    pub fn commit(&mut self, now: Timestamp) -> Vec<Step> {
+        let mut steps = std::mem::take(&mut self.steps);
+        if let Err(cause) = self.write(now) {
+            let reason = format!("not started, because the agent cannot write its journal: {cause}");
+            for step in steps.extract_if(.., |step| matches!(step, Step::Launch(..))) {
+                if let Step::Launch(turn, _) = step {
+                    self.end(turn, outcome(State::Failed, &reason));
+                }
+            }
+            steps.append(&mut self.steps);
+        }
+        steps
+    }
+
+    pub fn unsettled(&self) -> impl Iterator<Item = &Turn> {
+        self.live.iter().filter(|(_, entry)| !matches!(entry, Entry::Acknowledged(_))).map(|(turn, _)| turn)
+    }
+
+    pub fn journal(&self) -> &Attempts {
+        &self.journal
+    }
+
+    /// As after a crash: what was not committed is gone.
+    pub fn into_journal(self) -> Attempts {
+        self.journal
+    }
+
+    fn write(&mut self, now: Timestamp) -> anyhow::Result<()> {
+        // Losing an acknowledgement only repeats a report, so those wait for a commit that is needed.
+        if self.unwritten.iter().all(|turn| matches!(self.live[turn], Entry::Acknowledged(_))) {
+            return Ok(());
+        }
+        self.flush(now)
+    }
+
+    /// Writes everything, acknowledgements too.
+    pub fn flush(&mut self, now: Timestamp) -> anyhow::Result<()> {
+        if self.unwritten.is_empty() {
+            return Ok(());
+        }
+        if !self.instance_written {
+            self.journal.add_instance(&self.instance)?;
+            self.instance_written = true;
+        }
+        self.journal.write(self.unwritten.iter().map(|turn| (turn, &self.live[turn])), now)?;
+        self.unwritten.clear();
+        self.live.retain(|_, entry| !matches!(entry, Entry::Acknowledged(_)));
+        Ok(())
+    }
+
+    fn start(&mut self, start: v1::Start, room: usize) -> anyhow::Result<()> {
+        let Some(turn) = Turn::read(start.turn.as_ref()) else { return Ok(()) };
+        if self.answer_if_known(&turn)?.is_some() {
+            return Ok(());
+        }
+        if self.live.values().filter(|entry| **entry == Entry::Started).count() >= room {
+            self.end(turn, outcome(State::Waiting, "the agent has no room for another run"));
+        } else {
+            self.live.insert(turn.clone(), Entry::Started);
+            self.unwritten.insert(turn.clone());
+            self.steps.push(Step::Launch(turn, Box::new(start)));
+        }
+        Ok(())
+    }
+
+    /// Gives the turn back if it is running. One that never arrived ends as `unseen`, so that it
+    /// cannot start if it arrives late.
+    fn query(&mut self, query: &v1::Query, unseen: Outcome) -> anyhow::Result<Option<Turn>> {
+        let Some(turn) = Turn::read(query.turn.as_ref()) else { return Ok(None) };
+        if let Some(entry) = self.answer_if_known(&turn)? {
+            return Ok((entry == Entry::Started).then_some(turn));
+        }
+        let ours = query.instance == self.instance || self.journal.has_instance(&query.instance)?;
+        let elsewhere = "it was sent to another copy of this agent, or the agent's journal has been replaced since";
+        self.end(turn, if ours { unseen } else { outcome(State::Lost, elsewhere) });
+        Ok(None)
+    }
+
+    fn answer_if_known(&mut self, turn: &Turn) -> anyhow::Result<Option<Entry>> {
+        let entry = match self.live.get(turn) {
+            Some(entry) => Some(entry.clone()),
+            None => self.journal.get(turn)?,
+        };
+        self.steps
+            .extend(entry.as_ref().and_then(Entry::outcome).map(|outcome| Step::Report(turn.clone(), outcome.clone())));
+        Ok(entry)
+    }
+
+    fn acknowledge(&mut self, turn: &v1::Turn) {
+        let Some(turn) = Turn::read(Some(turn)) else { return };
+        if let Some(Entry::Ended(outcome)) = self.live.get(&turn).cloned() {
+            self.live.insert(turn.clone(), Entry::Acknowledged(outcome));
+            self.unwritten.insert(turn.clone());
+            self.steps.push(Step::Discard(turn));
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Getting a turn's log, files and outcome to the coordinator, in that order, over one session.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use lantern_proto::dial;
+use lantern_proto::v1::link_client::LinkClient;
+use lantern_proto::v1::{self, Outcome, from_agent};
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
+use tokio::sync::watch;
+use tonic::transport::Channel;
+
+use super::Outbound;
+use crate::daemon::active::Active;
+use crate::lifecycle::Turn;
+use crate::terminal;
+use crate::work::{self, place::Place};
+
+const PIECE_BYTES: u64 = 1 << 20;
+/// Leaves room in the largest message that the coordinator takes from an agent.
+const RESULT_BYTES: usize = 3 << 20;
+
+#[derive(Clone)]
+pub struct Courier(Arc<Inner>);
+
+struct Inner {
+    home: PathBuf,
+    runtime: tokio::runtime::Handle,
+    outbound: Outbound,
+    bulk: Mutex<Channel>,
+    alive: watch::Receiver<()>,
+    /// How much of each running turn's log has been sent.
+    log_offsets: Mutex<HashMap<Turn, u64>>,
+    delivering: Mutex<HashSet<Turn>>,
+}
+
+impl Courier {
+    pub(super) fn new(home: PathBuf, outbound: Outbound, bulk: Channel, alive: watch::Receiver<()>) -> Self {
+        let (runtime, bulk) = (tokio::runtime::Handle::current(), Mutex::new(bulk));
+        Self(Arc::new(Inner {
+            home,
+            runtime,
+            outbound,
+            bulk,
+            alive,
+            log_offsets: Mutex::default(),
+            delivering: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn use_channel(&self, bulk: Channel) {
+        *self.0.bulk.lock() = bulk;
+    }
+
+    pub(super) fn bulk(&self) -> LinkClient<Channel> {
+        LinkClient::new(self.0.bulk.lock().clone())
+    }
+
+    pub(super) fn alive(&self) -> watch::Receiver<()> {
+        self.0.alive.clone()
+    }
+
+    /// A message for a link that has gone is dropped: whatever matters is sent again on the next.
+    pub(super) async fn send(&self, message: from_agent::Message) {
+        let _ = self.0.outbound.send(message).await;
+    }
+
+    /// Runs until it is done or the session ends.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let mut alive = self.alive();
+        self.0.runtime.spawn(async move {
+            tokio::select! {
+                () = task => {}
+                _ = alive.changed() => {}
+            }
+        });
+    }
+
+    pub fn report(&self, turn: Turn, mut outcome: Outcome) {
+        if !self.0.delivering.lock().insert(turn.clone()) {
+            return;
+        }
+        let courier = self.clone();
+        self.spawn(async move {
+            if let Err(cause) = courier.deliver_patiently(&turn).await {
+                work::spoil(&mut outcome, &terminal::describe(&cause));
+            }
+            if outcome.result_json.take_if(|result| result.len() > RESULT_BYTES).is_some() {
+                work::spoil(&mut outcome, "its result was too large to send");
+            }
+            outcome.reason = lantern_jobs::text::excerpt(&outcome.reason, 4000);
+            courier.0.delivering.lock().remove(&turn);
+            courier
+                .send(from_agent::Message::Finished(v1::Finished {
+                    turn: Some(turn.message()),
+                    outcome: Some(outcome),
+                }))
+                .await;
+        });
+    }
+
+    /// Sends what running turns have logged, as they log it.
+    pub(super) async fn follow_logs(self, active: Active) {
+        loop {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let running = active.runs();
+            self.0.log_offsets.lock().retain(|turn, _| running.contains(turn));
+            for turn in running {
+                let (log, offset) = (Place::of(&self.0.home, &turn).log(), self.log_offset(&turn));
+                if log.metadata().is_ok_and(|found| found.len() > offset)
+                    && let Ok(Some(sent)) = self.send_file(&turn, &log, Path::new(""), offset, false).await
+                {
+                    self.0.log_offsets.lock().insert(turn, sent);
+                }
+            }
+        }
+    }
+
+    fn log_offset(&self, turn: &Turn) -> u64 {
+        self.0.log_offsets.lock().get(turn).copied().unwrap_or(0)
+    }
+
+    /// The bulk connection can fail while the session lives, and is then dialled again.
+    async fn deliver_patiently(&self, turn: &Turn) -> anyhow::Result<()> {
+        loop {
+            match self.deliver(turn).await {
+                Err(error) if error.downcast_ref().is_some_and(dial::is_unreachable) => {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                other => return other,
+            }
+        }
+    }
+
+    async fn deliver(&self, turn: &Turn) -> anyhow::Result<()> {
+        let place = Place::of(&self.0.home, turn);
+        if !place.exists() {
+            return Ok(());
+        }
+        if place.log().exists()
+            && self.send_file(turn, &place.log(), Path::new(""), self.log_offset(turn), true).await?.is_none()
+        {
+            return Ok(());
+        }
+        for (name, _) in place.files_to_send()? {
+            if self.send_file(turn, &place.out().join(&name), &name, 0, true).await?.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The length sent, or `None` if the coordinator no longer wants it.
+    async fn send_file(
+        &self,
+        turn: &Turn,
+        path: &Path,
+        name: &Path,
+        mut offset: u64,
+        complete: bool,
+    ) -> anyhow::Result<Option<u64>> {
+        let unreadable = || format!("{} could not be read", path.display());
+        let mut file = tokio::fs::File::open(path).await.with_context(unreadable)?;
+        file.seek(std::io::SeekFrom::Start(offset)).await.with_context(unreadable)?;
+        loop {
+            let mut data = Vec::new();
+            let length = (&mut file).take(PIECE_BYTES).read_to_end(&mut data).await.with_context(unreadable)? as u64;
+            let at_end = length < PIECE_BYTES;
+            let name = name.as_os_str().as_bytes().to_vec().into();
+            let piece =
+                v1::Piece { turn: Some(turn.message()), name, offset, data: data.into(), last: at_end && complete };
+            offset += length;
+            let wanted = self.bulk().deliver(piece).await?.into_inner().wanted;
+            if at_end || !wanted {
+                return Ok(wanted.then_some(offset));
+            }
+        }
+    }
+}

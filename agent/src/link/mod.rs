@@ -1,0 +1,177 @@
+//! The agent's side of the link: dial, hold a session, and dial again for ever.
+
+mod answers;
+mod courier;
+pub mod wire;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use lantern_jobs::moment;
+use lantern_proto::credentials::Credentials;
+use lantern_proto::dial::{self, Connection};
+use lantern_proto::reconnect::Pauses;
+use lantern_proto::v1::link_client::LinkClient;
+use lantern_proto::v1::{self, from_agent, to_agent};
+use lantern_proto::{LARGEST_MESSAGE_BYTES, MISSED_HEARTBEATS, version};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::daemon::{Agent, Event};
+use crate::{identity, terminal};
+pub use courier::Courier;
+
+/// The journal's note of the highest lease seen.
+pub const LEASE_NOTE: &str = "lease";
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
+
+type Outbound = mpsc::Sender<from_agent::Message>;
+
+pub async fn stay_connected(agent: Arc<Agent>, mut credentials: Credentials) {
+    let fresh =
+        |credentials: &Credentials| if credentials.addresses.len() > 1 { Pauses::eager() } else { Pauses::new() };
+    let (mut pauses, mut last_cause) = (fresh(&credentials), String::new());
+    loop {
+        // A `join` while the agent runs takes effect at the next try.
+        if let Some(joined) = identity::load(&agent.home).ok().filter(|joined| joined.key_pem != credentials.key_pem) {
+            credentials = joined;
+        }
+        let Err(error) = session(&agent, &mut credentials).await;
+        // Only a welcome shows that the link was good: a refused certificate still connects.
+        if agent.courier.lock().take().is_some() {
+            pauses = fresh(&credentials);
+            last_cause.clear();
+        }
+        let cause = terminal::describe(&error);
+        if cause != last_cause {
+            tracing::warn!("not connected, and will keep trying: {cause}");
+            last_cause = cause;
+        }
+        tokio::time::sleep(pauses.pause()).await;
+    }
+}
+
+async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::Result<Infallible> {
+    let connection = dial::connect(credentials).await?;
+    let (outbound, queue) = mpsc::channel(256);
+    let greeting = timeout(WELCOME_TIMEOUT, attach(agent, &connection, &outbound, queue)).await;
+    let (mut inbound, welcome) = greeting.context("the coordinator did not answer")??;
+    agent.records.report_again_unless(welcome.change_revisions).unwrap_or_else(|cause| tracing::warn!("{cause:#}"));
+
+    // Dropped with the session, which tells blocking work that the link has gone.
+    let alive = watch::Sender::new(());
+    let bulk = bulk_channel(agent, credentials, &connection, connection.greeted.now).await?;
+    let courier = Courier::new(agent.home.clone(), outbound.clone(), bulk, alive.subscribe());
+    *agent.courier.lock() = Some(courier.clone());
+    agent.events.send(Event::Reconnected).await?;
+    tracing::info!(address = connection.address, "connected");
+
+    let heartbeat = Duration::from_millis(welcome.heartbeat_ms.max(100).into());
+    let mut tasks = JoinSet::new();
+    tasks.spawn(send_state(agent.clone(), outbound.clone(), heartbeat));
+    tasks.spawn(send_changes(agent.clone(), outbound.clone()));
+    tasks.spawn(courier.clone().follow_logs(agent.active.clone()));
+    loop {
+        let received = timeout(heartbeat * MISSED_HEARTBEATS, inbound.message()).await;
+        let received =
+            received.ok().context("the coordinator went silent")??.context("the coordinator closed the link")?;
+        match received.message {
+            Some(to_agent::Message::Heartbeat(beat)) if beat.now_ms / 1000 >= credentials.renew_at => {
+                courier.use_channel(bulk_channel(agent, credentials, &connection, beat.now_ms / 1000).await?);
+            }
+            Some(to_agent::Message::Heartbeat(_)) | None => {}
+            Some(to_agent::Message::Ask(ask)) => answers::answer(agent, &courier, ask),
+            Some(to_agent::Message::ChangeStored(stored)) => {
+                let records = agent.records.clone();
+                tokio::task::spawn_blocking(move || records.acknowledge(&stored.id, stored.revision));
+            }
+            Some(message) => agent.events.send(Event::Received(message)).await?,
+        }
+    }
+}
+
+async fn attach(
+    agent: &Agent,
+    connection: &Connection,
+    outbound: &Outbound,
+    queue: mpsc::Receiver<from_agent::Message>,
+) -> anyhow::Result<(tonic::Streaming<v1::ToAgent>, v1::Welcome)> {
+    let lease = agent.records.note(LEASE_NOTE)?.and_then(|lease| lease.parse().ok()).unwrap_or(0);
+    let hello = v1::Hello {
+        protocol: version::PROTOCOL,
+        version: env!("CARGO_PKG_VERSION").into(),
+        instance: agent.instance.clone(),
+        offer: Some(agent.offer.borrow().clone()),
+        now_ms: moment::now().as_millisecond(),
+        lease,
+    };
+    outbound.send(from_agent::Message::Hello(hello)).await?;
+    let messages = ReceiverStream::new(queue).map(|message| v1::FromAgent { message: Some(message) });
+    let mut client = LinkClient::new(connection.channel.clone()).max_decoding_message_size(2 * LARGEST_MESSAGE_BYTES);
+    let mut inbound = client.attach(messages).await?.into_inner();
+    let Some(to_agent::Message::Welcome(welcome)) = inbound.message().await?.and_then(|first| first.message) else {
+        bail!("the coordinator sent no welcome");
+    };
+    ensure!(
+        welcome.lease >= lease,
+        "{} has an older lease than a coordinator that this agent has seen",
+        connection.address
+    );
+    if welcome.lease > lease {
+        agent.records.set_note(LEASE_NOTE, &welcome.lease.to_string())?;
+    }
+    Ok((inbound, welcome))
+}
+
+/// Renews the certificate if it is time, and gives a second connection that uses the current one.
+async fn bulk_channel(
+    agent: &Agent,
+    credentials: &mut Credentials,
+    connection: &Connection,
+    now: i64,
+) -> anyhow::Result<tonic::transport::Channel> {
+    let refreshed = timeout(WELCOME_TIMEOUT, credentials.refresh(connection, now)).await;
+    if refreshed.context("the coordinator did not answer")?? {
+        identity::save(&agent.home, credentials).unwrap_or_else(|cause| tracing::error!("{cause:#}"));
+    }
+    Ok(dial::channel(&connection.address, dial::tls(&credentials.fingerprint, Some(credentials))?))
+}
+
+async fn send_state(agent: Arc<Agent>, outbound: Outbound, heartbeat: Duration) {
+    let mut offers = agent.offer.subscribe();
+    offers.mark_changed();
+    loop {
+        let message = match timeout(heartbeat, offers.changed()).await {
+            Ok(_) => from_agent::Message::Offer(offers.borrow_and_update().clone()),
+            Err(_) => from_agent::Message::Heartbeat(v1::Heartbeat { now_ms: moment::now().as_millisecond() }),
+        };
+        if outbound.send(message).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn send_changes(agent: Arc<Agent>, outbound: Outbound) {
+    let mut saves = agent.records.watch();
+    let mut sent = Vec::new();
+    loop {
+        let records = agent.records.clone();
+        let unreported = match tokio::task::spawn_blocking(move || records.unreported()).await {
+            Ok(Ok(changes)) => changes,
+            _ => Vec::new(),
+        };
+        for change in unreported.iter().filter(|change| !sent.contains(*change)) {
+            let change_json = serde_json::json!(change).to_string();
+            let _ = outbound.send(from_agent::Message::Change(v1::ChangeReport { change_json })).await;
+        }
+        // A backlog comes a page at a time, so look again until it has been acknowledged.
+        let patience = if unreported.is_empty() { Duration::from_secs(3600) } else { Duration::from_millis(200) };
+        sent = unreported;
+        let _ = timeout(patience, saves.changed()).await;
+    }
+}

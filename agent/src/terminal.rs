@@ -1,0 +1,138 @@
+//! What both programs' command lines share: exit statuses, printing, logs, completions and manuals.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use lantern_proto::dial;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tonic::Code;
+
+pub const DID_NOT_SUCCEED: u8 = 1;
+pub const BAD_USAGE: u8 = 2;
+pub const UNREACHABLE: u8 = 3;
+
+/// A fault in the command line or the configuration.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadUsage(String);
+
+pub fn usage(cause: impl Display) -> anyhow::Error {
+    BadUsage(format!("{cause:#}")).into()
+}
+
+pub trait Usage<T> {
+    /// Marks the error as the user's to fix.
+    fn usage(self) -> anyhow::Result<T>;
+}
+
+impl<T, E: Display> Usage<T> for Result<T, E> {
+    fn usage(self) -> anyhow::Result<T> {
+        self.map_err(usage)
+    }
+}
+
+/// An error in words, without gRPC's wrapping.
+pub fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<tonic::Status>() {
+        Some(status) if std::error::Error::source(status).is_some() => {
+            format!("lost the connection to the coordinator: {}", dial::cause(status))
+        }
+        Some(status) => status.message().to_owned(),
+        None => format!("{error:#}"),
+    }
+}
+
+/// Prints the error, if there is one, and gives the exit status.
+pub fn conclude(outcome: anyhow::Result<u8>, json: bool) -> ExitCode {
+    let error = match outcome {
+        Ok(status) => return status.into(),
+        Err(error) => error,
+    };
+    let message = describe(&error);
+    eprintln!("error: {}", printable(&message));
+    if json {
+        print_json(&serde_json::json!({ "error": message }));
+    }
+    ExitCode::from(match error.downcast_ref::<tonic::Status>() {
+        Some(status) if dial::is_unreachable(status) => UNREACHABLE,
+        Some(status) if matches!(status.code(), Code::InvalidArgument | Code::NotFound) => BAD_USAGE,
+        _ if error.is::<BadUsage>() => BAD_USAGE,
+        _ => DID_NOT_SUCCEED,
+    })
+}
+
+/// Prints a line for people. A reader that has gone, as after `| head`, is no error.
+pub fn print(line: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{}", printable(&line.to_string()));
+}
+
+pub fn print_json(value: &impl serde::Serialize) {
+    let text = serde_json::to_string_pretty(value)
+        .unwrap_or_else(|cause| serde_json::json!({ "error": cause.to_string() }).to_string());
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// Text from a store or an agent must not be able to drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect()
+}
+
+/// Logs go to stderr, as JSON lines with `--json`. `LANTERN_LOG` sets the level.
+pub fn start_logging(json: bool) {
+    use tracing_subscriber::prelude::*;
+    let level = std::env::var("LANTERN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
+    // Only lantern's own lines: a library's could hold a URL with a token in it.
+    let ours = tracing_subscriber::filter::Targets::new().with_target("lantern", level);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    let _ = tracing_subscriber::registry().with(lines.with_filter(ours)).try_init();
+}
+
+/// SIGTERM and SIGINT.
+pub struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+/// The commands that describe a program to other programs.
+#[derive(Debug, clap::Subcommand)]
+pub enum Describe {
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man { folder: std::path::PathBuf },
+}
+
+impl Describe {
+    pub fn run(&self, mut command: clap::Command) -> anyhow::Result<u8> {
+        match self {
+            Self::Completions { shell } => {
+                let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+                clap_complete::generate(*shell, &mut command, name, &mut script);
+                print(String::from_utf8_lossy(&script));
+            }
+            Self::Man { folder } => write_manuals(command, folder)?,
+        }
+        Ok(0)
+    }
+}
+
+fn write_manuals(command: clap::Command, folder: &Path) -> anyhow::Result<()> {
+    use anyhow::Context;
+    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder));
+    written.with_context(|| format!("cannot write to {}", folder.display()))
+}
