@@ -1,5 +1,19 @@
 //! The coordinator and its command line.
 
+mod bench;
+pub mod catalog;
 pub mod channels;
+pub mod cli;
+pub mod client;
+pub mod coordinator;
+mod demo;
+pub mod engine;
+pub mod home;
 pub mod judges;
+pub mod ledger;
+pub mod planner;
+pub mod results;
+pub mod run;
+pub mod settings;
 pub mod vault;
+mod web;

@@ -1,3 +1,9 @@
-fn main() {
+fn main() -> std::process::ExitCode {
     lantern_agent::process::keep_if_asked();
+    // The demo starts its agent from this executable, so that it needs nothing else installed.
+    if std::env::args_os().next().is_some_and(|name| std::path::Path::new(&name).ends_with(lantern_agent::cli::PROGRAM))
+    {
+        return lantern_agent::cli::main(std::env::args_os());
+    }
+    lantern::cli::main(std::env::args_os())
 }

@@ -58,15 +58,12 @@ impl Snapshot {
         self.write_verified(out, &Stop::never())
     }
 
-    /// Writes a new SQLite file that its user may change. For a log it holds `log(line, json)`.
+    /// Writes a new file that its user may change: a database, or a log as JSON Lines.
     pub fn private_copy(&self, path: &Path, stop: &Stop) -> anyhow::Result<()> {
         let context = || format!("cannot copy the snapshot to {}", path.display());
         let mut file =
             File::options().write(true).create_new(true).mode(durable::PRIVATE).open(path).with_context(context)?;
-        let copied = match self.format {
-            Format::Sqlite => self.write_verified(&mut file, stop),
-            Format::Jsonl => each_piece(&mut *self.database.open(), stop, |piece| file.write_all(piece)),
-        };
+        let copied = self.write_verified(&mut file, stop);
         copied.or_else(|error| durable::remove(path).and(Err(error))).with_context(context)
     }
 

@@ -93,7 +93,7 @@ fn a_log_rotated_in_place_during_the_read_is_read_again() {
 
 /// Lengths around each point where a row spills, and enough leaves for two levels above them.
 #[test]
-fn lines_of_every_length_come_back_whole_in_the_table_and_in_a_private_copy() {
+fn lines_of_every_length_come_back_whole_in_the_table_and_in_a_backup_of_it() {
     let mut random = fastrand::Rng::with_seed(3);
     let lengths = (0..200).chain(16_330..16_360).chain(18_395..18_410).chain(32_715..32_735).chain([200_000, 5]);
     let lengths: Vec<usize> = lengths.chain((0..1100).map(|_| random.usize(8200..9000))).collect();
@@ -110,7 +110,10 @@ fn lines_of_every_length_come_back_whole_in_the_table_and_in_a_private_copy() {
     let found = "SELECT count(*) FROM log a CROSS JOIN log b ON b.line = a.line + 1";
     assert_eq!(query::<usize>(&snapshot, found), expected.len() - 2);
 
-    snapshot.private_copy(&rig.folder.join("copy.db"), &Stop::never()).unwrap();
+    rusqlite::Connection::open(snapshot.uri().unwrap())
+        .unwrap()
+        .backup("main", rig.folder.join("copy.db"), None)
+        .unwrap();
     let copy = Connection::open(rig.folder.join("copy.db")).unwrap();
     assert!(rows(&copy) == expected);
     copy.execute_batch("DELETE FROM log WHERE line % 2; INSERT INTO log(json) VALUES ('{}')").unwrap();

@@ -1,0 +1,64 @@
+//! An audit's turn: snapshots, SQL, the operator's program, then the judges.
+
+use std::collections::BTreeSet;
+
+use lantern_agent::work;
+use lantern_jobs::audit::{self, Findings, Spec};
+use lantern_jobs::state::State;
+use lantern_jobs::text::counted;
+use lantern_proto::v1::Outcome;
+use serde_json::json;
+
+use super::workshop::{Workshop, succeeded};
+use crate::engine::Ending;
+
+pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+    shop.take_snapshots(false)?;
+    let mut findings = audit::examine(spec, &shop.database()?, shop.period, &shop.place.out())?;
+    let dry_run = shop.run.detail.dry_run;
+    let program = match &spec.run {
+        Some(argv) if dry_run => {
+            work::command::ensure_startable(&shop.program(argv, &shop.coordinator.home)).map(|()| None)?
+        }
+        Some(argv) => Some(shop.run_on_copies(argv)?),
+        None => None,
+    };
+    let exit_code = program.as_ref().and_then(|program| program.exit_code);
+    let failure = program.filter(|program| !succeeded(program)).map(|program| program.reason);
+    let unread = if dry_run || failure.is_some() { Vec::new() } else { judge(shop, spec, &mut findings)? };
+    let state = match (&failure, findings.violations()) {
+        _ if !unread.is_empty() => State::Void,
+        (None, None) => State::Succeeded,
+        _ => State::Failed,
+    };
+    let faults: Vec<String> = failure.into_iter().chain(unread).chain(findings.violations()).collect();
+    let finding = match (faults.is_empty(), spec.checks.len()) {
+        (false, _) => format!("{}; looked at", faults.join("; ")),
+        (true, 0) => "audited".to_owned(),
+        (true, checks) => format!("{} found nothing in", counted(checks, "check")),
+    };
+    let reason =
+        format!("{}{finding} {}", if dry_run { "dry run, without its program or judges: " } else { "" }, shop.looked());
+    Ok(shop.ending(Outcome { exit_code, ..work::outcome(state, reason) }, json!(findings)))
+}
+
+/// Gives a sentence for each sample that was not judged whole. A judge has one budget for all its samples.
+fn judge(shop: &Workshop<'_>, spec: &Spec, findings: &mut Findings) -> anyhow::Result<Vec<String>> {
+    let (setting, mut unread) = (shop.judging(), Vec::new());
+    for judge in spec.samples.values().filter_map(|sample| sample.judge.as_deref()).collect::<BTreeSet<_>>() {
+        let mut session = shop.settings.judge(judge)?.begin(&setting);
+        for (name, sample) in
+            findings.samples.iter_mut().filter(|(name, _)| spec.samples[*name].judge.as_deref() == Some(judge))
+        {
+            let judged = sample.judged.insert(session.label(&sample.rows, None, &shop.stop)?);
+            let (done, asked) = (judged.judged, judged.asked);
+            unread.extend(
+                judged
+                    .incomplete
+                    .as_ref()
+                    .map(|cause| format!("{done} of {asked} rows of the sample {name} were judged: {cause}")),
+            );
+        }
+    }
+    Ok(unread)
+}

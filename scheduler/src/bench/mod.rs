@@ -1,0 +1,94 @@
+//! Work that runs on the bench: `argv` commands, and the audits, readouts and reports that need the
+//! sealed files. Each turn has a thread of its own.
+
+mod audit;
+mod readout;
+mod report;
+mod workshop;
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lantern_agent::lifecycle::Turn;
+use lantern_agent::work::{self, place::Place};
+use lantern_jobs::job::{CommandSpec, Job, Kind};
+use lantern_jobs::state::State;
+use lantern_jobs::stop::Stop;
+use lantern_jobs::{config, params};
+use parking_lot::Mutex;
+
+use crate::coordinator::{Coordinator, Unfetched};
+use crate::engine::Ending;
+use crate::run::Run;
+pub use readout::unfrozen;
+use workshop::Workshop;
+
+/// The turns that this process is working on.
+#[derive(Default)]
+pub struct Bench(Mutex<BTreeMap<Turn, Stop>>);
+
+impl Bench {
+    pub fn turns(&self) -> std::collections::BTreeSet<Turn> {
+        self.0.lock().keys().cloned().collect()
+    }
+
+    pub fn stop(&self, turn: &Turn, reason: &str) {
+        self.0.lock().get(turn).inspect(|stop| stop.cancel(reason));
+    }
+
+    /// Another coordinator leads now, and has counted these as lost.
+    pub fn abandon_all(&self) {
+        std::mem::take(&mut *self.0.lock()).values().for_each(|stop| stop.cancel("another coordinator took over"));
+    }
+}
+
+pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
+    let (turn, stop) = (run.turn(), Stop::after(job.timeout));
+    coordinator.bench.0.lock().insert(turn.clone(), stop.clone());
+    coordinator.runtime.clone().spawn_blocking(move || {
+        let ending = std::panic::catch_unwind(AssertUnwindSafe(|| perform(&coordinator, &job, &run, stop)))
+            .unwrap_or_else(|_| {
+                work::outcome(State::Failed, "the coordinator hit a bug; its log has the details").into()
+            });
+        // The result waits here for as long as the ledger cannot take it.
+        while coordinator.bench.0.lock().contains_key(&turn) {
+            let (ended, ending) = (turn.clone(), ending.clone());
+            match coordinator.act_blocking(move |engine| engine.ended_on_bench(&ended, ending)) {
+                Ok(()) => drop(coordinator.bench.0.lock().remove(&turn)),
+                Err(_) => std::thread::sleep(Duration::from_millis(500)),
+            }
+        }
+    });
+}
+
+fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Ending {
+    let mut shop = Workshop::new(coordinator, job, run, Place::of(&coordinator.home, &run.turn()), stop);
+    let done = shop.place.prepare().and_then(|()| match &job.kind {
+        Kind::Command(spec) => command(&shop, spec),
+        Kind::Audit(spec) => audit::run(&mut shop, spec),
+        Kind::Readout(spec) => readout::run(&mut shop, spec),
+        Kind::Report(spec) => report::run(&mut shop, spec),
+        Kind::Writeback(_) => anyhow::bail!("a write-back runs on an agent"),
+    });
+    let mut ending = done.unwrap_or_else(|error| match error.downcast::<Unfetched>() {
+        // Snapshots come before anything else, so nothing has been spent.
+        Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
+        Err(error) => shop.ending(work::outcome_of_error(&error, &shop.stop), serde_json::json!({})),
+    });
+    if let Err(cause) = shop.place.seal() {
+        work::spoil(&mut ending.outcome, &format!("{cause:#}"));
+        (ending.headline, ending.notice) = (None, None);
+    }
+    ending
+}
+
+fn command(shop: &Workshop<'_>, spec: &CommandSpec) -> anyhow::Result<Ending> {
+    let home = &shop.coordinator.home;
+    let cwd = spec.cwd.as_ref().map_or_else(|| home.clone(), |cwd| config::resolve(home, cwd));
+    let mut program = shop.program(spec.argv.as_deref().unwrap_or_default(), &cwd);
+    program.argv = params::fill(&program.argv, &shop.job.params(&shop.run.detail.params));
+    Ok(work::command::run(&shop.coordinator.keepers, &program, shop.run.detail.dry_run, &shop.place, &shop.stop)?
+        .into())
+}

@@ -1,0 +1,140 @@
+//! A readout's turn: check the frozen rules, take a snapshot, run, score, and check the rules again.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use lantern_agent::work;
+use lantern_jobs::job::{Job, Kind};
+use lantern_jobs::moment::{self, ms_between};
+use lantern_jobs::readout::{self, Scored, Spec};
+use lantern_jobs::span::Span;
+use lantern_jobs::state::State;
+use lantern_proto::v1::{Obstacle, Outcome};
+use serde_json::{Value, json};
+
+use super::workshop::{Workshop, succeeded};
+use crate::engine::Ending;
+use crate::ledger::Freeze;
+
+/// Between looks for files that only another coordinator has.
+const ABSENT_FILES_REST_MS: i64 = 5000;
+
+/// Why the readout would be void if it ran now.
+pub fn unfrozen(home: &Path, job: &Job, freezes: &[Freeze]) -> Option<String> {
+    let Kind::Readout(spec) = &job.kind else { return None };
+    let Some(freeze) = freezes.last() else {
+        return Some(format!("jobs/{0}.toml was never frozen; run `lantern freeze {0}`", job.name));
+    };
+    let differences = freeze.seal.differences(home, &job.definition(), spec);
+    (!differences.is_empty()).then(|| {
+        format!(
+            "it differs from what was frozen at {}: {}",
+            moment::local(freeze.at, &job.zone),
+            differences.join("; ")
+        )
+    })
+}
+
+pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+    let (began, coordinator, job) = (moment::now(), shop.coordinator, shop.job);
+    let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
+    if let Some(reason) = freezes.last().and_then(|freeze| absent_here(shop, freeze)) {
+        return Ok(Ending { rest_ms: Some(ABSENT_FILES_REST_MS), ..work::held(Obstacle::None, reason).into() });
+    }
+    if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
+        return Ok(shop.ending(work::outcome(State::Void, reason), json!({})));
+    }
+    if shop.run.detail.dry_run {
+        return rehearse(shop, spec);
+    }
+    shop.take_snapshots(true)?;
+    let program = (!spec.run.is_empty()).then(|| shop.run_on_copies(&spec.run)).transpose()?;
+    let exit_code = program.as_ref().and_then(|program| program.exit_code);
+    let scored = match program.filter(|program| !succeeded(program)) {
+        Some(failed) => Err(anyhow::Error::msg(failed.reason)),
+        None => spec.sql.as_ref().map(|_| shop.database()).transpose().and_then(|database| {
+            readout::score(spec, &coordinator.home, &shop.place.out(), database.as_ref(), shop.period)
+        }),
+    };
+    // The job's file may have been edited too while the program ran.
+    let latest = coordinator.refresh_catalog().jobs.get(&job.name).and_then(|loaded| loaded.clone().ok());
+    let changed = unfrozen(&coordinator.home, latest.as_deref().unwrap_or(job), &freezes);
+    let (mut ending, mut result) = (Ending { has_result: scored.is_ok(), ..Ending::default() }, json!({}));
+    let mut outcome = match (changed, scored) {
+        (Some(changed), _) => work::outcome(State::Void, format!("its rules changed while it ran: {changed}")),
+        (None, Err(error)) => work::outcome_of_error(&error, &shop.stop),
+        (None, Ok(Scored::Void { reason, result: figures, too_few_rows })) => {
+            (result, ending.too_few_rows) = (figures, too_few_rows);
+            work::outcome(State::Void, reason)
+        }
+        (None, Ok(Scored::Valid { summary, result: figures, headline })) => {
+            (result, ending.headline) = (figures, headline);
+            work::outcome(State::Succeeded, summary)
+        }
+    };
+    outcome.exit_code = exit_code;
+    add_provenance(shop, &freezes, began, &mut outcome, &mut result);
+    Ok(Ending { outcome: shop.ending(outcome, result).outcome, ..ending })
+}
+
+/// Lantern never copies sealed files, so a standby may not have them.
+fn absent_here(shop: &Workshop<'_>, freeze: &Freeze) -> Option<String> {
+    let here = shop
+        .coordinator
+        .name
+        .as_ref()
+        .filter(|name| **name != freeze.coordinator && shop.run.detail.origin != crate::run::Origin::Manual)?;
+    let missing = |file: &&str| {
+        !file.starts_with("jobs/")
+            && lantern_jobs::config::resolve(&shop.coordinator.home, file).symlink_metadata().is_err()
+    };
+    let file = freeze.seal.files().map(|(file, _)| file).find(missing)?;
+    Some(format!(
+        "the frozen file {file} is not on this coordinator ({here}); lantern never copies sealed files, so copy it here"
+    ))
+}
+
+/// It never runs `run`, which would spend the sealed questions.
+fn rehearse(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+    readout::rehearse(spec, &shop.coordinator.home)?;
+    shop.take_snapshots(false)?;
+    if let Some(sql) = &spec.sql {
+        lantern_jobs::sql::prepare(&shop.database()?, sql, shop.period).map_err(|cause| cause.context("sql"))?;
+    }
+    let mut checked = vec!["the hashes match".to_owned()];
+    checked.extend((!shop.snapshots.is_empty()).then(|| format!("took {}", shop.looked())));
+    checked.push(if spec.sql.is_some() { "the SQL is valid" } else { "the program can start" }.into());
+    if !spec.rehearse.is_empty() {
+        let rehearsal = shop.run_on_copies(&spec.rehearse)?;
+        if !succeeded(&rehearsal) {
+            return Ok(shop.ending(
+                Outcome { reason: format!("the rehearsal failed: {}", rehearsal.reason), ..rehearsal },
+                json!({}),
+            ));
+        }
+        checked.push("the rehearsal passed".into());
+    }
+    Ok(shop.ending(work::outcome(State::Succeeded, format!("dry run: {}", checked.join(", "))), json!({})))
+}
+
+fn add_provenance(
+    shop: &Workshop<'_>,
+    freezes: &[Freeze],
+    began: Timestamp,
+    outcome: &mut Outcome,
+    result: &mut Value,
+) {
+    if let Some((event, followed)) = shop.run.detail.followed_at.zip(shop.job.trigger.followed()) {
+        let gap_ms = ms_between(event, began);
+        (result["followed_at"], result["gap_seconds"]) = (json!(event), json!(gap_ms as f64 / 1000.0));
+        outcome.reason += &format!("; {} after {followed}", Span::roughly(gap_ms));
+    }
+    let refrozen = freezes.iter().any(|freeze| freeze.after_a_result);
+    if refrozen {
+        outcome.reason += "; its rules were frozen again after an earlier result";
+    }
+    result["refrozen"] = json!(refrozen);
+    result["frozen"] = json!(freezes.last().map(
+        |freeze| json!({ "at": freeze.at, "by": freeze.by, "digest": freeze.seal.digest(), "times": freezes.len() })
+    ));
+}

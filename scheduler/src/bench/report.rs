@@ -1,0 +1,57 @@
+//! A report's turn: snapshots, the operator's program if it has one, then the report.
+
+use lantern_agent::work;
+use lantern_jobs::period::Period;
+use lantern_jobs::report::{self, Spec};
+use lantern_jobs::sql::Row;
+use lantern_jobs::state::State;
+use lantern_proto::v1::Outcome;
+
+use super::workshop::{Workshop, succeeded};
+use crate::engine::Ending;
+
+/// How many earlier reports the chart can draw on.
+const HISTORY: u32 = 52;
+
+pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+    shop.take_snapshots(false)?;
+    let mut exit_code = None;
+    if !spec.run.is_empty() {
+        let program = shop.run_on_copies(&spec.run)?;
+        if !succeeded(&program) {
+            return Ok(shop.ending(program, serde_json::json!({})));
+        }
+        exit_code = program.exit_code;
+    }
+    let (job, since) = (shop.job, shop.period.since);
+    let previous = job.period_ending(since, None);
+    let setting = report::Setting {
+        job: &job.name,
+        database: &shop.database()?,
+        store_zone: shop.store_zone(),
+        job_zone: job.zone.clone(),
+        period: shop.period,
+        previous: Period { since: previous.since.min(since), until: since },
+        snapshots: shop
+            .snapshots
+            .iter()
+            .map(|fetched| (fetched.kept.store.to_string(), fetched.kept.taken_at))
+            .collect(),
+        history: shop
+            .coordinator
+            .read_blocking(|ledger| ledger.earlier_results(&job.name, shop.run.scheduled_at, HISTORY))?,
+        out: &shop.place.out(),
+        stop: &shop.stop,
+    };
+    let judging = shop.judging();
+    let made = match spec.judge.as_deref().map(|name| shop.settings.judge(name)).transpose()? {
+        Some(judge) => report::make(
+            spec,
+            setting,
+            Some(&mut |rows: &[Row]| judge.label(rows, Some(report::LABELS), &judging, &shop.stop)),
+        )?,
+        None => report::make(spec, setting, None)?,
+    };
+    let outcome = Outcome { exit_code, ..work::outcome(State::Succeeded, made.summary) };
+    Ok(Ending { notice: Some(made.notice), ..shop.ending(outcome, made.result) })
+}

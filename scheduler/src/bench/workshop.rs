@@ -1,0 +1,147 @@
+//! What every kind of work on the bench draws on: fresh snapshots, the operator's programs and judges.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use lantern_agent::process::Program;
+use lantern_agent::work::{self, place::Place};
+use lantern_jobs::job::Job;
+use lantern_jobs::period::Period;
+use lantern_jobs::stop::Stop;
+use lantern_jobs::{moment, stores, text};
+use lantern_proto::v1::Outcome;
+use rusqlite::Connection;
+use serde_json::{Value, json};
+
+use crate::coordinator::{Coordinator, Fetched, Purpose};
+use crate::engine::Ending;
+use crate::judges;
+use crate::run::Run;
+use crate::settings::Settings;
+
+pub struct Workshop<'a> {
+    pub coordinator: &'a Coordinator,
+    pub settings: Arc<Settings>,
+    pub job: &'a Job,
+    pub run: &'a Run,
+    pub place: Place,
+    pub stop: Stop,
+    pub period: Period,
+    pub snapshots: Vec<Fetched>,
+}
+
+impl<'a> Workshop<'a> {
+    pub fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Run, place: Place, stop: Stop) -> Self {
+        let (settings, period) = (coordinator.settings(), job.period_ending(run.scheduled_at, run.detail.since));
+        Self { coordinator, settings, job, run, place, stop, period, snapshots: Vec::new() }
+    }
+
+    /// Takes each of the job's snapshots now. There is no falling back on an older one.
+    pub fn take_snapshots(&mut self, pinned: bool) -> anyhow::Result<()> {
+        let purpose = Purpose::Run { job: &self.job.name, run: &self.run.id, pinned };
+        for store in self.job.snapshots() {
+            self.snapshots.push(self.coordinator.fetch(store, purpose, &self.stop, &mut |_, _| {})?);
+        }
+        Ok(())
+    }
+
+    pub fn database(&self) -> anyhow::Result<Connection> {
+        let store = |fetched: &Fetched| {
+            Ok(stores::Store {
+                target: fetched.kept.store.clone(),
+                uri: fetched.snapshot.uri()?,
+                zone: fetched.zone.clone(),
+            })
+        };
+        stores::open(&self.snapshots.iter().map(store).collect::<anyhow::Result<Vec<_>>>()?, &self.stop)
+    }
+
+    pub fn store_zone(&self) -> TimeZone {
+        self.snapshots.first().map_or(TimeZone::UTC, |first| first.zone.clone())
+    }
+
+    /// With the run's variables, and without lantern's own secrets.
+    pub fn program(&self, argv: &[String], cwd: &Path) -> Program {
+        let mut program = Program::new(argv, cwd);
+        self.settings.secret_variables().for_each(|name| drop(program.env.remove(name)));
+        self.place.brief(&mut program, &self.run.turn(), self.run.scheduled_at);
+        let variables = [
+            ("LANTERN_SINCE", self.period.since.to_string()),
+            ("LANTERN_UNTIL", self.period.until.to_string()),
+            // Python would otherwise write into a frozen folder, and so void the run.
+            ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
+        ];
+        program.env.extend(variables.map(|(key, value)| (key.to_owned(), value)));
+        program
+    }
+
+    /// Runs the operator's program on private copies of the snapshots, which it may write to.
+    pub fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome> {
+        let mut program = self.program(argv, &self.coordinator.home);
+        for (index, fetched) in self.snapshots.iter().enumerate() {
+            let name: String =
+                fetched.kept.store.name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+            let ending = if fetched.snapshot.log.is_some() { "jsonl" } else { "db" };
+            let copy = self.place.scratch().join(format!("{index}-{name}.{ending}"));
+            fetched.snapshot.private_copy(&copy, &self.stop)?;
+            for key in ["LANTERN_SNAPSHOT".to_owned(), format!("LANTERN_SNAPSHOT_{}", name.to_uppercase())]
+                .into_iter()
+                .skip(index.min(1))
+            {
+                program.env.insert(key, copy.display().to_string());
+            }
+        }
+        work::command::run(&self.coordinator.keepers, &program, false, &self.place, &self.stop)
+    }
+
+    pub fn judging(&self) -> judges::Setting {
+        let Coordinator { keepers, home, runtime, .. } = self.coordinator;
+        judges::Setting {
+            keepers: keepers.clone(),
+            program: self.program(&[], home),
+            home: home.clone(),
+            runtime: runtime.clone(),
+        }
+    }
+
+    /// Where and when it looked, which "nothing found" must always say.
+    pub fn looked(&self) -> String {
+        let local = |time| moment::local(time, &self.job.zone);
+        let stores = self.snapshots.iter().map(|Fetched { kept, .. }| {
+            let bad = kept
+                .bad_lines
+                .filter(|bad| *bad > 0)
+                .map(|bad| format!(" ({} left out)", text::counted(bad, "bad line")));
+            format!("{} as of {}{}", kept.store, local(kept.taken_at), bad.unwrap_or_default())
+        });
+        let period =
+            self.has_period().then(|| format!(", for {} to {}", local(self.period.since), local(self.period.until)));
+        format!("{}{}", stores.collect::<Vec<_>>().join(" and "), period.unwrap_or_default())
+    }
+
+    fn has_period(&self) -> bool {
+        self.period.since != jiff::Timestamp::UNIX_EPOCH
+    }
+
+    /// The outcome, with a result that names its snapshots and its period.
+    pub fn ending(&self, mut outcome: Outcome, mut result: Value) -> Ending {
+        if !self.snapshots.is_empty() {
+            let named = self.snapshots.iter().map(|fetched| crate::ledger::KeptSnapshot {
+                run: None,
+                pinned: false,
+                ..fetched.kept.clone()
+            });
+            result["snapshots"] = json!(named.collect::<Vec<_>>());
+            if self.has_period() {
+                result["period"] = json!(self.period);
+            }
+        }
+        outcome.result_json = result.as_object().is_some_and(|result| !result.is_empty()).then(|| result.to_string());
+        outcome.into()
+    }
+}
+
+pub fn succeeded(outcome: &Outcome) -> bool {
+    outcome.state == lantern_jobs::state::State::Succeeded.as_str()
+}

@@ -1,0 +1,205 @@
+//! The operator's files as they are now: `lantern.toml` and `jobs/`, checked against each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use lantern_jobs::config::{Invalid, Source};
+use lantern_jobs::job::{Followed, Job};
+use lantern_jobs::names::JobName;
+use lantern_jobs::text;
+
+use crate::settings::{self, Settings};
+
+pub const JOBS_FOLDER: &str = "jobs";
+
+pub type Loaded = Result<Arc<Job>, String>;
+
+#[derive(Clone, Default)]
+pub struct Catalog {
+    /// The last good ones.
+    pub settings: Arc<Settings>,
+    pub jobs: BTreeMap<JobName, Loaded>,
+    /// What is wrong outside any one job: `lantern.toml`, the folder, a file's name.
+    pub faults: Vec<String>,
+}
+
+/// Tells one version of a file from another without reading it.
+type Stamp = (u64, u64, i64, i64);
+
+/// Reads the files again and again, parsing only those that changed.
+pub struct Scanner {
+    home: PathBuf,
+    settings_stamp: Option<Stamp>,
+    settings_fault: Option<String>,
+    parsed: BTreeMap<JobName, (Option<Stamp>, Loaded)>,
+    pub has_links: bool,
+    pub catalog: Arc<Catalog>,
+}
+
+impl Scanner {
+    /// Fails if `lantern.toml` cannot be used, since there is no last good one yet.
+    pub fn new(home: &Path) -> anyhow::Result<Self> {
+        let catalog = Arc::new(Catalog { settings: Arc::new(Settings::load(home)?), ..Catalog::default() });
+        let mut scanner = Self {
+            home: home.to_owned(),
+            settings_stamp: None,
+            settings_fault: None,
+            parsed: BTreeMap::new(),
+            has_links: false,
+            catalog,
+        };
+        scanner.scan();
+        Ok(scanner)
+    }
+
+    pub fn settings_changed(&self) -> bool {
+        stamp(&self.home.join(settings::FILE_NAME)).is_none_or(|stamp| Some(stamp) != self.settings_stamp)
+    }
+
+    /// True if the catalog was replaced.
+    pub fn scan(&mut self) -> bool {
+        let mut settings = self.catalog.settings.clone();
+        let stamp_now = stamp(&self.home.join(settings::FILE_NAME));
+        let mut changed = stamp_now.is_none() || stamp_now != self.settings_stamp;
+        if changed {
+            self.settings_stamp = stamp_now;
+            self.settings_fault = Settings::load(&self.home)
+                .map(|loaded| settings = Arc::new(loaded))
+                .err()
+                .map(|cause| format!("{cause:#}"));
+            if settings.timezone != self.catalog.settings.timezone {
+                self.parsed.values_mut().for_each(|(stamp, _)| *stamp = None);
+            }
+        }
+        let mut faults: Vec<String> = self.settings_fault.iter().cloned().collect();
+        match self.job_files(&mut faults) {
+            Ok(files) => changed |= self.parse(files, &settings),
+            // A folder that cannot be listed is not an empty one.
+            Err(cause) => faults.push(format!("{cause:#}")),
+        }
+        changed |= faults != self.catalog.faults;
+        if changed {
+            let jobs = self.parsed.iter().map(|(name, (_, loaded))| (name.clone(), loaded.clone())).collect();
+            self.catalog = Arc::new(Catalog::checked(settings, jobs, faults));
+        }
+        changed
+    }
+
+    fn job_files(&mut self, faults: &mut Vec<String>) -> anyhow::Result<BTreeMap<JobName, PathBuf>> {
+        let folder = self.home.join(JOBS_FOLDER);
+        let entries = std::fs::read_dir(&folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let mut files = BTreeMap::new();
+        self.has_links = false;
+        for entry in entries.with_context(|| format!("cannot list {}", folder.display()))? {
+            let file = entry.file_name().to_string_lossy().into_owned();
+            // Editors keep locks and drafts under such names.
+            let Some(stem) = file.strip_suffix(".toml").filter(|_| !file.starts_with(['.', '#'])) else {
+                let misnamed = file.to_lowercase().ends_with(".toml") || file.ends_with(".toml.txt");
+                faults.extend(
+                    (misnamed && !file.starts_with(['.', '#']))
+                        .then(|| format!("jobs/{file} is not read; end its name in .toml")),
+                );
+                continue;
+            };
+            self.has_links |= entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            match stem.parse() {
+                Ok(name) => drop(files.insert(name, entry.path())),
+                Err(cause) => faults.push(format!("jobs/{file}: {cause}")),
+            }
+        }
+        faults.sort();
+        Ok(files)
+    }
+
+    fn parse(&mut self, files: BTreeMap<JobName, PathBuf>, settings: &Settings) -> bool {
+        let (zone, known) = (settings.zone(), self.parsed.len());
+        self.parsed.retain(|name, _| files.contains_key(name));
+        let mut changed = self.parsed.len() != known;
+        for (name, path) in files {
+            let stamp = stamp(&path);
+            if stamp.is_none() || self.parsed.get(&name).is_none_or(|(known, _)| *known != stamp) {
+                let job = text::read(&path).and_then(|text| Job::parse(name.clone(), &text, &zone));
+                self.parsed.insert(name, (stamp, job.map(Arc::new).map_err(|cause| format!("{cause:#}"))));
+                changed = true;
+            }
+        }
+        changed
+    }
+}
+
+/// `None` if it is missing, or so fresh that another write could yet get the same time.
+fn stamp(path: &Path) -> Option<Stamp> {
+    let found = path.metadata().ok()?;
+    let fresh =
+        SystemTime::now().duration_since(found.modified().ok()?).is_ok_and(|age| age < Duration::from_millis(20));
+    (!fresh).then(|| (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+}
+
+impl Catalog {
+    /// Turns each job that names something missing, or that follows itself, into an error.
+    pub fn checked(settings: Arc<Settings>, mut jobs: BTreeMap<JobName, Loaded>, faults: Vec<String>) -> Self {
+        let unsound = jobs
+            .values()
+            .flatten()
+            .filter_map(|job| Some((job.name.clone(), located(job, &references(job, &jobs, &settings).err()?))));
+        let unsound: Vec<_> = unsound.collect();
+        jobs.extend(unsound.into_iter().map(|(name, error)| (name, Err(error))));
+        Self { settings, jobs, faults }
+    }
+
+    pub fn no_such_job(&self, name: &str) -> String {
+        let near =
+            text::nearest(name, self.jobs.keys().map(|name| &**name)).map(|near| format!("; the nearest is {near}"));
+        format!(
+            "there is no job {name:?}{}",
+            near.unwrap_or_else(|| format!("; write jobs/{name}.toml, or see `lantern new`"))
+        )
+    }
+}
+
+pub fn located(job: &Job, fault: &Invalid) -> String {
+    fault.located(Source { file: &format!("jobs/{}.toml", job.name), text: &job.source }).to_string()
+}
+
+fn references(job: &Job, jobs: &BTreeMap<JobName, Loaded>, settings: &Settings) -> Result<(), Invalid> {
+    for (key, names) in [("alert", &job.alert), ("send", &job.send)] {
+        names.iter().try_for_each(|name| settings.channel(name).map(drop)).map_err(|cause| Invalid::new(key, cause))?;
+    }
+    job.kind
+        .judges()
+        .into_iter()
+        .try_for_each(|name| settings.judge(name).map(drop))
+        .map_err(|cause| Invalid::new("judge", cause))?;
+    if let Some(Followed::Job(leader)) =
+        job.trigger.followed().filter(|_| leader_of(job).is_some_and(|leader| !jobs.contains_key(leader)))
+    {
+        let near = text::nearest(leader, jobs.keys().map(|name| &**name)).unwrap_or_default();
+        return Err(Invalid::new("after", format!("there is no job {:?} to follow; the nearest is {near}", &**leader)));
+    }
+    cycle(job, |name| jobs.get(name)?.as_deref().ok())
+}
+
+fn leader_of(job: &Job) -> Option<&JobName> {
+    if let Some(Followed::Job(leader)) = job.trigger.followed() { Some(leader) } else { None }
+}
+
+/// Fails if following `after` from this job leads back to it.
+pub fn cycle<'a>(job: &'a Job, find: impl Fn(&JobName) -> Option<&'a Job>) -> Result<(), Invalid> {
+    let (mut chain, mut seen) = (vec![&*job.name], BTreeSet::new());
+    for leader in
+        std::iter::successors(leader_of(job), |name| leader_of(find(name)?)).take_while(|name| seen.insert(*name))
+    {
+        chain.push(leader);
+        if *leader == job.name {
+            return Err(Invalid::new(
+                "after",
+                format!("`after` makes a cycle ({}); give one of them another trigger", chain.join(" after ")),
+            ));
+        }
+    }
+    Ok(())
+}

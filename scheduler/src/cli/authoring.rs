@@ -1,0 +1,151 @@
+//! Help with writing job files: `check`, `next`, `new` and `schema`. None needs a coordinator.
+
+use std::io::Write;
+
+use anyhow::Context as _;
+use lantern_agent::terminal::{BAD_USAGE, Usage, print_json, usage};
+use lantern_jobs::config::Invalid;
+use lantern_jobs::job::{Followed, Job, Kind};
+use lantern_jobs::moment;
+use lantern_jobs::names::JobName;
+use lantern_jobs::text::counted;
+use lantern_proto::v1;
+use serde_json::json;
+
+use super::arguments::{JobKind, TomlFile};
+use super::{Context, note};
+use crate::catalog::{self, Catalog, JOBS_FOLDER, Scanner};
+use crate::ledger::Ledger;
+use crate::settings::Settings;
+use crate::{home, planner};
+
+pub fn check(context: &Context) -> anyhow::Result<u8> {
+    let catalog = Scanner::new(&context.home).usage()?.catalog;
+    let errors =
+        catalog.faults.iter().chain(catalog.jobs.values().filter_map(|job| job.as_ref().err())).cloned().collect();
+    let mut findings = v1::Findings { errors, warnings: Vec::new() };
+    let asked = context.connected(async |client| Ok(client.inspect_jobs(v1::Nothing {}).await?.into_inner()));
+    let recorded = home::open_ledger(&context.home)
+        .and_then(|mut ledger| against_the_record(context, &catalog, &mut ledger, asked.is_err(), &mut findings));
+    findings.warnings.extend(recorded.err().map(|cause| format!("`at` times and freezes were not checked: {cause:#}")));
+    if let Ok(remote) = &asked {
+        findings.warnings.extend(remote.warnings.iter().filter(|warning| !findings.errors.contains(warning)).cloned());
+        findings.errors.extend(remote.errors.iter().cloned());
+    }
+    findings.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    findings.errors.iter().for_each(|error| note(format!("error: {error}")));
+    context.say(&findings, || {
+        let reach = if asked.is_ok() { "" } else { " No agent was asked, since the coordinator is not running." };
+        match findings.errors.len() {
+            0 => format!("lantern.toml and {} are valid.{reach}", counted(catalog.jobs.len(), "job")),
+            errors => format!("Found {}.", counted(errors, "error")),
+        }
+    });
+    Ok(if findings.errors.is_empty() { 0 } else { BAD_USAGE })
+}
+
+/// What only the ledger can tell: whether an `at` is new, and what was frozen.
+fn against_the_record(
+    context: &Context,
+    catalog: &Catalog,
+    ledger: &mut Ledger,
+    freezes: bool,
+    findings: &mut v1::Findings,
+) -> anyhow::Result<()> {
+    let memories: std::collections::BTreeMap<_, _> =
+        ledger.jobs()?.into_iter().map(|(name, _, memory)| (name, memory)).collect();
+    for job in catalog.jobs.values().flatten() {
+        let mut memory = memories.get(&job.name).cloned().unwrap_or_default();
+        let followed_at = match job.trigger.followed() {
+            Some(Followed::Job(leader)) => memories.get(leader).and_then(|memory| memory.last_success),
+            _ => None,
+        };
+        let adopted = planner::adopt(job, &mut memory, followed_at, moment::now());
+        findings.errors.extend(adopted.err().map(|cause| catalog::located(job, &Invalid::new("at", cause))));
+        if let Kind::Readout(spec) = &job.kind
+            && (!memory.spent || !memory.pending.is_empty())
+        {
+            let void =
+                if freezes { crate::bench::unfrozen(&context.home, job, &ledger.freezes(&job.name)?) } else { None };
+            findings.warnings.extend(void.map(|why| format!("the readout {} would be void: {why}", job.name)));
+            let unready = lantern_jobs::readout::rehearse(spec, &context.home).err();
+            findings.warnings.extend(unready.map(|cause| format!("the readout {} could not run: {cause:#}", job.name)));
+        }
+    }
+    Ok(())
+}
+
+pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> anyhow::Result<u8> {
+    let zone = Settings::load(&context.home).usage()?.zone();
+    let path = context.home.join(JOBS_FOLDER).join(format!("{}.toml", name.parse::<JobName>().usage()?));
+    if !path.exists() {
+        return Err(usage(Scanner::new(&context.home).usage()?.catalog.no_such_job(name)));
+    }
+    let job = lantern_jobs::text::read(&path).and_then(|text| Job::parse(name.parse()?, &text, &zone)).usage()?;
+    let from = from.map_or(Ok(moment::now()), |from| moment::parse(from, &job.zone)).usage()?;
+    let times = job.trigger.known_after(from, count as usize);
+    if job.trigger.followed().is_some() {
+        note(format!("{name} runs {}; `lantern status` shows when that is.", job.trigger));
+    }
+    Ok(context.say(&times, || match times.is_empty() {
+        true => format!("Its file alone gives no due time after {}.", moment::local(from, &job.zone)),
+        false => times
+            .iter()
+            .map(|time| {
+                format!("{}\n", time.to_zoned_datetime(job.zone.clone()).strftime("%a %Y-%m-%d %H:%M:%S%.f %Z"))
+            })
+            .collect(),
+    }))
+}
+
+fn template(kind: JobKind) -> &'static str {
+    match kind {
+        JobKind::Command => include_str!("templates/command.toml"),
+        JobKind::Audit => include_str!("templates/audit.toml"),
+        JobKind::Readout => include_str!("templates/readout.toml"),
+        JobKind::Writeback => include_str!("templates/writeback.toml"),
+        JobKind::Report => include_str!("templates/report.toml"),
+    }
+}
+
+pub fn new(context: &Context, kind: JobKind, name: &str) -> anyhow::Result<u8> {
+    Settings::load(&context.home).usage()?;
+    let name: JobName = name.parse().usage()?;
+    let path = context.home.join(JOBS_FOLDER).join(format!("{name}.toml"));
+    let written = std::fs::File::create_new(&path)
+        .and_then(|mut file| file.write_all(template(kind).replace("{name}", &name).as_bytes()));
+    written.with_context(|| format!("cannot create {}", path.display())).usage()?;
+    Ok(context.say(&json!({ "job": name, "path": path }), || {
+        format!("Wrote {}. Edit it, then run `lantern check`.", path.display())
+    }))
+}
+
+pub fn schema(file: TomlFile) -> u8 {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    print_json(&match file {
+        TomlFile::Job => lantern_jobs::job::schema(),
+        TomlFile::Agent => generator.into_root_schema_for::<lantern_agent::policy::Policy>().to_value(),
+        TomlFile::Lantern => generator.into_root_schema_for::<Settings>().to_value(),
+    });
+    0
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+
+    #[test]
+    fn each_template_is_valid_as_written_and_with_its_options_switched_on() {
+        for kind in JobKind::value_variants() {
+            let is_option = |line: &&str| line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));
+            let uncommented =
+                template(*kind).lines().map(|line| line.strip_prefix("# ").filter(is_option).unwrap_or(line));
+            for text in [template(*kind).to_owned(), uncommented.collect::<Vec<_>>().join("\n")] {
+                let job = Job::parse("new".parse().unwrap(), &text, &jiff::tz::TimeZone::UTC).unwrap();
+                assert_eq!(job.kind.name(), kind.to_possible_value().unwrap().get_name());
+            }
+        }
+    }
+}

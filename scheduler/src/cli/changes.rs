@@ -1,0 +1,178 @@
+//! `flag`, `restart`, `install`, `undo` and `changes`.
+
+use anyhow::Context as _;
+use lantern_agent::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE, Usage, usage};
+use lantern_jobs::names::{ChangeId, Target};
+use lantern_jobs::state::State;
+use lantern_proto::LARGEST_PAYLOAD_BYTES;
+use lantern_proto::v1::change_action::Action;
+use lantern_proto::v1::{self, Change};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::arguments::{Flag, Why};
+use super::layout::table;
+use super::{Context, named, note};
+use crate::client::Client;
+
+pub async fn flag(context: &Context, client: &mut Client, command: Flag) -> anyhow::Result<u8> {
+    let value =
+        |flag: &v1::Flag| flag.error.clone().or_else(|| flag.value.clone()).unwrap_or_else(|| "(not set)".into());
+    match command {
+        Flag::List { agent } => {
+            let flags = client.read_flags(named(&agent)).await?.into_inner().flags;
+            let row = |flag: &v1::Flag| {
+                [flag.flag.clone(), value(flag), context.time(&flag.read_at), flag.values.join(", "), flag.file.clone()]
+            };
+            Ok(context.say(&flags, || match flags.is_empty() {
+                true => format!("{agent} offers no flags; list them in its agent.toml."),
+                false => table(["FLAG", "VALUE", "READ", "MAY BE", "FILE"], flags.iter().map(row)),
+            }))
+        }
+        Flag::Get { flag } => {
+            let read = client
+                .read_flags(named(flag.to_string()))
+                .await?
+                .into_inner()
+                .flags
+                .pop()
+                .context("the agent sent no flag")?;
+            read.error.as_ref().map_or(Ok(()), |error| Err(anyhow::anyhow!("{error}")))?;
+            Ok(context.say(&read, || format!("{flag} is {}, read at {}", value(&read), context.time(&read.read_at))))
+        }
+        Flag::Set { flag, value, lasting, why } => {
+            let set = v1::SetFlag { flag: flag.name, value, lasting: lasting.map(|span| span.to_string()) };
+            make(context, client, &flag.agent, Action::SetFlag(set), why).await
+        }
+        Flag::Restore { flag, why } => make(context, client, &flag.agent, Action::RestoreFlag(flag.name), why).await,
+    }
+}
+
+pub async fn restart(context: &Context, client: &mut Client, service: Target, why: Why) -> anyhow::Result<u8> {
+    make(context, client, &service.agent, Action::Restart(service.name), why).await
+}
+
+pub async fn undo(context: &Context, client: &mut Client, change: String, why: Why) -> anyhow::Result<u8> {
+    make(context, client, "", Action::Undo(change), why).await
+}
+
+pub async fn install(context: &Context, client: &mut Client, words: &[String], why: Why) -> anyhow::Result<u8> {
+    let (pairs, []) = words.as_chunks() else { return Err(usage("each AGENT/FILE needs a LOCAL_PATH after it")) };
+    let (mut agent, mut files, mut bytes) = (None, Vec::new(), 0);
+    for [target, path] in pairs {
+        let target: Target = target.parse().usage()?;
+        if *agent.get_or_insert(target.agent.clone()) != target.agent {
+            return Err(usage("the files of one install must be on one agent"));
+        }
+        let unreadable = || format!("cannot read {path}");
+        bytes += std::fs::metadata(path).with_context(unreadable).usage()?.len();
+        if bytes > LARGEST_PAYLOAD_BYTES as u64 {
+            return Err(usage("the files of one install may hold 32 MiB in all"));
+        }
+        files.push(v1::InstallFile {
+            name: target.name,
+            content: std::fs::read(path).with_context(unreadable).usage()?.into(),
+        });
+    }
+    make(context, client, agent.as_deref().unwrap_or_default(), Action::Install(v1::Install { files }), why).await
+}
+
+/// Shows what the change waits for. Ctrl-C asks the agent to cancel it, and waits to hear how it ended.
+async fn make(context: &Context, client: &mut Client, agent: &str, action: Action, why: Why) -> anyhow::Result<u8> {
+    let undone = matches!(action, Action::Undo(_)).then(|| v1::ChangeAction { action: Some(action.clone()) });
+    let cancel = v1::ChangeRequest {
+        id: ChangeId::random().to_string(),
+        agent: agent.to_owned(),
+        action: undone,
+        reason: None,
+        force: false,
+    };
+    let request = v1::ChangeRequest {
+        action: Some(v1::ChangeAction { action: Some(action) }),
+        reason: why.reason,
+        force: why.force,
+        ..cancel.clone()
+    };
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut updates = client.make_change(request).await?.into_inner();
+    let (mut last, mut interrupted) = (None::<Change>, false);
+    let ended = loop {
+        tokio::select! {
+            update = updates.message() => match update {
+                Ok(Some(change)) => {
+                    if change.state == State::Waiting.as_str() && last.as_ref().is_none_or(|last| last.outcome != change.outcome) {
+                        note(&change.outcome);
+                    }
+                    last = Some(change);
+                }
+                ended => break ended.map(drop).map_err(anyhow::Error::from),
+            },
+            _ = interrupts.recv() => {
+                if std::mem::replace(&mut interrupted, true) {
+                    break Err(anyhow::anyhow!("stopped waiting; `lantern changes` will show how it ended"));
+                }
+                note("Cancelling. A change that has already touched a file is finished or rolled back first.");
+                if let Err(status) = client.cancel_change(cancel.clone()).await {
+                    note(format!("It could not be cancelled: {}", terminal::describe(&status.into())));
+                }
+            }
+        }
+    };
+    let Some(change) = last else {
+        return ended.and_then(|()| anyhow::bail!("the coordinator said nothing of the change"));
+    };
+    context.say(&change, || describe(context, &change));
+    if let Err(error) = ended {
+        note(format!("error: {}", terminal::describe(&error)));
+        return Ok(UNREACHABLE);
+    }
+    let succeeded = change.state == State::Succeeded.as_str();
+    if context.json {
+        note(&change.outcome);
+    }
+    Ok(if succeeded { 0 } else { DID_NOT_SUCCEED })
+}
+
+fn describe(context: &Context, change: &Change) -> String {
+    let facts = [
+        ("change", Some(format!("{} ({} {})", change.id, change.kind, change.target))),
+        ("state", Some(format!("{}{}", change.state, if change.forced { " (forced)" } else { "" }))),
+        ("outcome", Some(change.outcome.clone())),
+        ("reverts", change.revert_at.as_ref().map(|at| context.time(at))),
+    ];
+    let backups = change.backups.iter().map(|path| ("backup", Some(path.clone())));
+    table(["", ""], facts.into_iter().chain(backups).filter_map(|(key, value)| Some([key.to_owned(), value?])))
+}
+
+pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow::Result<u8> {
+    let changes = client.list_changes(v1::ListRequest { job: None, limit }).await?.into_inner().changes;
+    let now = lantern_jobs::moment::now();
+    let row = |change: &Change| {
+        let overdue = |at: &String| {
+            if at.parse().is_ok_and(|at: jiff::Timestamp| at < now) { "revert overdue since" } else { "reverts at" }
+        };
+        let notes = [
+            change.reason.clone().filter(|_| change.state == State::Succeeded.as_str()).map(|why| format!("\"{why}\"")),
+            change.forced.then(|| "forced".to_owned()),
+            change.undone_by.as_ref().map(|undo| format!("undone by {undo}")),
+            change.revert_at.as_ref().map(|at| format!("{} {}", overdue(at), context.time(at))),
+            change
+                .reason
+                .clone()
+                .filter(|_| change.state != State::Succeeded.as_str())
+                .or_else(|| Some(change.outcome.clone())),
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        [
+            change.id.clone(),
+            context.time(&change.at),
+            change.by.clone(),
+            format!("{} {}", change.kind, change.target),
+            change.state.clone(),
+            notes,
+        ]
+    };
+    Ok(context.say(&changes, || match changes.is_empty() {
+        true => "Nothing has been changed yet.".into(),
+        false => table(["CHANGE", "WHEN", "WHO", "WHAT", "STATE", "WHY AND HOW"], changes.iter().map(row)),
+    }))
+}

@@ -1,0 +1,72 @@
+//! `pause`, `resume`, `backfill`, `freeze` and `scores`.
+
+use lantern_jobs::span::Span;
+use lantern_jobs::text::counted;
+use lantern_proto::v1;
+
+use super::layout::table;
+use super::{Context, named};
+use crate::client::Client;
+
+pub async fn pause(context: &Context, client: &mut Client, job: String, lasting: Option<Span>) -> anyhow::Result<u8> {
+    let job = client.pause(v1::PauseRequest { job, lasting: lasting.map(|span| span.to_string()) }).await?.into_inner();
+    let until =
+        job.paused_until.as_ref().map_or_else(|| format!("`lantern resume {}`", job.name), |until| context.time(until));
+    Ok(context.say(&job, || format!("Paused {} until {until}. Its due times are recorded as skipped.", job.name)))
+}
+
+pub async fn resume(context: &Context, client: &mut Client, job: String) -> anyhow::Result<u8> {
+    let job = client.resume(named(job)).await?.into_inner();
+    let next = job.next_at.as_ref().map(|next| format!(" It is next due at {}.", context.time(next)));
+    Ok(context.say(&job, || format!("Resumed {}.{}", job.name, next.unwrap_or_default())))
+}
+
+pub async fn backfill(
+    context: &Context,
+    client: &mut Client,
+    job: String,
+    from: String,
+    to: String,
+) -> anyhow::Result<u8> {
+    let made = client.backfill(v1::BackfillRequest { job: job.clone(), from, to }).await?.into_inner();
+    Ok(context.say(&made, || {
+        let (queued, left) = (counted(made.runs.len(), "run"), counted(made.already_run, "due time"));
+        format!("Queued {queued}, and left {left} that had run already. `lantern runs {job}` shows how they go.")
+    }))
+}
+
+pub async fn freeze(context: &Context, client: &mut Client, job: String) -> anyhow::Result<u8> {
+    let frozen = client.freeze(named(job)).await?.into_inner();
+    let files: indexmap::IndexMap<String, String> = serde_json::from_str(frozen.seal.as_deref().unwrap_or("{}"))?;
+    Ok(context.say(&frozen, || {
+        let again =
+            if frozen.times > 1 { format!(" again (freeze {} is on record)", frozen.times) } else { String::new() };
+        let rows =
+            files.into_iter().map(|(file, hash)| [format!("  {}", hash.chars().take(16).collect::<String>()), file]);
+        format!(
+            "Froze {}{again} at {}, as {}.\n{}",
+            frozen.job,
+            context.time(&frozen.at),
+            frozen.digest,
+            table(["", ""], rows)
+        )
+    }))
+}
+
+pub async fn scores(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
+    let series = client.list_scores(v1::Nothing {}).await?.into_inner().series;
+    let block = |line: &v1::Series| {
+        let scores = line
+            .headline
+            .iter()
+            .map(|score| ("  headline", score))
+            .chain(line.history.iter().map(|score| ("  earlier", score)));
+        let rows = scores
+            .map(|(rank, score)| [rank.to_owned(), score.text.clone(), context.time(&score.at), score.run.clone()]);
+        let suite = line.suite.as_ref().map(|suite| format!(", suite {suite}")).unwrap_or_default();
+        format!("{}{suite}\n{}\n", line.series, table([""; 4], rows))
+    };
+    Ok(context.say(&series, || {
+        if series.is_empty() { "No readout has a valid result yet.".into() } else { series.iter().map(block).collect() }
+    }))
+}

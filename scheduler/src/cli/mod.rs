@@ -1,0 +1,141 @@
+//! The `lantern` command line. Each command prints words for people, or one JSON document.
+
+mod arguments;
+mod authoring;
+mod changes;
+mod jobs;
+mod layout;
+mod runs;
+mod setup;
+mod snapshots;
+mod status;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command, Offline, Online};
+use clap::{CommandFactory, Parser};
+use jiff::tz::TimeZone;
+use lantern_agent::terminal::{self, Usage};
+use lantern_jobs::moment;
+
+use crate::client::{self, Client};
+use crate::home;
+use crate::settings::Settings;
+
+/// What every command has. A command gives its exit status.
+struct Context {
+    home: PathBuf,
+    json: bool,
+    /// For the times that people read.
+    zone: TimeZone,
+}
+
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Arguments { home, json, command } = Arguments::parse_from(arguments);
+    let outcome = lantern_agent::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
+        let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
+        let context = Context { home, json, zone };
+        match command {
+            Command::Offline(command) => offline(&context, command),
+            Command::Online(command) => context.connected(async |client| online(&context, client, command).await),
+            Command::Describe(describe) => describe.run(Arguments::command()),
+        }
+    });
+    terminal::conclude(outcome, json)
+}
+
+fn offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
+    match command {
+        Offline::Demo { serve } => crate::demo::run(serve, context.json),
+        Offline::Init(init) => setup::init(context, &init),
+        Offline::Serve => {
+            terminal::start_logging(context.json);
+            crate::coordinator::serve(&context.home).map(|()| 0)
+        }
+        Offline::Invite { name, operator, valid_for } => setup::invite(context, name, operator, valid_for),
+        Offline::Join { token, to } => setup::join(context, &token, &to),
+        Offline::Check => authoring::check(context),
+        Offline::Next { job, from, count } => authoring::next(context, &job, from.as_deref(), count),
+        Offline::New { kind, name } => authoring::new(context, kind, &name),
+        Offline::Schema { file } => Ok(authoring::schema(file)),
+        Offline::Verify => setup::verify(context),
+        Offline::Backup { folder, out } => setup::backup(context, &folder.or(out).unwrap_or_default()),
+        Offline::MoveLedger { url, ledger_password_file } => {
+            setup::move_ledger(context, &url, ledger_password_file.as_deref())
+        }
+    }
+}
+
+async fn online(context: &Context, client: &mut Client, command: Online) -> anyhow::Result<u8> {
+    match command {
+        Online::Status => status::show(context, client).await,
+        Online::Revoke { name } => setup::revoke(context, client, name).await,
+        Online::Dashboard => setup::dashboard(context, client).await,
+        Online::TestChannel { channel } => setup::test_channel(context, client, channel).await,
+        Online::Run { job, dry_run, detach, params } => runs::run(context, client, job, dry_run, detach, params).await,
+        Online::Runs { job, limit } => runs::list(context, client, job, limit).await,
+        Online::Show { run } => runs::show(context, client, run).await,
+        Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
+        Online::Cancel { run } => runs::cancel(context, client, run).await,
+        Online::Purge { run } => runs::purge(context, client, run).await,
+        Online::File { run, name, out } => snapshots::file(context, client, run, name, &out).await,
+        Online::Pause { job, lasting } => jobs::pause(context, client, job, lasting).await,
+        Online::Resume { job } => jobs::resume(context, client, job).await,
+        Online::Backfill { job, from, to } => jobs::backfill(context, client, job, from, to).await,
+        Online::Freeze { job } => jobs::freeze(context, client, job).await,
+        Online::Scores => jobs::scores(context, client).await,
+        Online::Snapshot { store, out } => snapshots::take(context, client, &store, out.as_deref()).await,
+        Online::Snapshots => snapshots::list(context, client).await,
+        Online::Export { digest, out } => snapshots::export(context, client, digest, &out).await,
+        Online::Flag(flag) => changes::flag(context, client, flag).await,
+        Online::Restart { service, why } => changes::restart(context, client, service, why).await,
+        Online::Install { files, why } => changes::install(context, client, &files, why).await,
+        Online::Undo { change, why } => changes::undo(context, client, change, why).await,
+        Online::Changes { limit } => changes::list(context, client, limit).await,
+    }
+}
+
+impl Context {
+    fn connected<T>(&self, work: impl AsyncFnOnce(&mut Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        block_on(async { work(&mut client::connect(&self.home).await?).await })
+    }
+
+    /// Prints the document, or else the words, and gives the status of success.
+    fn say(&self, document: &impl serde::Serialize, words: impl FnOnce() -> String) -> u8 {
+        if self.json {
+            terminal::print_json(document)
+        } else {
+            terminal::print(words().trim_end())
+        }
+        0
+    }
+
+    /// A time from the API, in the local zone.
+    fn time(&self, time: &str) -> String {
+        time.parse().map_or_else(|_| time.to_owned(), |time| moment::local(time, &self.zone))
+    }
+
+    fn maybe_time(&self, time: Option<&String>) -> String {
+        time.map_or_else(|| "-".to_owned(), |time| self.time(time))
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = runtime.block_on(work);
+    // A look-up of a standby's name may still be hanging.
+    runtime.shutdown_background();
+    done
+}
+
+/// Progress and hints, which stay out of stdout.
+fn note(words: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{}", terminal::printable(&words.to_string()));
+}
+
+fn named(name: impl Into<String>) -> lantern_proto::v1::Named {
+    lantern_proto::v1::Named { name: name.into() }
+}

@@ -1,0 +1,142 @@
+//! `snapshot`, `snapshots`, `export` and `file`: bringing a coordinator's files to this machine.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context as _, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use lantern_agent::terminal::usage;
+use lantern_jobs::durable;
+use lantern_jobs::names::Target;
+use lantern_jobs::text::counted;
+use lantern_proto::v1;
+use serde_json::json;
+use tempfile::NamedTempFile;
+use tonic::Streaming;
+
+use super::layout::{size, table};
+use super::{Context, named};
+use crate::client::Client;
+
+pub async fn take(context: &Context, client: &mut Client, store: &Target, out: Option<&Path>) -> anyhow::Result<u8> {
+    // First, so that a bad path costs the agent nothing.
+    let download = out.map(Download::to).transpose()?;
+    let mut updates = client.take_snapshot(named(store.to_string())).await?.into_inner();
+    let (bar, mut taken) = (progress_bar("taking"), None);
+    while let Some(update) = updates.message().await? {
+        bar.set_length(update.total_bytes);
+        bar.set_position(update.done_bytes);
+        taken = update.snapshot;
+    }
+    bar.finish_and_clear();
+    let snapshot = taken.context("the coordinator sent no snapshot")?;
+    if let Some(download) = download {
+        download.save(client.export(named(&snapshot.digest)).await?.into_inner(), Some(&snapshot)).await?;
+    }
+    Ok(context.say(&snapshot, || {
+        let lines =
+            snapshot.lines.map(|lines| format!("{}, {} bad", counted(lines, "line"), snapshot.bad_lines.unwrap_or(0)));
+        let facts = [
+            ("store", Some(snapshot.store.clone())),
+            ("taken", Some(context.time(&snapshot.taken_at))),
+            ("digest", Some(snapshot.digest.clone())),
+            ("size", Some(format!("{}, of which {} was sent", size(snapshot.bytes), size(snapshot.bytes_sent)))),
+            ("log", lines),
+            ("written", out.map(|out| out.display().to_string())),
+        ];
+        table(["", ""], facts.into_iter().filter_map(|(key, value)| Some([key.to_owned(), value?])))
+    }))
+}
+
+pub async fn list(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
+    let snapshots = client.list_snapshots(v1::Nothing {}).await?.into_inner().snapshots;
+    let row = |snapshot: &v1::Snapshot| {
+        let purpose = format!(
+            "{}{}",
+            snapshot.run.as_deref().unwrap_or("by hand"),
+            if snapshot.pinned { " (kept until purged)" } else { "" }
+        );
+        [
+            snapshot.digest.chars().take(16).collect(),
+            snapshot.store.clone(),
+            context.time(&snapshot.taken_at),
+            size(snapshot.bytes),
+            size(snapshot.bytes_sent),
+            purpose,
+        ]
+    };
+    Ok(context.say(&snapshots, || match snapshots.is_empty() {
+        true => "No snapshot is kept here.".into(),
+        false => table(["DIGEST", "STORE", "TAKEN", "SIZE", "SENT", "FOR"], snapshots.iter().map(row)),
+    }))
+}
+
+pub async fn export(context: &Context, client: &mut Client, digest: String, out: &Path) -> anyhow::Result<u8> {
+    let download = Download::to(out)?;
+    let listed = client.list_snapshots(v1::Nothing {}).await?.into_inner().snapshots;
+    let snapshot = listed.into_iter().find(|snapshot| snapshot.digest.starts_with(&digest.trim().to_lowercase()));
+    let bytes = download.save(client.export(named(digest)).await?.into_inner(), snapshot.as_ref()).await?;
+    Ok(context.say(&snapshot, || format!("Wrote {} ({}), and checked its digest.", out.display(), size(bytes))))
+}
+
+pub async fn file(context: &Context, client: &mut Client, run: String, name: String, out: &Path) -> anyhow::Result<u8> {
+    let download = Download::to(out)?;
+    let bytes = download.save(client.read_file(v1::FileRequest { run, name }).await?.into_inner(), None).await?;
+    Ok(context.say(&json!({ "path": out, "bytes": bytes }), || format!("Wrote {} ({}).", out.display(), size(bytes))))
+}
+
+/// A file that appears whole or not at all.
+struct Download<'a> {
+    path: &'a Path,
+    draft: NamedTempFile,
+}
+
+impl<'a> Download<'a> {
+    fn to(path: &'a Path) -> anyhow::Result<Self> {
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(usage(format!("{} is not a plain file; name one with --out", path.display())));
+        }
+        // SQLite would replay another database's log over the new file.
+        let beside = |ending: &str| {
+            Some(format!("{}{ending}", path.display()))
+                .filter(|log| Path::new(log).metadata().is_ok_and(|found| found.len() > 0))
+        };
+        if let Some(log) = beside("-wal").or_else(|| beside("-journal")) {
+            return Err(usage(format!(
+                "{log} exists, so {} may be a database in use; name another file",
+                path.display()
+            )));
+        }
+        let draft = tempfile::Builder::new().prefix(durable::TEMPORARY_PREFIX).tempfile_in(durable::folder_of(path));
+        Ok(Self {
+            path,
+            draft: draft.map_err(|cause| usage(format!("cannot write {}: {}", path.display(), cause.kind())))?,
+        })
+    }
+
+    async fn save(mut self, mut chunks: Streaming<v1::Chunk>, expected: Option<&v1::Snapshot>) -> anyhow::Result<u64> {
+        let unwritable = || format!("cannot write {}", self.path.display());
+        let (bar, mut hasher) = (progress_bar("writing"), blake3::Hasher::new());
+        bar.set_length(expected.map_or(0, |snapshot| snapshot.bytes));
+        while let Some(chunk) = chunks.message().await? {
+            self.draft.write_all(&chunk.data).with_context(unwritable)?;
+            bar.set_position(hasher.update(&chunk.data).count());
+        }
+        bar.finish_and_clear();
+        ensure!(
+            expected.is_none_or(|snapshot| snapshot.digest == hasher.finalize().to_hex().as_str()),
+            "what arrived does not match its digest"
+        );
+        self.draft.as_file().sync_all().with_context(unwritable)?;
+        self.draft.persist(self.path).map_err(|failure| failure.error).with_context(unwritable)?;
+        durable::sync_folder(durable::folder_of(self.path))?;
+        Ok(hasher.count())
+    }
+}
+
+/// On stderr, and only if that is a terminal.
+fn progress_bar(verb: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} [{bar:30}] {bytes} of {total_bytes}, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(0).with_style(style.progress_chars("=> ")).with_message(verb)
+}

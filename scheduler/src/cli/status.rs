@@ -1,0 +1,90 @@
+//! `lantern status`.
+
+use lantern_jobs::span::Span;
+use lantern_proto::v1::{self, AgentStatus, JobStatus};
+
+use super::Context;
+use super::layout::table;
+use crate::client::Client;
+
+pub async fn show(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
+    let status = client.get_status(v1::Nothing {}).await?.into_inner();
+    Ok(context.say(&status, || words(context, &status)))
+}
+
+fn words(context: &Context, status: &v1::Status) -> String {
+    let mut parts = vec![format!("As of {}\n", context.time(&status.now))];
+    parts.push(match status.agents.is_empty() {
+        true => "No agent is enrolled; `lantern invite NAME` makes a token for one.\n".into(),
+        false => table(
+            ["AGENT", "STATE", "SEEN", "CLOCK SKEW", "RUNNING"],
+            status.agents.iter().map(|agent| agent_row(context, agent)),
+        ),
+    });
+    let switches: Vec<_> = status.agents.iter().flat_map(switch_rows).collect();
+    parts.extend((!switches.is_empty()).then(|| table(["SWITCH", "ON AGENT", "POSITION", "FILE"], switches)));
+    parts.push(match status.jobs.is_empty() {
+        true => "There are no jobs; `lantern new KIND NAME` writes one.\n".into(),
+        false => table(["JOB", "KIND", "NEXT", "LAST", "NOW"], status.jobs.iter().map(|job| job_row(context, job))),
+    });
+    let channel = |channel: &v1::ChannelStatus| {
+        [channel.name.clone(), channel.unsent.to_string(), channel.error.clone().unwrap_or_else(|| "-".into())]
+    };
+    parts.extend(
+        (!status.channels.is_empty())
+            .then(|| table(["CHANNEL", "UNSENT", "ERROR"], status.channels.iter().map(channel))),
+    );
+    let of_agents =
+        status.agents.iter().filter_map(|agent| Some(format!("error: {}: {}\n", agent.name, agent.error.as_ref()?)));
+    let of_jobs = status.jobs.iter().filter_map(|job| Some(format!("error: {}\n", job.error.as_ref()?)));
+    parts.push(
+        of_agents.chain(of_jobs).chain(status.warnings.iter().map(|warning| format!("warning: {warning}\n"))).collect(),
+    );
+    parts.join("\n")
+}
+
+fn agent_row(context: &Context, agent: &AgentStatus) -> [String; 5] {
+    let state = match (agent.online, agent.master_off) {
+        (false, _) => "OFFLINE",
+        (true, Some(true)) => "online, master switch OFF",
+        (true, _) => "online",
+    };
+    let skew =
+        agent.skew_ms.map(|ms| format!("{}{}", if ms < 0 { "-" } else { "+" }, Span::roughly(ms.saturating_abs())));
+    let seen = agent.seen_at.as_ref().map_or_else(|| "never".to_owned(), |time| context.time(time));
+    [agent.name.clone(), state.into(), seen, skew.unwrap_or_else(|| "-".into()), agent.running.to_string()]
+}
+
+/// An offline agent's switches are not shown from memory.
+fn switch_rows(agent: &AgentStatus) -> Vec<[String; 4]> {
+    if !agent.online {
+        return vec![["(all)".into(), agent.name.clone(), "unknown while offline".into(), String::new()]];
+    }
+    let rows = agent.switches.iter().map(|switch| {
+        let name = if switch.jobs.is_empty() { format!("writes to {}", switch.store) } else { switch.jobs.clone() };
+        let cause = switch.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        [name, agent.name.clone(), switch.position.clone(), format!("{}{cause}", switch.file)]
+    });
+    rows.collect()
+}
+
+fn job_row(context: &Context, job: &JobStatus) -> [String; 5] {
+    let now = [
+        job.error
+            .as_ref()
+            .map(|_| if job.kind.is_some() { "BROKEN, keeping its last good definition" } else { "BROKEN" }.to_owned()),
+        job.paused.then(|| {
+            job.paused_until
+                .as_ref()
+                .map_or_else(|| "paused".to_owned(), |until| format!("paused until {}", context.time(until)))
+        }),
+        job.late.then(|| "LATE".to_owned()),
+        (job.running > 0).then(|| format!("{} running", job.running)),
+        (job.waiting > 1).then(|| format!("{} waiting", job.waiting)),
+        job.waiting_for.clone(),
+    ];
+    let last = job.last_state.as_ref().map(|state| format!("{state} {}", context.maybe_time(job.last_at.as_ref())));
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let now = now.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    [job.name.clone(), or_dash(job.kind.clone()), context.maybe_time(job.next_at.as_ref()), or_dash(last), now]
+}

@@ -1,0 +1,93 @@
+//! Pausing, backfilling and freezing jobs, and the scores that readouts keep.
+
+use indexmap::IndexMap;
+use lantern_jobs::job::Kind;
+use lantern_jobs::readout::Seal;
+use lantern_proto::v1;
+use tonic::Status;
+
+use super::{Api, parse};
+use crate::engine::Refusal;
+use crate::ledger::{Ledger, Score};
+
+impl Api {
+    pub async fn pause(&self, request: v1::PauseRequest) -> Result<v1::JobStatus, Status> {
+        self.notice_edits().await?;
+        let (lasting, by) = (request.lasting.as_deref().map(parse).transpose()?, self.by.clone());
+        self.coordinator.act(move |engine| engine.pause(&request.job, lasting, &by)).await
+    }
+
+    pub async fn resume(&self, job: String) -> Result<v1::JobStatus, Status> {
+        self.notice_edits().await?;
+        let by = self.by.clone();
+        self.coordinator.act(move |engine| engine.resume(&job, &by)).await
+    }
+
+    pub async fn backfill(&self, request: v1::BackfillRequest) -> Result<v1::Backfilled, Status> {
+        self.notice_edits().await?;
+        let by = self.by.clone();
+        self.coordinator.act(move |engine| engine.backfill(&request.job, &request.from, &request.to, &by)).await
+    }
+
+    pub async fn freeze(&self, name: String) -> Result<v1::Frozen, Status> {
+        self.notice_edits().await?;
+        // What is frozen must be what the file says now, not its last good definition.
+        if let Some(Err(broken)) = self.coordinator.catalog().jobs.get(name.as_str()) {
+            return Err(Status::invalid_argument(broken));
+        }
+        let job = self.coordinator.act(move |engine| Ok(engine.job(&name)?)).await?;
+        let (name, by) = (job.name.clone(), self.by.clone());
+        let sealing = self.coordinator.blocking(move |coordinator| {
+            let Kind::Readout(spec) = &job.kind else {
+                return Err(
+                    Refusal::Invalid(format!("{} is not a readout, and only a readout is frozen", job.name)).into()
+                );
+            };
+            Seal::take(&coordinator.home, &job.name, &job.definition(), spec)
+                .map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
+        });
+        let (seal, job) = (sealing.await?, name.to_string());
+        let (freeze, times) = self.coordinator.act(move |engine| engine.freeze(&name, seal, &by)).await?;
+        let seal = serde_json::json!(freeze.seal.files().collect::<IndexMap<_, _>>()).to_string();
+        Ok(v1::Frozen {
+            job,
+            digest: freeze.seal.digest(),
+            at: freeze.at.to_string(),
+            seal: Some(seal),
+            times: times as u32,
+        })
+    }
+
+    /// One entry for each series and suite, since versions of a suite are never mixed.
+    pub async fn scores(&self) -> Result<Vec<v1::Series>, Status> {
+        let mut lines: IndexMap<_, Vec<v1::Score>> = IndexMap::new();
+        for score in self.coordinator.read(Ledger::scores).await? {
+            lines.entry((score.series.clone(), score.suite.clone())).or_default().push(view(&score));
+        }
+        lines.sort_by(|(a, _), _, (b, _), _| a.cmp(b));
+        let series = lines.into_iter().map(|((series, suite), scores)| {
+            let mut scores = scores.into_iter();
+            v1::Series { series, suite, headline: scores.next(), history: scores.collect() }
+        });
+        Ok(series.collect())
+    }
+}
+
+fn view(Score { job, run, at, headline, .. }: &Score) -> v1::Score {
+    let plotted = headline.plotted();
+    v1::Score {
+        run: run.to_string(),
+        job: job.to_string(),
+        at: at.to_string(),
+        score: headline.score,
+        estimate: headline.estimate,
+        value: plotted.map(|plotted| plotted.value),
+        low: plotted.and_then(|plotted| plotted.low),
+        high: plotted.and_then(|plotted| plotted.high),
+        baseline: plotted.and_then(|plotted| plotted.baseline),
+        scale: plotted
+            .and_then(|plotted| serde_json::json!(plotted.scale).as_str().map(String::from))
+            .unwrap_or_default(),
+        text: plotted.map(|plotted| plotted.to_string()).unwrap_or_default(),
+    }
+}

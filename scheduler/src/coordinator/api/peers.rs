@@ -1,0 +1,48 @@
+//! Inviting and revoking, and the way into the dashboard.
+
+use lantern_jobs::names::PeerName;
+use lantern_proto::authority::Authority;
+use lantern_proto::token::{Role, Token};
+use lantern_proto::v1;
+use tonic::Status;
+
+use super::{Api, parse};
+use crate::engine::{Refusal, invitation};
+use crate::ledger::Ledger;
+use crate::settings::Settings;
+
+/// Records an invitation and makes its token.
+pub fn token(
+    ledger: &mut Ledger,
+    fingerprint: String,
+    settings: &Settings,
+    request: &v1::InviteRequest,
+    by: &str,
+) -> anyhow::Result<v1::Invitation> {
+    let invalid = |cause: anyhow::Error| Refusal::Invalid(format!("{cause:#}"));
+    let name: PeerName = request.name.parse().map_err(invalid)?;
+    let valid_for = if request.valid_for.is_empty() { "1h" } else { &request.valid_for }.parse().map_err(invalid)?;
+    let role = if request.operator { Role::Operator } else { Role::Agent };
+    let (secret, expires_at) = invitation(ledger, &name, role, valid_for, by, lantern_jobs::moment::now())?;
+    let token = Token { name: name.to_string(), role, addresses: settings.addresses(), fingerprint, secret };
+    Ok(v1::Invitation { token: token.to_string(), expires_at: expires_at.to_string() })
+}
+
+impl Api {
+    pub async fn invite(&self, request: v1::InviteRequest) -> Result<v1::Invitation, Status> {
+        self.notice_edits().await?;
+        let (fingerprint, settings, by) =
+            (Authority::fingerprint(&self.coordinator.authority), self.coordinator.settings(), self.by.clone());
+        self.coordinator.act(move |engine| token(engine.ledger(), fingerprint, &settings, &request, &by)).await
+    }
+
+    pub async fn revoke(&self, name: &str) -> Result<(), Status> {
+        let (name, by) = (parse(name)?, self.by.clone());
+        self.coordinator.act(move |engine| engine.revoke(&name, &by)).await
+    }
+
+    pub async fn dashboard_link(&self) -> Result<String, Status> {
+        let by = self.by.clone();
+        self.coordinator.blocking(move |coordinator| crate::web::login_link(coordinator, &by)).await
+    }
+}

@@ -1,0 +1,98 @@
+//! Storing the logs and files that agents send. Names, offsets and sizes are all untrusted.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use lantern_agent::lifecycle::Turn;
+use lantern_agent::work::log;
+use lantern_agent::work::place::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, Place};
+use lantern_jobs::durable;
+use lantern_jobs::names::PeerName;
+use lantern_proto::v1::Piece;
+use tonic::Status;
+
+use super::Coordinator;
+use super::links::Session;
+
+/// What a turn's `out` holds so far.
+#[derive(Debug, Clone, Copy)]
+pub struct Usage {
+    files: usize,
+    bytes: u64,
+}
+
+impl Coordinator {
+    /// False if that turn is not running on this agent, in which case nothing is stored.
+    pub(super) async fn deliver(self: &Arc<Self>, agent: PeerName, piece: Piece) -> Result<bool, Status> {
+        let session = self.links.session(&agent).ok_or_else(|| Status::unavailable("the agent is not attached"))?;
+        let turn = Turn::read(piece.turn.as_ref()).ok_or_else(|| Status::invalid_argument("the piece names no run"))?;
+        let asked = turn.clone();
+        if !self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await? {
+            return Ok(false);
+        }
+        self.blocking(move |coordinator| {
+            let stored = store(&session, &turn, &Place::of(&coordinator.home, &turn), &piece);
+            stored.map_err(|cause| {
+                Status::failed_precondition(format!("the bench could not keep its files: {cause:#}")).into()
+            })
+        })
+        .await?;
+        Ok(true)
+    }
+}
+
+fn store(session: &Session, turn: &Turn, place: &Place, piece: &Piece) -> anyhow::Result<()> {
+    let is_log = piece.name.is_empty();
+    let path = if is_log { place.log() } else { place.out().join(inside(&piece.name)?) };
+    // Held throughout, so that two pieces at once cannot both fit under a limit.
+    let mut delivered = session.delivered.lock();
+    let length = path.metadata().ok().map(|found| found.len());
+    ensure!(piece.offset <= length.unwrap_or(0), "a piece starts beyond the end of its file");
+    let end = piece.offset + piece.data.len() as u64;
+    if is_log {
+        ensure!(end <= log::LARGEST_BYTES, "the log is over its limit");
+    } else {
+        let counted = || {
+            place.files().map(|files| Usage { files: files.len(), bytes: files.iter().map(|(_, bytes)| bytes).sum() })
+        };
+        let mut usage = delivered.get(turn).copied().map_or_else(counted, Ok)?;
+        usage.files += usize::from(length.is_none());
+        usage.bytes += end.saturating_sub(length.unwrap_or(0));
+        ensure!(
+            usage.files <= OUTPUT_FILES && usage.bytes <= OUTPUT_BYTES,
+            "they are over {OUTPUT_FILES} files or 1 GiB"
+        );
+        delivered.insert(turn.clone(), usage);
+    }
+    durable::private_folder(durable::folder_of(&path))?;
+    let write = || {
+        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        file.write_all_at(&piece.data, piece.offset)?;
+        if piece.last {
+            file.sync_all()?;
+            durable::sync_folder(durable::folder_of(&path))?;
+        }
+        std::io::Result::Ok(())
+    };
+    // Half a file is of no use, and the ledger needs the room to record the failure.
+    write()
+        .inspect_err(|_| drop(std::fs::remove_file(&path)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A relative path that stays below the folder it is joined to.
+fn inside(name: &[u8]) -> anyhow::Result<PathBuf> {
+    let path = Path::new(OsStr::from_bytes(name));
+    let plain = path.components().all(|part| matches!(part, Component::Normal(_))) && !name.contains(&0);
+    let shown = lantern_jobs::text::excerpt(&path.to_string_lossy(), 80);
+    ensure!(
+        plain && name.len() <= 1024 && path.components().count() <= OUTPUT_DEPTH,
+        "{shown:?} is not a usable name for an output"
+    );
+    Ok(path.components().collect())
+}

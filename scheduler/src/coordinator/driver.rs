@@ -1,0 +1,241 @@
+//! The thread that owns the engine. Requests that arrive together share one commit, and nobody gets
+//! an answer, nor any agent a message, before it.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use lantern_jobs::moment;
+use lantern_jobs::names::random_hex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tonic::Status;
+
+use super::Coordinator;
+use crate::engine::{Clock, Effect, Engine, Refusal, Seat};
+use crate::ledger::{Claim, Ledger};
+
+/// The longest sleep, which bounds how late a step of the wall clock is noticed.
+const TICK: Duration = Duration::from_millis(500);
+const BATCH: usize = 256;
+/// The mailbox holds this much, and each request counts for at least `REQUEST_KIB`.
+const MAILBOX_KIB: usize = 32 << 10;
+const REQUEST_KIB: usize = 16;
+
+/// Sends the answer. Dropped instead if the commit fails.
+type Reply = Box<dyn FnOnce() + Send>;
+type Request = Box<dyn FnOnce(&mut Engine) -> (anyhow::Result<()>, Reply) + Send>;
+
+pub enum Letter {
+    Request(Request, #[expect(dead_code, reason = "held until the letter has been dealt with")] OwnedSemaphorePermit),
+    Resign(SyncSender<()>),
+}
+
+pub struct Mailbox {
+    letters: SyncSender<Letter>,
+    room: Arc<Semaphore>,
+}
+
+pub fn mailbox() -> (Mailbox, Receiver<Letter>) {
+    let (letters, inbox) = mpsc::sync_channel(MAILBOX_KIB / REQUEST_KIB + 1);
+    (Mailbox { letters, room: Arc::new(Semaphore::new(MAILBOX_KIB)) }, inbox)
+}
+
+pub fn status_of(error: anyhow::Error) -> Status {
+    match error.downcast::<Refusal>() {
+        Ok(Refusal::Invalid(cause)) => Status::invalid_argument(cause),
+        Ok(Refusal::NotFound(cause)) => Status::not_found(cause),
+        Ok(Refusal::NotNow(cause)) => Status::failed_precondition(cause),
+        Err(error) => error.downcast().unwrap_or_else(|error| Status::internal(format!("{error:#}"))),
+    }
+}
+
+impl Coordinator {
+    /// Has the engine do something, and answers once that is committed.
+    pub async fn act<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let answer = self.post(0, work).await.await;
+        answer.unwrap_or_else(|_| Err(self.unavailable()))
+    }
+
+    pub fn act_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.runtime.block_on(self.act(work))
+    }
+
+    /// Shows in `status` for a day, in place of any earlier warning of this kind.
+    pub(super) async fn warn(&self, kind: impl Into<String>, warning: String) -> Result<(), Status> {
+        let kind = kind.into();
+        let warned = self.act(move |engine| {
+            engine.warn(&kind, warning);
+            Ok(())
+        });
+        warned.await
+    }
+
+    /// Waits only for room in the mailbox. `bytes` is how much the request holds.
+    pub(super) async fn post<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(&mut Engine) -> anyhow::Result<T> + Send + 'static,
+    ) -> oneshot::Receiver<Result<T, Status>> {
+        let (reply, answer) = oneshot::channel();
+        let request: Request = Box::new(move |engine| match work(engine) {
+            Err(error) if !error.is::<Refusal>() => (Err(error), Box::new(move || drop(reply))),
+            done => (Ok(()), Box::new(move || drop(reply.send(done.map_err(status_of))))),
+        });
+        let kib = (bytes / 1024).clamp(REQUEST_KIB, MAILBOX_KIB) as u32;
+        if let Ok(permit) = self.mailbox.room.clone().acquire_many_owned(kib).await {
+            // The permits keep the channel from filling.
+            let _ = self.mailbox.letters.try_send(Letter::Request(request, permit));
+        }
+        answer
+    }
+
+    pub(super) fn unavailable(&self) -> Status {
+        let cause = self
+            .standing
+            .borrow()
+            .clone()
+            .err()
+            .unwrap_or_else(|| "its ledger was briefly out of reach; try again".into());
+        Status::unavailable(format!("the coordinator is not serving: {cause}"))
+    }
+
+    /// Ends the engine between two commits, and hands the lead on.
+    pub(super) fn resign(&self) {
+        let (done, resigned) = mpsc::sync_channel(1);
+        if self.mailbox.letters.try_send(Letter::Resign(done)).is_ok() {
+            let _ = resigned.recv_timeout(Duration::from_secs(1));
+        }
+    }
+}
+
+struct Driver {
+    coordinator: Arc<Coordinator>,
+    inbox: Receiver<Letter>,
+    /// Names this process in the lease.
+    holder: String,
+    began: Instant,
+    /// The answers that wait for the next commit.
+    replies: Vec<Reply>,
+}
+
+/// Returns once it is known whether this coordinator leads, so that no early caller is turned away.
+pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::Result<()> {
+    let holder = format!("{} ({})", coordinator.name.as_deref().unwrap_or_default(), random_hex(4));
+    let (runtime, mut standing) = (coordinator.runtime.clone(), coordinator.standing.subscribe());
+    let mut driver = Driver { coordinator, inbox, holder, began: Instant::now(), replies: Vec::new() };
+    std::thread::Builder::new().name("engine".into()).spawn(move || {
+        // Without its engine a coordinator would look alive and do nothing.
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| driver.run())).is_err() {
+            std::process::exit(1);
+        }
+    })?;
+    Ok(runtime.block_on(standing.changed())?)
+}
+
+impl Driver {
+    fn run(&mut self) {
+        let mut connection = None;
+        loop {
+            let cause = match self.try_to_lead(&mut connection) {
+                Ok(None) => return,
+                Ok(Some(holder)) => {
+                    self.coordinator.bench.abandon_all();
+                    format!("it is a standby, and {holder} leads")
+                }
+                Err(error) => format!("{error:#}"),
+            };
+            if self.coordinator.standing.borrow().as_ref().err() != Some(&cause) {
+                tracing::warn!("not serving: {cause}");
+                drop(self.coordinator.standing.send_replace(Err(cause.clone())));
+            }
+            self.replies.clear();
+            self.coordinator.links.close_all(&cause);
+            let retry_at = Instant::now() + TICK;
+            while let Ok(letter) = self.inbox.recv_timeout(retry_at.saturating_duration_since(Instant::now())) {
+                if matches!(letter, Letter::Resign(_)) {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Leads until it resigns or fails, or else says who does. A standby keeps its connection.
+    fn try_to_lead(&mut self, connection: &mut Option<Ledger>) -> anyhow::Result<Option<String>> {
+        let mut ledger = connection.take().map_or_else(|| Ledger::open(&self.coordinator.location), Ok)?;
+        let lease = match ledger.lead(&self.holder)? {
+            Claim::Won(lease) => lease,
+            Claim::HeldBy(holder) => {
+                *connection = Some(ledger);
+                return Ok(Some(holder));
+            }
+        };
+        let Coordinator { home, name, bench, readers, .. } = &*self.coordinator;
+        // They may have broken with the engine's own.
+        drop(std::mem::take(&mut *readers.lock()));
+        let seat = Seat { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns() };
+        let mut engine = Engine::open(ledger, seat, self.coordinator.catalog(), self.clock())?;
+        if name.is_some() {
+            tracing::info!(lease, "leading");
+        }
+        let resigned = self.lead(&mut engine)?;
+        let _ = engine.into_ledger().resign();
+        drop(resigned);
+        Ok(None)
+    }
+
+    fn lead(&mut self, engine: &mut Engine) -> anyhow::Result<Option<SyncSender<()>>> {
+        let mut resigned = None;
+        loop {
+            engine.commit()?.into_iter().for_each(|effect| self.carry_out(effect));
+            self.replies.drain(..).for_each(|reply| reply());
+            if resigned.is_some() {
+                return Ok(resigned);
+            }
+            let until_due =
+                engine.next_wake().map(|wake| Timestamp::now().duration_until(wake).try_into().unwrap_or_default());
+            let first = self.inbox.recv_timeout(until_due.map_or(TICK, |until: Duration| until.min(TICK))).ok();
+            engine.set_clock(self.clock())?;
+            // The letters first, since a request may count on a file that was read just before it was sent.
+            let letters: Vec<Letter> = first.into_iter().chain(self.inbox.try_iter().take(BATCH)).collect();
+            engine.set_catalog(self.coordinator.catalog())?;
+            for letter in letters {
+                match letter {
+                    Letter::Resign(done) => resigned = Some(done),
+                    Letter::Request(request, _) => {
+                        let (written, reply) = request(engine);
+                        self.replies.push(reply);
+                        written?;
+                    }
+                }
+            }
+        }
+    }
+
+    fn clock(&self) -> Clock {
+        Clock { wall: moment::now(), monotonic_ms: self.began.elapsed().as_millis() as i64 }
+    }
+
+    fn carry_out(&self, effect: Effect) {
+        let coordinator = &self.coordinator;
+        match effect {
+            Effect::Send(agent, message) => coordinator.links.send(&agent, message),
+            Effect::StartOnBench(job, run) => crate::bench::start(coordinator.clone(), job, *run),
+            Effect::StopOnBench(turn, reason) => coordinator.bench.stop(&turn, &reason),
+            Effect::Changed(topic) => drop(coordinator.topics.send(topic)),
+            Effect::Peers(peers) => {
+                drop(
+                    coordinator
+                        .standing
+                        .send_replace(Ok(Arc::new(peers.into_iter().map(|peer| (peer.key.clone(), peer)).collect()))),
+                );
+            }
+        }
+    }
+}

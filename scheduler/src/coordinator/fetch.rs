@@ -1,0 +1,162 @@
+//! Asking an agent for a snapshot, taking it into the vault, and recording it.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use lantern_agent::link::wire::{self, Guard, StreamWire};
+use lantern_agent::work;
+use lantern_jobs::moment;
+use lantern_jobs::names::{JobName, RunId, Target, random_hex};
+use lantern_jobs::state::State;
+use lantern_jobs::stop::Stop;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use lantern_proto::v1::{self, Obstacle, Outcome, SnapshotDown, SnapshotUp};
+use lantern_proto::wire::{Broken, Wire};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use super::Coordinator;
+use crate::ledger::KeptSnapshot;
+use crate::vault::Snapshot;
+
+/// The agent's word on a transfer comes by the control stream, so it may trail the transfer's end.
+const VERDICT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The two directions of a `SendSnapshot` call.
+pub type Streams = (mpsc::Sender<SnapshotDown>, tonic::Streaming<SnapshotUp>);
+
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose<'a> {
+    ByHand,
+    Run { job: &'a JobName, run: &'a RunId, pinned: bool },
+}
+
+pub struct Fetched {
+    pub snapshot: Snapshot,
+    pub kept: KeptSnapshot,
+    /// Of the store's timestamps.
+    pub zone: TimeZone,
+}
+
+/// The agent gave no snapshot, and this is what that means for a run.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.reason)]
+pub struct Unfetched(pub Outcome);
+
+/// Turns the end of the stream into the agent's own account of why it ended.
+struct Explained<'a> {
+    wire: StreamWire<SnapshotDown, SnapshotUp>,
+    verdict: &'a mut Verdict,
+}
+
+struct Verdict {
+    store: Target,
+    answer: Option<JoinHandle<Option<Answer>>>,
+}
+
+impl Coordinator {
+    /// Blocks until the snapshot is verified, on disk and in the ledger.
+    pub fn fetch(
+        &self,
+        store: &Target,
+        purpose: Purpose<'_>,
+        stop: &Stop,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> anyhow::Result<Fetched> {
+        let offline = || Unfetched(work::held(Obstacle::None, format!("the agent {} is offline", store.agent)));
+        let session = self.links.session(&store.agent).ok_or_else(offline)?;
+        let (job, run, pinned) = match purpose {
+            Purpose::ByHand => (None, None, false),
+            Purpose::Run { job, run, pinned } => (Some(job.to_string()), Some(run.clone()), pinned),
+        };
+        let (ticket, (arrival, arrived)) = (random_hex(16), oneshot::channel());
+        session.tickets.lock().insert(ticket.clone(), arrival);
+        let answer = session.ask(Question::TakeSnapshot(v1::TakeSnapshot {
+            ticket: ticket.clone(),
+            store: store.name.clone(),
+            job,
+        }));
+        let (asked, unused) = (session.clone(), ticket.clone());
+        // An answer before the stream is a refusal. Dropping the ticket then ends the wait below.
+        let answer = self.runtime.spawn(async move { (answer.await, asked.tickets.lock().remove(&unused)).0 });
+        let mut verdict = Verdict { store: store.clone(), answer: Some(answer) };
+        let mut guard = Guard { stop: stop.clone(), alive: session.alive.clone(), runtime: self.runtime.clone() };
+        let arrived = guard.wait(arrived);
+        session.tickets.lock().remove(&ticket);
+        let (outbound, inbound) = match arrived {
+            Ok(Ok(streams)) => streams,
+            Ok(Err(_)) => return Err(verdict.failure(&mut guard, wire::broken().into())),
+            Err(error) => return Err(verdict.failure(&mut guard, error)),
+        };
+        let mut link = Explained { wire: StreamWire { outbound, inbound, guard }, verdict: &mut verdict };
+        // The store is read just after this, unless another transfer of it is still under way.
+        let mut taken_at = None;
+        let snapshot = self.vault.receive(store, &mut link, stop, &mut |done, total| {
+            taken_at.get_or_insert_with(moment::now);
+            progress(done, total);
+        })?;
+        let zone = link.verdict.zone(&mut link.wire.guard)?;
+        let log = snapshot.log.as_ref();
+        let kept = KeptSnapshot {
+            store: store.clone(),
+            taken_at: taken_at.unwrap_or_else(moment::now),
+            digest: snapshot.digest.clone(),
+            bytes: snapshot.bytes,
+            bytes_sent: snapshot.bytes_sent,
+            run,
+            pinned,
+            lines: log.map(|log| log.lines),
+            bad_lines: log.map(|log| log.bad_lines),
+            first_bad_lines: log.map(|log| log.first_bad_lines.clone()).unwrap_or_default(),
+        };
+        let (_not_while_pruning, record) = (self.pruning.lock(), kept.clone());
+        self.act_blocking(move |engine| {
+            let now = engine.now();
+            engine.ledger().add_snapshot(&record, now)
+        })
+        .map_err(|status| Unfetched(work::outcome(State::Lost, status.message())))?;
+        Ok(Fetched { snapshot, kept, zone })
+    }
+}
+
+impl Verdict {
+    fn zone(&mut self, guard: &mut Guard) -> anyhow::Result<TimeZone> {
+        let answer =
+            self.answer.take().map(|answer| guard.wait(async { tokio::time::timeout(VERDICT_TIMEOUT, answer).await }));
+        guard.stop.check()?;
+        let outcome = match answer.and_then(|answer| answer.ok()?.ok()?.ok()?) {
+            Some(Answer::Columns(store)) if store.timezone.is_empty() => return Ok(TimeZone::UTC),
+            Some(Answer::Columns(store)) => return moment::zone(&store.timezone),
+            Some(Answer::Refused(cause)) => work::outcome(State::Failed, cause),
+            // An agent's word can stop a run, but cannot make one succeed without its snapshot.
+            Some(Answer::Unable(Outcome { state, reason, obstacle, .. })) => {
+                let believed =
+                    [State::Waiting, State::Cancelled, State::Lost].into_iter().find(|known| known.as_str() == state);
+                Outcome { obstacle, ..work::outcome(believed.unwrap_or(State::Failed), reason) }
+            }
+            _ => work::outcome(State::Lost, wire::broken().0),
+        };
+        let is_failure = outcome.state == State::Failed.as_str() || outcome.state == State::Lost.as_str();
+        let reason =
+            if is_failure { format!("no snapshot of {}: {}", self.store, outcome.reason) } else { outcome.reason };
+        Err(Unfetched(Outcome { reason, ..outcome }).into())
+    }
+
+    fn failure(&mut self, guard: &mut Guard, error: anyhow::Error) -> anyhow::Error {
+        if !error.is::<Broken>() {
+            return error;
+        }
+        self.zone(guard).err().unwrap_or_else(|| Unfetched(work::outcome(State::Lost, error.to_string())).into())
+    }
+}
+
+impl Wire<SnapshotDown, SnapshotUp> for Explained<'_> {
+    fn send(&mut self, message: SnapshotDown) -> anyhow::Result<()> {
+        self.wire.send(message).map_err(|error| self.verdict.failure(&mut self.wire.guard, error))
+    }
+
+    fn receive(&mut self) -> anyhow::Result<SnapshotUp> {
+        self.wire.receive().map_err(|error| self.verdict.failure(&mut self.wire.guard, error))
+    }
+}

@@ -1,0 +1,52 @@
+//! The Link service, which only agents may call.
+
+use std::time::Duration;
+
+use lantern_agent::link::wire;
+use lantern_proto::v1::link_server::Link;
+use lantern_proto::v1::{self, from_agent};
+use lantern_proto::{TICKET_HEADER, version};
+use tokio::sync::mpsc;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Service, caller};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[tonic::async_trait]
+impl Link for Service {
+    type AttachStream = ReceiverStream<Result<v1::ToAgent, Status>>;
+    type SendSnapshotStream = BoxStream<v1::SnapshotDown>;
+
+    async fn attach(&self, request: Request<Streaming<v1::FromAgent>>) -> Result<Response<Self::AttachStream>, Status> {
+        let peer = caller(&request)?.peer;
+        let mut inbound = request.into_inner();
+        let first = tokio::time::timeout(HELLO_TIMEOUT, inbound.message()).await.unwrap_or(Ok(None))?;
+        let Some(from_agent::Message::Hello(hello)) = first.and_then(|first| first.message) else {
+            return Err(Status::invalid_argument("the stream must open with a hello"));
+        };
+        version::check(hello.protocol, &format!("the agent {}", peer.name))?;
+        Ok(Response::new(ReceiverStream::new(self.0.attach(peer, hello, inbound).await?)))
+    }
+
+    async fn deliver(&self, request: Request<v1::Piece>) -> Result<Response<v1::Receipt>, Status> {
+        let wanted = self.0.deliver(caller(&request)?.peer.name, request.into_inner()).await?;
+        Ok(Response::new(v1::Receipt { wanted }))
+    }
+
+    async fn send_snapshot(
+        &self,
+        request: Request<Streaming<v1::SnapshotUp>>,
+    ) -> Result<Response<Self::SendSnapshotStream>, Status> {
+        let session = self.0.links.session(&caller(&request)?.peer.name);
+        let ticket = request.metadata().get(TICKET_HEADER).and_then(|ticket| ticket.to_str().ok());
+        let waiting = session.zip(ticket).and_then(|(session, ticket)| session.tickets.lock().remove(ticket));
+        let (outbound, messages) = mpsc::channel(wire::QUEUE);
+        let taken = waiting.and_then(|waiting| waiting.send((outbound, request.into_inner())).ok());
+        taken.ok_or_else(|| Status::permission_denied("nobody asked this agent for that snapshot"))?;
+        Ok(Response::new(Box::pin(ReceiverStream::new(messages).map(Ok))))
+    }
+}

@@ -1,0 +1,117 @@
+//! The gRPC server, and who may call what. Every service but enrolment sits behind a check of the
+//! caller's certificate against the ledger, made before any of the request is decoded.
+
+mod enrolment;
+mod link;
+mod operator;
+
+use std::sync::Arc;
+
+use lantern_proto::token::Role;
+use lantern_proto::v1::enrolment_server::EnrolmentServer;
+use lantern_proto::v1::link_server::LinkServer;
+use lantern_proto::v1::membership_server::MembershipServer;
+use lantern_proto::v1::operator_server::OperatorServer;
+use lantern_proto::{DESCRIPTORS, LARGEST_MESSAGE_BYTES, authority, dial};
+use tonic::service::interceptor::InterceptedService;
+use tonic::{Request, Status};
+
+use super::{Coordinator, Standing, listener};
+use crate::ledger::Peer;
+
+/// Enrolment is open to anyone, so its requests must be small.
+const ENROLMENT_BYTES: usize = 4096;
+const STREAMS_PER_CONNECTION: u32 = 256;
+
+#[derive(Clone)]
+struct Service(Arc<Coordinator>);
+
+/// Put on each request that passed the check.
+#[derive(Clone)]
+struct Caller {
+    peer: Peer,
+    public_key: Vec<u8>,
+}
+
+pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
+    let service = Service(coordinator.clone());
+    let only = |role: Option<Role>| {
+        let coordinator = coordinator.clone();
+        move |request| admit(&coordinator, role, request)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<OperatorServer<Service>>().await;
+    reporter.set_serving::<LinkServer<Service>>().await;
+    let reflection = || {
+        let described =
+            tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+        described.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let operator = OperatorServer::new(service.clone()).max_decoding_message_size(LARGEST_MESSAGE_BYTES);
+    tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(dial::KEEP_ALIVE))
+        .http2_keepalive_timeout(Some(dial::KEEP_ALIVE + dial::KEEP_ALIVE / 2))
+        .initial_stream_window_size(dial::WINDOW_BYTES)
+        .initial_connection_window_size(4 * dial::WINDOW_BYTES)
+        .max_frame_size(dial::FRAME_BYTES)
+        .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .add_service(EnrolmentServer::new(service.clone()).max_decoding_message_size(ENROLMENT_BYTES))
+        .add_service(MembershipServer::with_interceptor(service.clone(), only(None)))
+        .add_service(LinkServer::with_interceptor(service, only(Some(Role::Agent))))
+        .add_service(InterceptedService::new(operator, only(Some(Role::Operator))))
+        .add_service(InterceptedService::new(health, only(None)))
+        .add_service(InterceptedService::new(reflection().build_v1()?, only(Some(Role::Operator))))
+        .add_service(InterceptedService::new(reflection().build_v1alpha()?, only(Some(Role::Operator))))
+        .serve_with_incoming(listener::connections(coordinator.clone(), listener)?)
+        .await?;
+    Ok(())
+}
+
+fn admit(coordinator: &Coordinator, role: Option<Role>, mut request: Request<()>) -> Result<Request<()>, Status> {
+    let public_key = request.peer_certs().and_then(|chain| authority::public_key(chain.first()?).ok());
+    let public_key = public_key
+        .ok_or_else(|| Status::unauthenticated("this needs a certificate; get one with `lantern invite` and `join`"))?;
+    let peer = in_force(&coordinator.standing.borrow(), &authority::fingerprint(&public_key))?;
+    if let Some(role) = role.filter(|role| *role != peer.role) {
+        return Err(Status::permission_denied(format!(
+            "{} is an {}, and this needs an {}'s certificate",
+            peer.name,
+            peer.role.as_str(),
+            role.as_str()
+        )));
+    }
+    request.extensions_mut().insert(Caller { peer, public_key });
+    Ok(request)
+}
+
+fn in_force(standing: &Standing, key: &str) -> Result<Peer, Status> {
+    let peers =
+        standing.as_ref().map_err(|cause| Status::unavailable(format!("the coordinator is not serving: {cause}")))?;
+    match peers.get(key) {
+        Some(peer) if !peer.revoked => Ok(peer.clone()),
+        Some(peer) => Err(Status::permission_denied(format!(
+            "the certificate of {} was revoked; invite and join again",
+            peer.name
+        ))),
+        None => {
+            Err(Status::permission_denied("the coordinator has no record of this certificate; invite and join again"))
+        }
+    }
+}
+
+fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
+    request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("this needs a certificate"))
+}
+
+impl Coordinator {
+    /// For open streams: returns once the key is revoked, or this coordinator stops leading.
+    pub(super) async fn until_withdrawn(&self, key: &str) -> Status {
+        let mut standing = self.standing.subscribe();
+        loop {
+            if let Err(withdrawn) = in_force(&standing.borrow_and_update(), key) {
+                return withdrawn;
+            }
+            let _ = standing.changed().await;
+        }
+    }
+}

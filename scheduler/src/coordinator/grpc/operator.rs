@@ -1,0 +1,81 @@
+//! The Operator service: each call goes straight to the API that the dashboard uses too.
+
+use lantern_proto::v1::operator_server::Operator;
+use lantern_proto::v1::{self, Named, Nothing};
+use tonic::{Request, Response, Status};
+
+use super::{Service, caller};
+use crate::client::USER_HEADER;
+use crate::coordinator::api::{Api, Feed};
+use crate::home::LOCAL_OPERATOR;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+impl Service {
+    fn api<T>(&self, request: Request<T>) -> Result<(Api, T), Status> {
+        let peer = caller(&request)?.peer;
+        let user = request
+            .metadata()
+            .get(USER_HEADER)
+            .and_then(|user| user.to_str().ok())
+            .filter(|_| &*peer.name == LOCAL_OPERATOR);
+        let by = user.map_or_else(
+            || peer.name.to_string(),
+            |user| format!("{} ({})", peer.name, lantern_jobs::text::excerpt(user, 32)),
+        );
+        Ok((Api { coordinator: self.0.clone(), by, key: Some(peer.key) }, request.into_inner()))
+    }
+}
+
+/// Writes the service from a table of `call(request) -> reply = expression`.
+macro_rules! operator {
+    ($($stream:ident: $item:ty,)* ; $($call:ident($api:ident, $input:tt: $request:ty) -> $reply:ty = $body:expr;)*) => {
+        #[tonic::async_trait]
+        impl Operator for Service {
+            $(type $stream = Feed<$item>;)*
+
+            $(async fn $call(&self, request: Request<$request>) -> Reply<$reply> {
+                let ($api, $input) = self.api(request)?;
+                Ok(Response::new($body))
+            })*
+        }
+    };
+}
+
+operator! {
+    RunJobStream: v1::Run,
+    WatchRunStream: v1::Run,
+    ListRunsStream: v1::Run,
+    ReadLogStream: v1::Chunk,
+    ReadFileStream: v1::Chunk,
+    ExportStream: v1::Chunk,
+    TakeSnapshotStream: v1::SnapshotProgress,
+    MakeChangeStream: v1::Change,
+    ;
+    get_status(api, _: Nothing) -> v1::Status = api.status().await?;
+    invite(api, request: v1::InviteRequest) -> v1::Invitation = api.invite(request).await?;
+    revoke(api, peer: Named) -> Nothing = api.revoke(&peer.name).await.map(|()| Nothing {})?;
+    inspect_jobs(api, _: Nothing) -> v1::Findings = api.inspect_jobs().await?;
+    run_job(api, request: v1::RunRequest) -> Feed<v1::Run> = api.run_job(request).await?;
+    watch_run(api, run: Named) -> Feed<v1::Run> = api.watch_runs(vec![run.name], true);
+    get_run(api, run: Named) -> v1::Run = api.run(&run.name).await?;
+    list_runs(api, request: v1::ListRequest) -> Feed<v1::Run> = api.list_runs(request).await?;
+    cancel_run(api, run: Named) -> v1::Run = api.cancel(&run.name).await?;
+    read_log(api, request: v1::LogRequest) -> Feed<v1::Chunk> = api.read_log(request).await?;
+    read_file(api, request: v1::FileRequest) -> Feed<v1::Chunk> = api.read_file(request).await?;
+    purge(api, run: Named) -> v1::Purged = api.purge(&run.name).await?;
+    pause(api, request: v1::PauseRequest) -> v1::JobStatus = api.pause(request).await?;
+    resume(api, job: Named) -> v1::JobStatus = api.resume(job.name).await?;
+    backfill(api, request: v1::BackfillRequest) -> v1::Backfilled = api.backfill(request).await?;
+    freeze(api, job: Named) -> v1::Frozen = api.freeze(job.name).await?;
+    list_scores(api, _: Nothing) -> v1::Scores = v1::Scores { series: api.scores().await? };
+    take_snapshot(api, store: Named) -> Feed<v1::SnapshotProgress> = api.take_snapshot(&store.name).await?;
+    list_snapshots(api, _: Nothing) -> v1::Snapshots = v1::Snapshots { snapshots: api.snapshots().await? };
+    export(api, digest: Named) -> Feed<v1::Chunk> = api.export(&digest.name).await?;
+    read_flags(api, flags: Named) -> v1::Flags = v1::Flags { flags: api.read_flags(&flags.name).await? };
+    make_change(api, request: v1::ChangeRequest) -> Feed<v1::Change> = api.make_change(request).await?;
+    cancel_change(api, request: v1::ChangeRequest) -> Nothing = api.cancel_change(request).await.map(|()| Nothing {})?;
+    list_changes(api, request: v1::ListRequest) -> v1::Changes = v1::Changes { changes: api.changes(request.limit).await? };
+    dashboard_link(api, _: Nothing) -> Named = Named { name: api.dashboard_link().await? };
+    test_channel(api, channel: Named) -> Nothing = api.test_channel(channel.name).await.map(|()| Nothing {})?;
+}

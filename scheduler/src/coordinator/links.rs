@@ -1,0 +1,213 @@
+//! The agents' open control streams, and questions put to them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use lantern_agent::lifecycle::Turn;
+use lantern_jobs::moment;
+use lantern_jobs::names::PeerName;
+use lantern_proto::MISSED_HEARTBEATS;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use lantern_proto::v1::{self, from_agent, to_agent};
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::{mpsc, oneshot, watch};
+use tonic::{Status, Streaming};
+
+use super::Coordinator;
+use super::deliveries::Usage;
+use super::fetch::Streams;
+use crate::ledger::Peer;
+
+/// An agent that lets this many messages pile up is cut off, and catches up when it reconnects.
+const QUEUE: usize = 4096;
+const PING_TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub struct Links {
+    sessions: Mutex<HashMap<PeerName, Arc<Session>>>,
+    numbers: AtomicU64,
+}
+
+pub struct Session {
+    pub agent: PeerName,
+    number: u64,
+    instance: String,
+    outbound: mpsc::Sender<Result<v1::ToAgent, Status>>,
+    /// Nothing may be sent before the welcome.
+    welcomed: AtomicBool,
+    closing: watch::Sender<Option<String>>,
+    /// Ends when the session does.
+    pub alive: watch::Receiver<()>,
+    asks: AtomicU64,
+    unanswered: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
+    /// The snapshots that were asked for, whose streams have yet to arrive.
+    pub tickets: Mutex<HashMap<String, oneshot::Sender<Streams>>>,
+    pub delivered: Mutex<HashMap<Turn, Usage>>,
+}
+
+impl Links {
+    pub fn session(&self, agent: &PeerName) -> Option<Arc<Session>> {
+        self.sessions.lock().get(agent).filter(|session| session.welcomed.load(Ordering::Acquire)).cloned()
+    }
+
+    /// A message for an agent that is not connected is dropped. It is asked again when it attaches.
+    pub fn send(&self, agent: &PeerName, message: to_agent::Message) {
+        let Some(session) = self.sessions.lock().get(agent).cloned() else { return };
+        let is_welcome = matches!(message, to_agent::Message::Welcome(_));
+        if is_welcome || session.welcomed.load(Ordering::Acquire) {
+            session.send(message);
+            session.welcomed.store(true, Ordering::Release);
+        }
+    }
+
+    pub fn close_all(&self, cause: &str) {
+        self.sessions.lock().values().for_each(|session| session.close(cause));
+    }
+}
+
+impl Session {
+    fn send(&self, message: to_agent::Message) {
+        if self.outbound.try_send(Ok(v1::ToAgent { message: Some(message) })).is_err() {
+            self.close("it stopped reading");
+        }
+    }
+
+    fn close(&self, cause: &str) {
+        self.closing.send_replace(Some(cause.to_owned()));
+    }
+
+    /// Sends the question at once. The answer is `None` if the link ends first.
+    pub fn ask(self: &Arc<Self>, question: Question) -> impl Future<Output = Option<Answer>> + use<> {
+        let (id, (reply, answer)) = (self.asks.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let mut unanswered = self.unanswered.lock();
+        unanswered.retain(|_, reply| !reply.is_closed());
+        unanswered.insert(id, reply);
+        self.send(to_agent::Message::Ask(v1::Ask { id, question: Some(question) }));
+        let mut alive = self.alive.clone();
+        async move {
+            tokio::select! {
+                biased;
+                answer = answer => answer.ok(),
+                _ = alive.changed() => None,
+            }
+        }
+    }
+
+    /// The agent's uptime, if it is really there.
+    pub async fn ping(self: &Arc<Self>) -> Option<u64> {
+        match tokio::time::timeout(PING_TIMEOUT, self.ask(Question::Ping(v1::Ping {}))).await {
+            Ok(Some(Answer::PongMs(uptime_ms))) => Some(uptime_ms),
+            _ => None,
+        }
+    }
+}
+
+impl Coordinator {
+    /// Takes an agent on, and gives the stream of messages for it.
+    pub(super) async fn attach(
+        self: &Arc<Self>,
+        peer: Peer,
+        hello: v1::Hello,
+        inbound: Streaming<v1::FromAgent>,
+    ) -> Result<mpsc::Receiver<Result<v1::ToAgent, Status>>, Status> {
+        let name = peer.name.clone();
+        if let Some(other) = self.links.session(&name).filter(|other| other.instance != hello.instance)
+            && other.ping().await.is_some()
+        {
+            let warning = format!(
+                "a second agent with the identity of {name} was turned away as a duplicate; give each machine its own `lantern invite`"
+            );
+            self.warn(format!("duplicate {name}"), warning.clone()).await?;
+            return Err(Status::already_exists(warning));
+        }
+        let ((outbound, messages), alive) = (mpsc::channel(QUEUE), watch::Sender::new(()));
+        let session = Arc::new(Session {
+            agent: name.clone(),
+            number: self.links.numbers.fetch_add(1, Ordering::Relaxed),
+            instance: hello.instance.clone(),
+            outbound,
+            welcomed: AtomicBool::new(false),
+            closing: watch::Sender::new(None),
+            alive: alive.subscribe(),
+            asks: AtomicU64::new(0),
+            unanswered: Mutex::default(),
+            tickets: Mutex::default(),
+            delivered: Mutex::default(),
+        });
+        if let Some(earlier) = self.links.sessions.lock().insert(name, session.clone()) {
+            earlier.close("a newer link replaced it");
+        }
+        // A task of its own, so that the session is cleared away even if the caller goes now.
+        tokio::spawn(self.clone().hold(peer, session, hello, inbound, alive));
+        Ok(messages)
+    }
+
+    async fn hold(
+        self: Arc<Self>,
+        peer: Peer,
+        session: Arc<Session>,
+        hello: v1::Hello,
+        mut inbound: Streaming<v1::FromAgent>,
+        alive: watch::Sender<()>,
+    ) {
+        let (name, number, mut closing) = (session.agent.clone(), session.number, session.closing.subscribe());
+        let ended =
+            match self.act(move |engine| engine.attach(&name, number, hello).map(|()| engine.heartbeat_ms())).await {
+                Err(refusal) => refusal,
+                Ok(heartbeat_ms) => {
+                    tracing::info!(agent = %session.agent, "agent connected");
+                    let heartbeat = Duration::from_millis(heartbeat_ms.into());
+                    tokio::select! {
+                        cause = self.listen(&session, &mut inbound, heartbeat) => Status::unavailable(cause),
+                        never = beat(&session, heartbeat) => never,
+                        withdrawn = self.until_withdrawn(&peer.key) => withdrawn,
+                        _ = closing.changed() => Status::unavailable(closing.borrow().clone().unwrap_or_default()),
+                    }
+                }
+            };
+        tracing::warn!(agent = %session.agent, "agent disconnected: {}", ended.message());
+        let _ = session.outbound.try_send(Err(ended));
+        self.links.sessions.lock().retain(|_, known| known.number != number);
+        drop(alive);
+        let name = session.agent.clone();
+        drop(self.post(0, move |engine| engine.detach(&name, number)).await);
+    }
+
+    /// Says why the stream ended.
+    async fn listen(&self, session: &Session, inbound: &mut Streaming<v1::FromAgent>, heartbeat: Duration) -> String {
+        loop {
+            let received = match tokio::time::timeout(heartbeat * MISSED_HEARTBEATS, inbound.message()).await {
+                Ok(Ok(Some(received))) => received,
+                Ok(Ok(None)) => return "it closed the link".into(),
+                Ok(Err(status)) => return lantern_proto::dial::cause(&status),
+                Err(_) => return "it went silent".into(),
+            };
+            let bytes = received.encoded_len();
+            match received.message {
+                None => {}
+                Some(from_agent::Message::Answer(v1::Answer { id, answer })) => {
+                    let reply = session.unanswered.lock().remove(&id);
+                    reply.zip(answer).map(|(reply, answer)| reply.send(answer));
+                }
+                Some(message) => {
+                    if let from_agent::Message::Finished(finished) = &message {
+                        Turn::read(finished.turn.as_ref()).map(|turn| session.delivered.lock().remove(&turn));
+                    }
+                    let (name, number) = (session.agent.clone(), session.number);
+                    drop(self.post(bytes, move |engine| engine.receive(&name, number, message)).await);
+                }
+            }
+        }
+    }
+}
+
+async fn beat(session: &Session, heartbeat: Duration) -> Status {
+    loop {
+        tokio::time::sleep(heartbeat).await;
+        session.send(to_agent::Message::Heartbeat(v1::Heartbeat { now_ms: moment::now().as_millisecond() }));
+    }
+}

@@ -1,0 +1,85 @@
+//! Pruning snapshots, logs and output files. Run records stay.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use lantern_agent::work::place::Place;
+use lantern_jobs::moment::plus_ms;
+
+use super::Coordinator;
+use crate::ledger::{KeptSnapshot, Ledger};
+use crate::settings::Retention;
+
+impl Coordinator {
+    pub(super) fn prune_snapshots(&self, now: Timestamp) -> anyhow::Result<()> {
+        let expired = expired(&self.read_blocking(Ledger::snapshots)?, &self.settings().retention, now);
+        if !expired.is_empty() {
+            self.act_blocking(move |engine| {
+                expired.into_iter().try_for_each(|seq| engine.ledger().drop_snapshot(seq))
+            })?;
+        }
+        self.free_unlisted_snapshots()
+    }
+
+    pub(super) fn free_unlisted_snapshots(&self) -> anyhow::Result<()> {
+        let _no_additions = self.pruning.lock();
+        let keep: HashSet<String> =
+            self.read_blocking(Ledger::snapshots)?.into_iter().map(|(_, kept)| kept.digest).collect();
+        self.vault.retain(&keep)
+    }
+
+    pub(super) fn prune_files(&self, now: Timestamp) -> anyhow::Result<()> {
+        let before = plus_ms(now, -self.settings().retention.files.ms());
+        for turn in Place::all(&self.home) {
+            let place = Place::of(&self.home, &turn);
+            // Most folders are young, and need no look at the ledger. A standby's may have been purged.
+            if self.name.is_none() && place.modified().is_some_and(|modified| modified > before) {
+                continue;
+            }
+            let run = self.read_blocking(|ledger| ledger.run(&turn.run))?;
+            let expired = |run: &crate::run::Run| {
+                run.detail.purged || (!run.detail.pinned && run.finished_at.is_some_and(|at| at < before))
+            };
+            if run.map_or_else(|| place.modified().is_some_and(|modified| modified < before), |run| expired(&run)) {
+                place.discard()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `kept` is newest first. The newest of a store stays, as the base of the next transfer.
+fn expired(kept: &[(i64, KeptSnapshot)], policy: &Retention, now: Timestamp) -> Vec<i64> {
+    let mut newer = HashMap::new();
+    let expired = kept.iter().filter(|(_, snapshot)| !snapshot.pinned).filter(|(_, snapshot)| {
+        let newer = *newer.entry(&snapshot.store).and_modify(|count| *count += 1).or_insert(0);
+        newer > 0 && (newer >= policy.snapshots_per_store || plus_ms(snapshot.taken_at, policy.snapshots.ms()) < now)
+    });
+    expired.map(|(seq, _)| *seq).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use lantern_jobs::moment::from_ms;
+    use lantern_jobs::span::Span;
+
+    use super::*;
+
+    #[test]
+    fn the_newest_and_the_pinned_outlive_both_limits() {
+        let kept = [
+            ("f/a", 99, false),
+            ("f/a", 98, false),
+            ("f/a", 97, false),
+            ("f/b", 2, false),
+            ("f/b", 1, false),
+            ("f/a", 0, true),
+        ];
+        let kept = kept.map(|(store, second, pinned)| {
+            let snapshot = serde_json::json!({"store": store, "taken_at": from_ms(second * 1000), "digest": "", "bytes": 0, "bytes_sent": 0, "pinned": pinned});
+            (second, serde_json::from_value(snapshot).unwrap())
+        });
+        let policy = Retention { snapshots: Span::seconds(50), snapshots_per_store: 2, ..Retention::default() };
+        assert_eq!(expired(&kept, &policy, from_ms(100_000)), [97, 1]);
+    }
+}

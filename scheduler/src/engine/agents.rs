@@ -1,0 +1,240 @@
+//! Agents: enrolling and revoking them, and what they say. Nothing that an agent sends is trusted.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use lantern_agent::lifecycle::Turn;
+use lantern_agent::work;
+use lantern_jobs::moment::{self, plus_ms};
+use lantern_jobs::names::{JobName, PeerName, random_hex};
+use lantern_jobs::span::Span;
+use lantern_jobs::state::State;
+use lantern_proto::token::Role;
+use lantern_proto::v1::{self, from_agent, to_agent::Message};
+
+use super::endings::inquiry;
+use super::{Capacity, Effect, Engine, Refusal};
+use crate::ledger::{Invite, Ledger};
+
+/// How stale the ledger's note of when an agent was last seen may get.
+const SEEN_SAVED_EVERY_MS: i64 = 60_000;
+
+#[derive(Default)]
+pub(super) struct Agent {
+    pub enrolled: bool,
+    pub link: Option<Link>,
+    pub seen_at: Option<Timestamp>,
+    seen_saved_ms: i64,
+    /// On the monotonic clock.
+    pub offline_since_ms: i64,
+    /// When its being offline was last alerted, on the wall clock.
+    pub alerted_at: Option<Timestamp>,
+    pub capacity: Capacity,
+    /// The jobs with a run that waits for it to connect, or for its switches.
+    pub awaited_by: BTreeSet<JobName>,
+}
+
+pub(super) struct Link {
+    pub session: u64,
+    pub instance: String,
+    pub version: String,
+    pub offer: v1::Offer,
+    pub skew_ms: i64,
+}
+
+/// Records an invitation, and gives its secret. It needs no engine, so it works before `serve` too.
+pub fn invitation(
+    ledger: &mut Ledger,
+    name: &PeerName,
+    role: Role,
+    valid_for: Span,
+    by: &str,
+    now: Timestamp,
+) -> anyhow::Result<(String, Timestamp)> {
+    let holder = ledger.peers()?.into_iter().find(|peer| peer.name == *name && !peer.revoked);
+    if holder.is_some_and(|peer| peer.role != role) || &**name == crate::home::LOCAL_OPERATOR {
+        return Err(Refusal::Invalid(format!("the name {name} is taken; choose another, or revoke it first")).into());
+    }
+    let (secret, expires_at) = (random_hex(16), plus_ms(now, valid_for.ms()));
+    ledger.add_invite(&secret, &Invite { name: name.clone(), role, expires_at, used_by: None }, by, now)?;
+    Ok((secret, expires_at))
+}
+
+impl Engine {
+    pub(super) fn load_peers(&mut self) -> anyhow::Result<()> {
+        let peers = self.ledger.peers()?;
+        let alerted: Vec<(String, Option<Timestamp>)> = self.ledger.notes(super::alerts::OFFLINE_NOTE)?;
+        let enrolled =
+            |name: &PeerName| peers.iter().find(|peer| peer.name == *name && peer.role == Role::Agent && !peer.revoked);
+        self.agents.iter_mut().for_each(|(name, agent)| agent.enrolled &= enrolled(name).is_some());
+        for peer in peers.iter().filter(|peer| peer.role == Role::Agent && !peer.revoked) {
+            let agent = self.agents.entry(peer.name.clone()).or_default();
+            if !std::mem::replace(&mut agent.enrolled, true) {
+                (agent.seen_at, agent.offline_since_ms) = (peer.seen_at, self.clock.monotonic_ms);
+                agent.alerted_at = alerted.iter().find(|(name, _)| *name == *peer.name).and_then(|(_, at)| *at);
+            }
+        }
+        self.effects.push(Effect::Peers(peers));
+        Ok(())
+    }
+
+    /// Spends an invitation on a key. The same key may ask again, as it does on several addresses.
+    pub fn enrol(&mut self, secret: &str, key: &str) -> anyhow::Result<PeerName> {
+        let refuse = |cause: &str| Err(Refusal::NotNow(format!("{cause}; make another with `lantern invite`")).into());
+        let Some(invite) = self.ledger.invite(secret)? else {
+            return refuse("the coordinator does not know this token");
+        };
+        let known = self.ledger.peers()?.into_iter().find(|peer| peer.key == key);
+        match (&invite.used_by, known) {
+            (Some(spender), Some(peer)) if spender == key && !peer.revoked => return Ok(invite.name),
+            (Some(_), _) => return refuse("this token has already been used"),
+            (None, Some(_)) => return refuse("this key is already enrolled"),
+            (None, None) if invite.expires_at < self.now() => {
+                return refuse(&format!("this token expired at {}", invite.expires_at));
+            }
+            (None, None) => {}
+        }
+        self.ledger.spend_invite(secret, key)?;
+        self.ledger.add_peer(key, &invite.name, invite.role, self.clock.wall)?;
+        self.load_peers()?;
+        Ok(invite.name)
+    }
+
+    pub fn revoke(&mut self, name: &PeerName, by: &str) -> anyhow::Result<()> {
+        if &**name == crate::home::LOCAL_OPERATOR {
+            return Err(Refusal::Invalid(format!(
+                "{name} is the coordinator's own operator, which holds the authority's key"
+            ))
+            .into());
+        }
+        if !self.ledger.revoke(name, by, self.clock.wall)? {
+            return Err(Refusal::NotFound(format!("nobody named {name} has a certificate or an invitation")).into());
+        }
+        self.load_peers()?;
+        self.agents.entry(name.clone()).or_default().link = None;
+        // It can never report on them.
+        for id in self.sent_to(name).map(|run| run.id.clone()).collect::<Vec<_>>() {
+            self.conclude(
+                &id,
+                work::outcome(State::Lost, format!("the agent {name} was revoked while this was running")).into(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn sent_to<'a>(&'a self, name: &'a PeerName) -> impl Iterator<Item = &'a crate::run::Run> {
+        let jobs: BTreeSet<&JobName> = self.active.values().collect();
+        let running = jobs.into_iter().flat_map(|job| self.jobs[job].running.values());
+        running.filter(move |run| run.detail.sent_to.as_ref().is_some_and(|(agent, _)| agent == name))
+    }
+
+    /// `session` tells this link from an earlier one whose end has yet to be noticed.
+    pub fn attach(&mut self, name: &PeerName, session: u64, hello: v1::Hello) -> anyhow::Result<()> {
+        if hello.lease > self.seat.lease {
+            let stale = "the agent has seen a newer leader than this coordinator; if the ledger was replaced, invite and join again";
+            return Err(Refusal::NotNow(stale.into()).into());
+        }
+        let welcome = v1::Welcome {
+            lease: self.seat.lease,
+            heartbeat_ms: self.heartbeat_ms(),
+            change_revisions: self.ledger.change_revisions(name)?,
+        };
+        let messages = std::iter::once(Message::Welcome(welcome)).chain(self.sent_to(name).map(inquiry));
+        self.effects.extend(messages.map(|message| Effect::Send(name.clone(), message)).collect::<Vec<_>>());
+        let short = |text: &str| lantern_jobs::text::excerpt(text, 64);
+        let skew_ms = hello.now_ms.saturating_sub(self.now().as_millisecond());
+        let link = Link {
+            session,
+            instance: short(&hello.instance),
+            version: short(&hello.version),
+            offer: hello.offer.unwrap_or_default(),
+            skew_ms,
+        };
+        let agent = self.agents.entry(name.clone()).or_default();
+        agent.link = Some(link);
+        self.touched.append(&mut agent.awaited_by);
+        self.saw(name, true)?;
+        self.alert_agent_back(name)
+    }
+
+    /// With a standby, a silent leader must be noticed within seconds.
+    pub fn heartbeat_ms(&self) -> u32 {
+        if self.ledger.is_shared() { 1000 } else { 5000 }
+    }
+
+    pub fn detach(&mut self, name: &PeerName, session: u64) -> anyhow::Result<()> {
+        let Some(agent) = self.agents.get_mut(name) else { return Ok(()) };
+        if agent.link.take_if(|link| link.session == session).is_none() {
+            return Ok(());
+        }
+        agent.offline_since_ms = self.clock.monotonic_ms;
+        self.touched.append(&mut agent.awaited_by);
+        self.touched.extend(std::mem::take(&mut agent.capacity.queue).into_iter().map(|(_, job)| job));
+        agent.seen_at.map_or(Ok(()), |seen_at| self.ledger.saw(name, seen_at))
+    }
+
+    pub fn receive(&mut self, name: &PeerName, session: u64, message: from_agent::Message) -> anyhow::Result<()> {
+        let Some(agent) = self.agents.get_mut(name) else { return Ok(()) };
+        let Some(link) = agent.link.as_mut().filter(|link| link.session == session) else { return Ok(()) };
+        match message {
+            from_agent::Message::Heartbeat(beat) => {
+                link.skew_ms = beat.now_ms.saturating_sub(self.clock.wall.as_millisecond())
+            }
+            from_agent::Message::Offer(offer) => {
+                link.offer = offer;
+                self.touched.append(&mut agent.awaited_by);
+            }
+            from_agent::Message::Finished(finished) => self.finished_on(name, finished)?,
+            from_agent::Message::Change(report) => self.change_reported(name, &report.change_json)?,
+            from_agent::Message::Hello(_) | from_agent::Message::Answer(_) => {}
+        }
+        self.saw(name, false)
+    }
+
+    fn saw(&mut self, name: &PeerName, save: bool) -> anyhow::Result<()> {
+        let Some(agent) = self.agents.get_mut(name) else { return Ok(()) };
+        agent.seen_at = Some(self.clock.wall);
+        if save || self.clock.monotonic_ms - agent.seen_saved_ms > SEEN_SAVED_EVERY_MS {
+            agent.seen_saved_ms = self.clock.monotonic_ms;
+            self.ledger.saw(name, self.clock.wall)?;
+        }
+        Ok(())
+    }
+
+    /// A report on anything but this agent's current turn of a run changes nothing. It is
+    /// acknowledged all the same, or the agent would repeat it for ever.
+    fn finished_on(&mut self, name: &PeerName, finished: v1::Finished) -> anyhow::Result<()> {
+        let (Some(turn), Some(mut outcome)) = (Turn::read(finished.turn.as_ref()), finished.outcome) else {
+            return Ok(());
+        };
+        if self.is_running(&turn, Some(name)) {
+            if outcome
+                .result_json
+                .take_if(|result| serde_json::from_str::<serde_json::Value>(result).is_err())
+                .is_some()
+            {
+                work::spoil(&mut outcome, "its result could not be read");
+            }
+            self.conclude(&turn.run, outcome.into())?;
+        }
+        self.effects.push(Effect::Send(name.clone(), Message::Acknowledge(turn.message())));
+        Ok(())
+    }
+
+    pub fn why_unreachable(&self, name: &PeerName) -> String {
+        match self.agents.get(name).filter(|agent| agent.enrolled).map(|agent| agent.seen_at) {
+            None => format!("no agent named {name} is enrolled; check the name, or run `lantern invite {name}`"),
+            Some(None) => {
+                format!("the agent {name} is offline, and has never connected; run `lantern-agent serve` there")
+            }
+            Some(Some(at)) => format!(
+                "the agent {name} is offline; it was last seen at {}",
+                moment::local(at, &self.catalog.settings.zone())
+            ),
+        }
+    }
+
+    pub fn is_enrolled(&self, name: &PeerName) -> bool {
+        self.agents.get(name).is_some_and(|agent| agent.enrolled)
+    }
+}

@@ -1,0 +1,265 @@
+//! The coordinator's core. It is given the time and an event, writes the ledger, and says what to do
+//! and when to wake it. It has no clock, socket or process, so a simulation can drive it.
+//!
+//! An error from any method but a [`Refusal`] means that the ledger could not be written. The engine
+//! is then out of step with it, and must be opened afresh.
+
+mod agents;
+mod alerts;
+mod changes;
+mod clock;
+mod definitions;
+mod dispatch;
+mod endings;
+mod orders;
+mod schedule;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use lantern_agent::lifecycle::Turn;
+use lantern_jobs::job::{Followed, Job};
+use lantern_jobs::names::{ChangeId, JobName, PeerName, RunId};
+use lantern_proto::v1;
+
+use crate::catalog::Catalog;
+use crate::ledger::{Ledger, Peer};
+use crate::planner::Memory;
+use crate::run::Run;
+use agents::Agent;
+pub use agents::invitation;
+pub use clock::Clock;
+pub use endings::Ending;
+pub use orders::RunOrder;
+pub use status::Histogram;
+
+/// What the engine wants done, once its transaction has been committed.
+#[derive(Debug)]
+pub enum Effect {
+    Send(PeerName, v1::to_agent::Message),
+    StartOnBench(Arc<Job>, Box<Run>),
+    StopOnBench(Turn, String),
+    Changed(Topic),
+    /// Everyone who has ever had a certificate.
+    Peers(Vec<Peer>),
+}
+
+/// Says only where to look. The listener reads the ledger.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Topic {
+    Run(RunId),
+    Change(ChangeId),
+    Outbox,
+}
+
+/// A request that was turned down before anything was changed.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// The caller's mistake.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// It is well-formed, but cannot be done as things stand.
+    #[error("{0}")]
+    NotNow(String),
+}
+
+/// What does not change while an engine is open.
+#[derive(Debug, Clone, Default)]
+pub struct Seat {
+    pub home: PathBuf,
+    /// This coordinator's name, where there can be several.
+    pub coordinator: Option<String>,
+    pub lease: i64,
+    /// Work on the bench that this process is still doing from before the engine was opened.
+    pub still_running: BTreeSet<Turn>,
+}
+
+pub struct Engine {
+    ledger: Ledger,
+    seat: Seat,
+    catalog: Arc<Catalog>,
+    clock: Clock,
+    /// Due times before this were missed.
+    watching_since: Timestamp,
+    jobs: BTreeMap<JobName, Slot>,
+    followers: BTreeMap<Followed, Vec<Arc<Job>>>,
+    agents: BTreeMap<PeerName, Agent>,
+    bench: Capacity,
+    /// The job of each waiting or running run.
+    active: HashMap<RunId, JobName>,
+    wakes: BTreeSet<(Timestamp, JobName)>,
+    /// The jobs to look at again before the next commit.
+    touched: BTreeSet<JobName>,
+    effects: Vec<Effect>,
+    /// Warnings about things that happened, by kind, with the monotonic time of each.
+    notices: BTreeMap<String, (i64, String)>,
+    /// How long after their time scheduled runs started.
+    lateness: status::Histogram,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// The last good definition.
+    job: Option<Arc<Job>>,
+    error: Option<String>,
+    memory: Memory,
+    memory_changed: bool,
+    waiting: BTreeMap<(Timestamp, RunId), Run>,
+    running: BTreeMap<RunId, Run>,
+    next_due: Option<Timestamp>,
+    wake: Option<Timestamp>,
+}
+
+/// The runs going on in one place, and the jobs that wait for room there, longest first.
+#[derive(Default)]
+struct Capacity {
+    running: usize,
+    queue: BTreeSet<(Timestamp, JobName)>,
+}
+
+impl Engine {
+    /// Takes up where the ledger left off. Call `commit` before acting on anything.
+    pub fn open(mut ledger: Ledger, seat: Seat, catalog: Arc<Catalog>, clock: Clock) -> anyhow::Result<Self> {
+        let (stored_jobs, runs) = (ledger.jobs()?, ledger.active_runs()?);
+        let mut engine = Self {
+            ledger,
+            seat,
+            catalog: catalog.clone(),
+            clock,
+            watching_since: clock.wall,
+            jobs: BTreeMap::new(),
+            followers: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            bench: Capacity::default(),
+            active: HashMap::new(),
+            wakes: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            effects: Vec::new(),
+            notices: BTreeMap::new(),
+            lateness: status::Histogram::default(),
+        };
+        engine.load_peers()?;
+        engine.restore_jobs(stored_jobs);
+        runs.into_iter().for_each(|run| engine.hold(run));
+        engine.check_clock_against_record()?;
+        engine.lose_interrupted_bench_runs()?;
+        engine.apply(catalog, true)?;
+        Ok(engine)
+    }
+
+    /// Plans up to the current time, commits all that has happened, and hands out what to do.
+    pub fn commit(&mut self) -> anyhow::Result<Vec<Effect>> {
+        self.plan()?;
+        self.ledger.commit()?;
+        Ok(std::mem::take(&mut self.effects))
+    }
+
+    /// When `commit` next has something to do, if no event comes first.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.wakes.first().map(|(at, _)| *at)
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.wall
+    }
+
+    /// For writes that do not bear on scheduling. They join the engine's transaction.
+    pub fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    /// As after a crash: what was not committed is gone.
+    pub fn into_ledger(mut self) -> Ledger {
+        self.ledger.rollback();
+        self.ledger
+    }
+
+    fn slot(&mut self, name: &JobName) -> &mut Slot {
+        if !self.jobs.contains_key(name) {
+            self.jobs.insert(name.clone(), Slot::default());
+        }
+        self.jobs.get_mut(name).expect("it was just inserted")
+    }
+
+    /// The job's memory, which is stored again before the next commit.
+    fn memory(&mut self, name: &JobName) -> &mut Memory {
+        self.touched.insert(name.clone());
+        let slot = self.slot(name);
+        slot.memory_changed = true;
+        &mut slot.memory
+    }
+
+    fn definition(&self, name: &JobName) -> Option<Arc<Job>> {
+        self.jobs.get(name)?.job.clone()
+    }
+
+    /// Stores a run, and keeps it at hand for as long as it has not ended.
+    fn store(&mut self, mut run: Run) -> anyhow::Result<()> {
+        // A reason can quote a program's output, and PostgreSQL's text cannot hold a NUL.
+        run.reason = lantern_jobs::text::excerpt(&run.reason, 4000).replace('\0', "\u{fffd}");
+        self.ledger.save_run(&mut run, self.clock.wall)?;
+        self.effects.push(Effect::Changed(Topic::Run(run.id.clone())));
+        if !run.state.has_ended() {
+            self.hold(run);
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, run: Run) {
+        self.active.insert(run.id.clone(), run.job.clone());
+        self.touched.insert(run.job.clone());
+        if run.state == lantern_jobs::state::State::Running {
+            self.capacity(run.detail.sent_to.as_ref().map(|(agent, _)| agent)).running += 1;
+            self.slot(&run.job.clone()).running.insert(run.id.clone(), run);
+        } else {
+            self.slot(&run.job.clone()).waiting.insert((run.scheduled_at, run.id.clone()), run);
+        }
+    }
+
+    /// Takes a waiting run in hand. It must be stored again.
+    fn take_waiting(&mut self, job: &JobName, key: &(Timestamp, RunId)) -> Option<Run> {
+        self.active.remove(&key.1);
+        self.touched.insert(job.clone());
+        self.slot(job).waiting.remove(key)
+    }
+
+    /// Takes a running run in hand. It must be stored again.
+    fn take_running(&mut self, id: &RunId) -> Option<Run> {
+        let job = self.active.get(id)?.clone();
+        let run = self.slot(&job).running.remove(id)?;
+        self.active.remove(id);
+        self.touched.insert(job);
+        self.capacity(run.detail.sent_to.as_ref().map(|(agent, _)| agent)).running -= 1;
+        Some(run)
+    }
+
+    fn running(&self, id: &RunId) -> Option<&Run> {
+        self.jobs.get(self.active.get(id)?)?.running.get(id)
+    }
+
+    /// Whether this very turn is running on that agent, or on the bench for `None`.
+    pub fn is_running(&self, turn: &Turn, agent: Option<&PeerName>) -> bool {
+        self.running(&turn.run)
+            .is_some_and(|run| run.detail.turn == turn.number && run.detail.sent_to.as_ref().map(|(to, _)| to) == agent)
+    }
+
+    fn capacity(&mut self, agent: Option<&PeerName>) -> &mut Capacity {
+        match agent {
+            Some(agent) => &mut self.agents.entry(agent.clone()).or_default().capacity,
+            None => &mut self.bench,
+        }
+    }
+
+    /// Shows in `status` for a day.
+    pub fn warn(&mut self, kind: &str, warning: String) {
+        if self.notices.get(kind).is_none_or(|(_, known)| *known != warning) {
+            tracing::warn!("{warning}");
+        }
+        self.notices.insert(kind.to_owned(), (self.clock.monotonic_ms, warning));
+    }
+}

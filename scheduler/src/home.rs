@@ -1,0 +1,183 @@
+//! The coordinator's home: making it, its authority and own operator, backing it up, and moving its ledger.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use lantern_agent::identity;
+use lantern_agent::terminal::{Usage, usage};
+use lantern_jobs::durable::{self, PRIVATE};
+use lantern_jobs::{moment, text};
+use lantern_proto::authority::{self, Authority};
+use lantern_proto::credentials::Credentials;
+use lantern_proto::token::Role;
+
+use crate::catalog::JOBS_FOLDER;
+use crate::ledger::{Ledger, Location, Verdict};
+use crate::settings::{self, LEDGER_FILE, Settings};
+use crate::vault::Vault;
+
+/// The operator whose certificate lies in the home.
+pub const LOCAL_OPERATOR: &str = "local";
+pub const PROGRAM: &str = "lantern";
+pub const VAULT_FOLDER: &str = "snapshots";
+const AUTHORITY_KEY: &str = "ca.key";
+/// What `init` writes, the settings last, since they mark the home as made.
+const FILES: [&str; 6] = [
+    LEDGER_FILE,
+    AUTHORITY_KEY,
+    identity::AUTHORITY_FILE,
+    identity::IDENTITY_FILE,
+    identity::LINK_FILE,
+    settings::FILE_NAME,
+];
+
+pub fn is_coordinators(home: &Path) -> bool {
+    home.join(AUTHORITY_KEY).exists()
+}
+
+/// Makes the home with this `lantern.toml`, or leaves nothing of it.
+pub fn init(home: &Path, settings_text: &str) -> anyhow::Result<()> {
+    if let Some(found) = FILES.iter().find(|file| home.join(file).symlink_metadata().is_ok()) {
+        return Err(usage(format!(
+            "{} is already a home (it has {found}), and was left as it is; give another --home",
+            home.display()
+        )));
+    }
+    let settings = Settings::parse(settings_text).usage()?;
+    durable::private_folder(home)?;
+    let made = || {
+        let mut ledger = Ledger::create(&settings.ledger_location(home).usage()?)?;
+        durable::private_folder(&home.join(JOBS_FOLDER))?;
+        let (certificate, key) = Authority::generate()?;
+        durable::write(&home.join(AUTHORITY_KEY), key.as_bytes(), PRIVATE)?;
+        let mut credentials = Credentials::issued_by(
+            &Authority::load(&certificate, &key)?,
+            LOCAL_OPERATOR,
+            settings.certificate_lifetime.duration(),
+        )?;
+        credentials.addresses = vec![settings::on_this_machine(&settings.listen)];
+        identity::save(home, &credentials)?;
+        durable::write(&home.join(settings::FILE_NAME), settings_text.as_bytes(), PRIVATE)?;
+        ledger.add_peer(
+            &authority::fingerprint(&credentials.public_key()?),
+            &LOCAL_OPERATOR.parse()?,
+            Role::Operator,
+            moment::now(),
+        )?;
+        ledger.commit()
+    };
+    made().inspect_err(|_| FILES.iter().for_each(|file| drop(durable::remove(&home.join(file)))))
+}
+
+pub fn authority(home: &Path) -> anyhow::Result<Authority> {
+    let (certificate, key) =
+        (text::read(&home.join(identity::AUTHORITY_FILE))?, text::read(&home.join(AUTHORITY_KEY))?);
+    Authority::load(&certificate, &key)
+        .with_context(|| format!("the authority in {} is damaged; restore it from a backup", home.display()))
+}
+
+/// The home's own operator, renewed if it is time. With a broken `lantern.toml` it still works, so
+/// that `status` can say what is wrong.
+pub fn local_credentials(home: &Path) -> anyhow::Result<Credentials> {
+    let mut credentials = identity::load(home)?;
+    let Ok(settings) = Settings::load(home) else { return Ok(credentials) };
+    let standbys = if settings.ledger.is_some() { settings.addresses() } else { Vec::new() };
+    let own = settings::on_this_machine(&settings.listen);
+    credentials.addresses = standbys.into_iter().filter(|address| *address != own).chain([own.clone()]).collect();
+    credentials.addresses_fixed = true;
+    if credentials.renew_from(&authority(home)?, settings.certificate_lifetime.duration())? {
+        // If it cannot be kept, it is simply renewed again next time.
+        let _ = identity::save(home, &credentials);
+    }
+    Ok(credentials)
+}
+
+pub fn open_ledger(home: &Path) -> anyhow::Result<Ledger> {
+    Ledger::open(&Settings::load(home).and_then(|settings| settings.ledger_location(home)).usage()?)
+}
+
+/// Copies the home into a new folder that is itself a home, while the coordinator runs. Gives the
+/// copy's verdict, and the snapshots that did not come across whole.
+pub fn back_up(home: &Path, out: &Path) -> anyhow::Result<(Verdict, Vec<String>)> {
+    let mut ledger = open_ledger(home)?;
+    let out = std::path::absolute(out)?;
+    if out.read_dir().map_or(out.exists(), |mut entries| entries.next().is_some()) {
+        return Err(usage(format!("{} already exists; name a new folder", out.display())));
+    }
+    let parent =
+        durable::folder_of(&out).canonicalize().with_context(|| format!("cannot use {}", out.display())).usage()?;
+    if parent.starts_with(home.canonicalize()?) {
+        return Err(usage("a backup cannot lie inside the home that it copies"));
+    }
+    let draft = tempfile::Builder::new().prefix(durable::TEMPORARY_PREFIX).tempdir_in(&parent)?;
+    std::fs::set_permissions(draft.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let mut copy = Ledger::create(&Location::Sqlite(draft.path().join(LEDGER_FILE)))?;
+    ledger.copy_into(&mut copy)?;
+    copy_folder(home, draft.path(), &|name| name.starts_with(LEDGER_FILE) || ["tmp", "serve.lock"].contains(&name))?;
+    let vault = Vault::open(draft.path().join(VAULT_FOLDER))?;
+    let digests: std::collections::BTreeSet<String> =
+        copy.snapshots()?.into_iter().map(|(_, kept)| kept.digest).collect();
+    let broken = |digest: &String| {
+        vault.holds(digest) && vault.get(digest).and_then(|snapshot| snapshot.export(&mut std::io::sink())).is_err()
+    };
+    let checked = (copy.verify()?, digests.into_iter().filter(broken).collect());
+    drop((copy, vault));
+    std::fs::rename(draft.path(), &out).with_context(|| format!("cannot create {}", out.display()))?;
+    durable::sync_folder(&parent)?;
+    Ok(checked)
+}
+
+fn copy_folder(from: &Path, to: &Path, leave_out: &dyn Fn(&str) -> bool) -> anyhow::Result<()> {
+    durable::private_folder(to)?;
+    for entry in std::fs::read_dir(from).with_context(|| format!("cannot list {}", from.display()))? {
+        let entry = entry?;
+        let (source, target, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        let copied = match () {
+            () if leave_out(&entry.file_name().to_string_lossy()) => Ok(()),
+            () if kind.is_dir() => copy_folder(&source, &target, &|_| false),
+            () if kind.is_symlink() => std::fs::read_link(&source)
+                .and_then(|link| std::os::unix::fs::symlink(link, &target))
+                .map_err(Into::into),
+            () if kind.is_file() => std::fs::copy(&source, &target)
+                .and_then(|_| std::fs::File::open(&target)?.sync_all())
+                .map_err(Into::into),
+            () => Ok(()),
+        };
+        // The coordinator may prune a file between the listing and the copy.
+        if source.symlink_metadata().is_ok() {
+            copied.with_context(|| format!("cannot copy {}", source.display()))?;
+        }
+    }
+    Ok(durable::sync_folder(to)?)
+}
+
+/// Moves the built-in ledger to PostgreSQL. `keys` are the lines of `lantern.toml` that name it.
+pub fn move_ledger(home: &Path, keys: &str) -> anyhow::Result<Verdict> {
+    let path = home.join(settings::FILE_NAME);
+    if Settings::load(home).usage()?.ledger.is_some() {
+        return Err(usage(format!(
+            "the ledger is already in PostgreSQL; to move {LEDGER_FILE} there instead, first remove `ledger` from {}",
+            path.display()
+        )));
+    }
+    let _lock = lantern_agent::home::lock(home, PROGRAM).usage()?;
+    let moved_text = format!("{keys}{}", text::read(&path)?);
+    let location = Settings::parse(&moved_text).and_then(|moved| moved.ledger_location(home)).usage()?;
+    let mut source = open_ledger(home)?;
+    let before = source.verify()?;
+    if let Some(fault) = before.fault {
+        bail!("the ledger does not verify, so it was not moved: {fault}");
+    }
+    let mut target = Ledger::create(&location)?;
+    source.copy_into(&mut target)?;
+    let after = target.verify()?;
+    ensure!(
+        after == before,
+        "the copy does not verify, so the built-in ledger stays in use: {}",
+        after.fault.unwrap_or_default()
+    );
+    drop(source);
+    durable::write(&path, moved_text.as_bytes(), PRIVATE)?;
+    std::fs::rename(home.join(LEDGER_FILE), home.join("ledger.moved.db"))?;
+    Ok(after)
+}

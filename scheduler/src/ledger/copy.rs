@@ -1,0 +1,44 @@
+//! Copying a whole ledger into an empty one, of either engine.
+
+use anyhow::ensure;
+
+use super::events::Head;
+use super::schema::TABLES;
+use super::{Cell, Ledger};
+
+/// Small, since a row can hold a result of megabytes.
+const BATCH_ROWS: usize = 200;
+
+impl Ledger {
+    /// The copy is of one moment, even while a coordinator writes, and is committed whole or not at all.
+    pub fn copy_into(&mut self, target: &mut Self) -> anyhow::Result<()> {
+        self.engine.begin_reading()?;
+        let copied = self.copy_tables(target).and_then(|()| target.commit());
+        self.rollback();
+        copied.inspect_err(|_| target.rollback())
+    }
+
+    fn copy_tables(&mut self, target: &mut Self) -> anyhow::Result<()> {
+        target.begin()?;
+        ensure!(target.events_after(0)?.is_empty(), "the other ledger already holds a record");
+        target.write("DELETE FROM notes", &[])?;
+        for (table, key) in TABLES {
+            let mut after = if key == "seq" { Cell::Int(i64::MIN) } else { Cell::Text(String::new()) };
+            loop {
+                let select = format!("SELECT * FROM {table} WHERE {key} > ?1 ORDER BY {key} LIMIT {BATCH_ROWS}");
+                let rows = self.engine.query(&select, &[after])?;
+                let Some(last) = rows.last() else { break };
+                let width = last.0.len();
+                after = last.0[0].clone();
+                let tuple = |row: usize| {
+                    (1..=width).map(|column| format!("?{}", row * width + column)).collect::<Vec<_>>().join(", ")
+                };
+                let tuples: Vec<String> = (0..rows.len()).map(tuple).collect();
+                let cells: Vec<Cell> = rows.into_iter().flat_map(|row| row.0).collect();
+                target.write(&format!("INSERT INTO {table} VALUES ({})", tuples.join("), (")), &cells)?;
+            }
+        }
+        target.head = Some(Head::load(self)?);
+        Ok(())
+    }
+}

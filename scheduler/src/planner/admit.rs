@@ -1,0 +1,57 @@
+//! What becomes of a due time at the moment it comes: the pause, catch-up and overlap policies.
+
+use lantern_jobs::job::{CatchUp, Job, Overlap};
+use lantern_jobs::names::{PeerName, RunId};
+
+use super::{Due, Pause};
+use crate::run::Origin;
+
+/// A job's situation on one agent of its group, or wherever it runs.
+#[derive(Debug, Clone, Default)]
+pub struct Lane {
+    pub running: Option<RunId>,
+    /// An agent that it needs and that is not connected.
+    pub offline: Option<PeerName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Admission {
+    Skip(String),
+    /// Skipped because one side was down.
+    Miss(String),
+    Wait {
+        /// It takes the place of the schedule's waiting runs.
+        supersedes: bool,
+        /// The running runs are cancelled for it.
+        replaces: bool,
+    },
+}
+
+pub fn admit(job: &Job, due: &Due, pause: Option<&Pause>, lane: &Lane) -> Admission {
+    let by_hand = due.origin == Origin::Manual;
+    if let Some(pause) = pause.filter(|_| !by_hand) {
+        return Admission::Skip(format!("the job was paused {}", pause.why));
+    }
+    let down = match (&lane.offline, due.missed) {
+        _ if by_hand => None,
+        (_, true) => Some("the coordinator was down or its clock jumped".to_owned()),
+        (Some(agent), _) => Some(format!("the agent {agent} was offline")),
+        (None, false) => None,
+    };
+    match (job.catch_up, down) {
+        (CatchUp::None, Some(down)) => return Admission::Miss(format!("missed: {down}, and catch_up is none")),
+        (CatchUp::Last, Some(down)) if due.overtaken => {
+            return Admission::Miss(format!("missed: {down}, and only the last time is caught up"));
+        }
+        _ => {}
+    }
+    let supersedes = due.origin == Origin::Schedule && job.catch_up == CatchUp::Last;
+    // Caught-up runs go in order, and a run that happens once in the job's life is never thrown away.
+    let queues =
+        due.missed || due.origin == Origin::Extension || (due.origin == Origin::Once && job.trigger.at().is_some());
+    match (&lane.running, job.overlap) {
+        (Some(running), Overlap::Skip) if !queues => Admission::Skip(format!("overlap: {running} was still running")),
+        (Some(_), Overlap::Replace) if !due.missed => Admission::Wait { supersedes, replaces: true },
+        _ => Admission::Wait { supersedes, replaces: false },
+    }
+}

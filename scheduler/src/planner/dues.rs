@@ -1,0 +1,143 @@
+//! Which due times a job owes a run for.
+
+use jiff::Timestamp;
+use lantern_jobs::job::{Followed, Job, Trigger};
+use lantern_jobs::moment::{self, ms_between, plus_ms};
+use lantern_jobs::span::Span;
+
+use super::{Memory, Pending};
+use crate::run::Origin;
+
+/// Past this many missed in a row, the older ones share a row.
+const SEPARATE_ROWS: usize = 1000;
+/// A due time that is noticed later than this was missed, as when the machine slept.
+const MISSED_AFTER_MS: i64 = 60_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Due {
+    pub at: Timestamp,
+    pub origin: Origin,
+    /// It passed while the coordinator was not watching.
+    pub missed: bool,
+    /// A later due time of the same schedule has come too.
+    pub overtaken: bool,
+    pub since: Option<Timestamp>,
+    pub followed_at: Option<Timestamp>,
+}
+
+/// Missed due times that share one row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gap {
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub count: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Owed {
+    pub gap: Option<Gap>,
+    pub dues: Vec<Due>,
+}
+
+pub fn next_due(job: &Job, memory: &Memory) -> Option<Timestamp> {
+    let repeating =
+        if let Trigger::Repeating(calendar) = &job.trigger { calendar.next_after(memory.mark) } else { None };
+    repeating.into_iter().chain(memory.pending.first().map(|pending| pending.due)).min()
+}
+
+/// Takes the due times up to `now` out of the memory. `watching_since` is when the coordinator started.
+pub fn advance(job: &Job, memory: &mut Memory, now: Timestamp, watching_since: Timestamp) -> Owed {
+    let missed = |at: Timestamp| at < watching_since || ms_between(at, now) > MISSED_AFTER_MS;
+    let mut owed = Owed::default();
+    // After the clock is set back, the schedule goes on from the new time. Run ids stop any repeat.
+    memory.mark = memory.mark.min(now);
+    if let Trigger::Repeating(calendar) = &job.trigger
+        && let Some(first) = calendar.next_after(memory.mark).filter(|first| *first <= now)
+    {
+        let recent = calendar.last_between(memory.mark, now, SEPARATE_ROWS + 1);
+        if let Some(&oldest) = recent.first().filter(|oldest| **oldest > first) {
+            let before = plus_ms(oldest, -1);
+            let last = calendar.last_between(memory.mark, before, 1).pop().unwrap_or(first);
+            owed.gap = Some(Gap { first, last, count: calendar.count_between(memory.mark, before) });
+        }
+        memory.mark = recent.last().copied().unwrap_or(now);
+        owed.dues.extend(recent.into_iter().map(|at| {
+            let overtaken = at < memory.mark;
+            Due {
+                at,
+                origin: Origin::Schedule,
+                missed: overtaken || missed(at),
+                overtaken,
+                since: None,
+                followed_at: None,
+            }
+        }));
+    }
+    for Pending { due: at, followed_at, extends_from } in memory.pending.extract_if(.., |pending| pending.due <= now) {
+        let origin = if extends_from.is_some() { Origin::Extension } else { Origin::Once };
+        memory.spent |= origin == Origin::Once && job.trigger.at().is_some();
+        let since =
+            extends_from.or(followed_at.filter(|_| matches!(job.trigger.followed(), Some(Followed::Change(_)))));
+        owed.dues.push(Due { at, origin, missed: missed(at), overtaken: false, since, followed_at });
+    }
+    owed
+}
+
+/// Takes on a new or edited schedule, which never fires for the past. `followed_at` is the latest
+/// event that its `after` follows. On an error the memory is unchanged.
+pub fn adopt(job: &Job, memory: &mut Memory, followed_at: Option<Timestamp>, now: Timestamp) -> Result<(), String> {
+    let schedule = job.trigger.to_string();
+    if memory.schedule == schedule {
+        return Ok(());
+    }
+    let (extensions, promised): (Vec<_>, Vec<_>) =
+        memory.pending.iter().cloned().partition(|pending| pending.extends_from.is_some());
+    let mut fresh =
+        Memory { schedule, mark: now, pending: Vec::new(), spent: false, followed_at: None, ..memory.clone() };
+    if let Trigger::At(at) = job.trigger {
+        fresh.pending.push(Pending { due: at, followed_at: None, extends_from: None });
+    }
+    // Earlier events still count when only the delay was edited.
+    let earlier =
+        promised.iter().filter_map(|pending| pending.followed_at).filter(|_| memory.followed_at == followed_at);
+    earlier.chain(followed_at).for_each(|event| follow(job, &mut fresh, event));
+    if job.trigger.at().is_some()
+        && let Some(Pending { due, .. }) = fresh.pending.first().filter(|pending| pending.due <= now)
+    {
+        return Err(format!(
+            "its time, {}, is already past; set a later `at`, or remove it and use `lantern run`",
+            moment::local(*due, &job.zone)
+        ));
+    }
+    fresh.pending.retain(|pending| pending.due > now);
+    fresh.pending.extend(extensions);
+    fresh.pending.sort();
+    *memory = fresh;
+    Ok(())
+}
+
+/// The success or change that the job follows has happened.
+pub fn follow(job: &Job, memory: &mut Memory, event: Timestamp) {
+    let Trigger::After { delays, at, .. } = &job.trigger else { return };
+    memory.followed_at = Some(event);
+    if at.is_some() {
+        if memory.spent {
+            return;
+        }
+        // Its one run counts from the latest event.
+        memory.pending.retain(|pending| pending.extends_from.is_some());
+    }
+    let dues = delays.iter().map(|delay| plus_ms(event, delay.ms()).max(at.unwrap_or(event)));
+    memory.pending.extend(dues.map(|due| Pending { due, followed_at: Some(event), extends_from: None }));
+    memory.pending.sort();
+    memory.pending.dedup_by_key(|pending| pending.due);
+}
+
+/// Promises one more run after `wait`, over a period that starts at `since`, and says when.
+pub fn extend(memory: &mut Memory, wait: Span, since: Timestamp, now: Timestamp) -> Timestamp {
+    let due = plus_ms(now, wait.ms());
+    memory.pending.retain(|pending| pending.extends_from != Some(since));
+    memory.pending.push(Pending { due, followed_at: memory.followed_at, extends_from: Some(since) });
+    memory.pending.sort();
+    due
+}

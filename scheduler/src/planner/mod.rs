@@ -1,0 +1,74 @@
+//! Deciding what is due and what may start. Everything here is a function of stored state and a
+//! given time: it reads no clock and writes nothing.
+
+mod admit;
+mod dues;
+mod start;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use lantern_jobs::names::RunId;
+use lantern_jobs::state::State;
+use serde::{Deserialize, Serialize};
+
+use crate::run::is_default;
+pub use admit::{Admission, Lane, admit};
+pub use dues::{Due, Gap, Owed, adopt, advance, extend, follow, next_due};
+pub use start::{ATTENDED_PATIENCE, Cause, Decision, Obstruction, decide, expiry, retry_pause_ms};
+
+/// What is remembered of a job between due times.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The trigger that `mark` and `pending` belong to, in words.
+    pub schedule: String,
+    /// Every due time up to here has its run.
+    pub mark: Timestamp,
+    /// One-off due times still to come, earliest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pending: Vec<Pending>,
+    /// Its `at` has come and gone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pause: Option<Pause>,
+    /// The latest success or change that its `after` follows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub followed_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last: Option<(RunId, State, Timestamp)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_success: Option<Timestamp>,
+    /// A readout whose program has run, so that its answers could be known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_result: bool,
+    /// How many runs have ended in each state.
+    pub ended: BTreeMap<State, u64>,
+    /// Each kind of trouble that has been alerted since the last success, and when.
+    #[serde(skip_serializing_if = "is_default")]
+    pub alerted: BTreeMap<String, Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pending {
+    pub due: Timestamp,
+    pub followed_at: Option<Timestamp>,
+    /// Set for a readout's second try: where its longer period starts.
+    pub extends_from: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Option<Timestamp>,
+    /// Who paused it, or why.
+    pub why: String,
+}
+
+impl Memory {
+    pub fn pause_at(&self, time: Timestamp) -> Option<&Pause> {
+        self.pause.as_ref().filter(|pause| pause.until.is_none_or(|until| time < until))
+    }
+}

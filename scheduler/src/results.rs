@@ -1,0 +1,203 @@
+//! A run's result, whatever its kind, laid out for people: in a terminal, on a page or in a message.
+
+use jiff::tz::TimeZone;
+use lantern_jobs::{moment, text};
+use serde_json::{Map, Value};
+
+use crate::run::Run;
+
+/// Deeper than any result of lantern's own. An agent's could be nested without end.
+const DEEPEST: usize = 5;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Section {
+    /// The keys that lead to it, such as `checks dangling`. Empty at the top.
+    pub title: String,
+    pub facts: Vec<(String, String)>,
+    pub table: Option<Table>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// How many more rows the result has.
+    pub more: usize,
+}
+
+/// Plain values become facts, and lists of objects become tables of at most `most_rows` rows.
+pub fn outline(result: &str, most_rows: usize, zone: &TimeZone) -> Vec<Section> {
+    let mut layout = Layout { sections: Vec::new(), most_rows, zone };
+    if let Ok(Value::Object(result)) = serde_json::from_str(result) {
+        layout.object("", &result, 0);
+    }
+    layout.sections
+}
+
+struct Layout<'a> {
+    sections: Vec<Section>,
+    most_rows: usize,
+    zone: &'a TimeZone,
+}
+
+impl Layout<'_> {
+    fn object(&mut self, title: &str, object: &Map<String, Value>, depth: usize) {
+        // A query that returned nothing is a finding, unlike other empty lists.
+        let is_table = |value: &Value| {
+            value
+                .as_array()
+                .is_some_and(|rows| rows.iter().all(Value::is_object) && (!rows.is_empty() || title == "queries"))
+        };
+        let is_empty = |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+        let (nested, plain): (Vec<_>, Vec<_>) =
+            object.iter().partition(|(_, value)| depth < DEEPEST && (value.is_object() || is_table(value)));
+        let facts: Vec<_> = plain
+            .into_iter()
+            .filter(|(_, value)| !is_empty(value))
+            .map(|(key, value)| (key.clone(), self.cell(key, value, true)))
+            .collect();
+        let own_rows = object.get("rows").filter(|rows| is_table(rows)).and_then(Value::as_array);
+        if !facts.is_empty() || own_rows.is_some() {
+            self.sections.push(Section {
+                title: title.to_owned(),
+                facts,
+                table: own_rows.map(|rows| self.table(rows, false)),
+            });
+        }
+        for (key, value) in nested.into_iter().filter(|(key, _)| own_rows.is_none() || *key != "rows") {
+            let inner = format!("{title} {key}").trim().to_owned();
+            match value {
+                Value::Array(rows) => self.sections.push(Section {
+                    title: inner,
+                    facts: Vec::new(),
+                    table: Some(self.table(rows, title.is_empty())),
+                }),
+                Value::Object(object) => self.object(&inner, object, depth + 1),
+                _ => {}
+            }
+        }
+    }
+
+    fn table(&self, rows: &[Value], ours: bool) -> Table {
+        let shown = &rows[..rows.len().min(self.most_rows)];
+        let entries = shown.iter().filter_map(Value::as_object).flatten();
+        let columns: indexmap::IndexSet<&String> =
+            entries.filter(|(_, value)| !value.is_object()).map(|(key, _)| key).collect();
+        let flat = |key: &&String| shown.iter().all(|row| !row[key].is_object());
+        let columns: Vec<String> = columns.into_iter().filter(flat).cloned().collect();
+        let rows_shown =
+            shown.iter().map(|row| columns.iter().map(|key| self.cell(key, &row[key], ours)).collect()).collect();
+        Table { columns, rows: rows_shown, more: rows.len() - shown.len() }
+    }
+
+    /// Lantern's own times and figures are tidied. A store's values are shown as they are.
+    fn cell(&self, key: &str, value: &Value, ours: bool) -> String {
+        match value {
+            Value::Null => String::new(),
+            Value::String(digest) if ours && key == "digest" => digest.chars().take(16).collect(),
+            Value::String(text) => {
+                text.parse().ok().filter(|_| ours).map_or_else(|| text.clone(), |time| moment::local(time, self.zone))
+            }
+            Value::Number(number) if number.is_f64() => {
+                let figure = number.as_f64().unwrap_or_default();
+                let decimals = if ours && figure.abs() >= 0.01 { 4 } else { 9 };
+                format!("{figure:.decimals$}")
+                    .parse::<f64>()
+                    .ok()
+                    .filter(|short| *short != 0.0)
+                    .unwrap_or(figure)
+                    .to_string()
+            }
+            Value::Array(items) => items.iter().map(|item| self.cell("", item, false)).collect::<Vec<_>>().join(", "),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// The few lines that `send` gives a phone.
+pub fn lines(run: &Run, zone: &TimeZone) -> Vec<String> {
+    let mut lines = vec![run.reason.clone()];
+    let sections = run.result.as_deref().map(|result| outline(result, 5, zone)).unwrap_or_default();
+    let pairs = |pairs: &mut dyn Iterator<Item = (&String, &String)>| {
+        let pairs = pairs
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| format!("{key} {}", text::excerpt(value, 60)));
+        pairs.collect::<Vec<_>>().join(", ")
+    };
+    // Rows of checks and samples are a store's text, which stays on the bench.
+    for Section { title, table, .. } in sections.iter().filter(|section| section.title.starts_with("queries ")).take(10)
+    {
+        let Some(Table { columns, rows, more }) = table else { continue };
+        let title = title.trim_start_matches("queries ");
+        lines.extend(rows.iter().map(|row| format!("{title}: {}", pairs(&mut columns.iter().zip(row)))));
+        lines.extend(rows.is_empty().then(|| format!("{title}: no rows")));
+        lines.extend((*more > 0).then(|| format!("{title}: and {more} more")));
+    }
+    lines.push(format!("Due {}, run {}", moment::local(run.scheduled_at, zone), run.id));
+    lines
+}
+
+/// For `purge`: the result with its hashes and figures, and none of a store's rows. The numbers of
+/// a one-row query count as figures.
+pub fn without_rows(result: &str) -> String {
+    let Ok(Value::Object(mut result)) = serde_json::from_str(result) else { return "{}".into() };
+    for rows in
+        result.get_mut("queries").and_then(Value::as_object_mut).into_iter().flat_map(|queries| queries.values_mut())
+    {
+        match rows.as_array_mut().map(Vec::as_mut_slice) {
+            Some([Value::Object(only)]) => only.retain(|_, value| value.is_number()),
+            _ => *rows = Value::Array(Vec::new()),
+        }
+    }
+    result.shift_remove("sections");
+    result.insert("purged".into(), true.into());
+    let mut result = Value::Object(result);
+    empty_lists(&mut result);
+    result.to_string()
+}
+
+fn empty_lists(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(empty_lists),
+        Value::Object(object) => {
+            for (key, value) in object {
+                match value {
+                    Value::Array(rows) if ["rows", "examples"].contains(&key.as_str()) => rows.clear(),
+                    other => empty_lists(other),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn audit() -> String {
+        let queries = json!({"open": [{"n": 31, "oldest": "a secret"}], "all": [{"id": 1}, {"id": 2}], "none": []});
+        json!({"queries": queries, "checks": {"dangling": {"violations": 1, "rows": [{"id": 7}]}, "fine": {"violations": 0, "rows": []}}}).to_string()
+    }
+
+    #[test]
+    fn an_outline_has_a_section_for_each_query_and_check() {
+        let sections = outline(&audit(), 1, &TimeZone::UTC);
+        let titles: Vec<&str> = sections.iter().map(|section| section.title.as_str()).collect();
+        assert_eq!(titles, ["queries open", "queries all", "queries none", "checks dangling", "checks fine"]);
+        assert_eq!(
+            sections[1].table,
+            Some(Table { columns: vec!["id".into()], rows: vec![vec!["1".into()]], more: 1 })
+        );
+        assert_eq!(sections[3].facts, [("violations".into(), "1".into())]);
+    }
+
+    #[test]
+    fn purging_keeps_figures_and_drops_rows() {
+        let purged: Value = serde_json::from_str(&without_rows(&audit())).unwrap();
+        assert_eq!(purged["queries"], json!({"open": [{"n": 31}], "all": [], "none": []}));
+        assert_eq!(purged["checks"]["dangling"], json!({"violations": 1, "rows": []}));
+    }
+}

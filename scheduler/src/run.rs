@@ -1,0 +1,173 @@
+//! A run: one due time of a job, or one request to run it, with all its attempts.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use lantern_agent::lifecycle::Turn;
+use lantern_jobs::names::{JobName, PeerName, RunId};
+use lantern_jobs::state::State;
+use lantern_proto::v1;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Run {
+    /// Its place in the ledger, or 0 before it is stored.
+    pub seq: i64,
+    pub id: RunId,
+    pub job: JobName,
+    pub state: State,
+    pub reason: String,
+    pub scheduled_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// How many attempts have started.
+    pub attempt: u32,
+    pub exit_code: Option<i32>,
+    /// JSON.
+    pub result: Option<String>,
+    pub detail: Detail,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// `cron` or `every`.
+    #[default]
+    Schedule,
+    /// `at` or `after`.
+    Once,
+    /// A readout's second try, after too few rows.
+    Extension,
+    Manual,
+    Backfill,
+}
+
+/// All else about a run. Defaults are left out of the ledger, so new fields need no migration.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    pub origin: Origin,
+    /// How many times it has been dispatched.
+    pub turn: u32,
+    /// Its agent, where the job names a group.
+    #[serde(skip_serializing_if = "is_default")]
+    pub member: Option<PeerName>,
+    /// The agent that has its current turn, and that agent's process. `None` is the bench.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sent_to: Option<(PeerName, String)>,
+    /// The coordinator whose disk has its log and files, where there can be several.
+    #[serde(skip_serializing_if = "is_default")]
+    pub coordinator: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub by: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub params: BTreeMap<String, String>,
+    /// The start of its period, where that is not the job's to say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub since: Option<Timestamp>,
+    /// When the success or change that it follows happened.
+    #[serde(skip_serializing_if = "is_default")]
+    pub followed_at: Option<Timestamp>,
+    /// A pause before the next turn: when it began, and its length in milliseconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rest: Option<(Timestamp, i64)>,
+    /// Someone is waiting at a terminal, so an agent that stays offline ends it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attended: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unreachable: bool,
+    /// How many of the job's `retries` it has used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u32,
+    /// How many times it started again by itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts: u32,
+    /// How the last attempt ended, while the next one waits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setback: Option<(State, String)>,
+    /// Why it was told to stop.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cancel: Option<String>,
+    /// Skipped as missed, so a clock that is set back may bring its time round again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missed: bool,
+    /// Its files stay until it is purged.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pinned: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub purged: bool,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Origin {
+    /// It has no next time, so it waits for a switch instead of being skipped.
+    pub fn is_one_off(self) -> bool {
+        matches!(self, Self::Once | Self::Extension)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Schedule => "schedule",
+            Self::Once => "once",
+            Self::Extension => "extension",
+            Self::Manual => "manual",
+            Self::Backfill => "backfill",
+        }
+    }
+}
+
+impl Run {
+    pub fn new(id: RunId, job: &JobName, scheduled_at: Timestamp, detail: Detail) -> Self {
+        Self {
+            seq: 0,
+            id,
+            job: job.clone(),
+            state: State::Waiting,
+            reason: "waiting for its turn".into(),
+            scheduled_at,
+            started_at: None,
+            finished_at: None,
+            attempt: 0,
+            exit_code: None,
+            result: None,
+            detail,
+        }
+    }
+
+    /// Its latest dispatch.
+    pub fn turn(&self) -> Turn {
+        Turn { run: self.id.clone(), number: self.detail.turn }
+    }
+
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = Turn> {
+        (1..=self.detail.turn).map(|number| Turn { run: self.id.clone(), number })
+    }
+
+    /// As the API gives it, without its files.
+    pub fn view(self) -> v1::Run {
+        v1::Run {
+            id: self.id.to_string(),
+            job: self.job.to_string(),
+            state: self.state.to_string(),
+            reason: self.reason,
+            scheduled_at: self.scheduled_at.to_string(),
+            started_at: self.started_at.map(|time| time.to_string()),
+            finished_at: self.finished_at.map(|time| time.to_string()),
+            attempt: self.attempt,
+            exit_code: self.exit_code,
+            result: self.result,
+            agent: self.detail.sent_to.map(|(agent, _)| agent).or(self.detail.member).map(|agent| agent.to_string()),
+            origin: self.detail.origin.as_str().to_owned(),
+            by: self.detail.by,
+            dry_run: self.detail.dry_run,
+            unreachable: self.detail.unreachable,
+            files: Vec::new(),
+            files_note: None,
+        }
+    }
+}
