@@ -2,6 +2,7 @@
 //! folder, and what stands around them. Its functions panic, with the cause, where a test should fail.
 
 pub mod benchmark;
+pub mod postgres;
 pub mod simulation;
 
 mod call;
