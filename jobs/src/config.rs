@@ -32,11 +32,16 @@ impl Source<'_> {
                 }
             }
             Some(key) if message.starts_with("missing field") => format!("the key `{key}` is missing; add it"),
-            _ => message.replace("unknown variant", "unknown value").replace('\n', "; "),
+            _ => plain_words(message),
         };
         let offset = error.span().map_or(0, |span| span.start);
-        let typographic = self.text.get(offset..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’']));
-        self.error_at(offset, if typographic { format!("{cause}; use straight quotes") } else { cause })
+        let rest = self.text.get(offset..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+        let hint = match rest.trim_start_matches([' ', '=']).chars().next() {
+            Some('“' | '”' | '‘' | '’') => "; use straight quotes",
+            _ if rest.contains('\u{a0}') => "; this line has a no-break space, so retype its spaces",
+            _ => "",
+        };
+        self.error_at(offset, format!("{cause}{hint}"))
     }
 
     pub fn error_at(self, offset: usize, cause: impl fmt::Display) -> anyhow::Error {
@@ -56,6 +61,21 @@ impl Source<'_> {
         }
         self.error_at(offset, cause)
     }
+}
+
+/// The parser's message, without the names of Rust's types.
+fn plain_words(message: &str) -> String {
+    let message = message.replace("unknown variant", "unknown value").replace('\n', "; ");
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message };
+    let expected = match expected {
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number from 0 up, without quotes",
+        "i32" | "i64" => "a whole number, without quotes",
+        "f64" => "a number, without quotes",
+        "a sequence" => "a list, in [brackets]",
+        "a map" => "a table",
+        other => other,
+    };
+    format!("{found}, expected {expected}")
 }
 
 /// Expands a leading `~`, and takes a relative path from `home`.

@@ -27,7 +27,7 @@ pub fn ms_between(earlier: Timestamp, later: Timestamp) -> i64 {
 pub fn zone(name: &str) -> anyhow::Result<TimeZone> {
     TimeZone::get(name.trim()).map_err(|_| {
         let known: Vec<String> = jiff::tz::db().available().map(|known| known.to_string()).collect();
-        match crate::text::nearest(name, known.iter().map(String::as_str)) {
+        match crate::text::nearest(name, known.iter().map(String::as_str).filter(|known| known.contains('/'))) {
             Some(near) => anyhow!("unknown time zone {name:?}; use an IANA name, such as {near}"),
             None => anyhow!("unknown time zone {name:?}: this machine has no zone data, so install tzdata"),
         }

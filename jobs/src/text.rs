@@ -23,8 +23,13 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> anyhow::Result<String> {
     text.context("it starts as UTF-16 but is not; save the file as UTF-8")
 }
 
+/// The text with CRLF read as LF, so that a multi-line string means the same however it was saved.
+pub fn decode_lines(bytes: &[u8]) -> anyhow::Result<String> {
+    decode(bytes).map(|text| text.replace("\r\n", "\n"))
+}
+
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let text = std::fs::read(path).map_err(anyhow::Error::from).and_then(|bytes| decode(&bytes));
+    let text = std::fs::read(path).map_err(anyhow::Error::from).and_then(|bytes| decode_lines(&bytes));
     text.with_context(|| format!("cannot read {}", path.display()))
 }
 

@@ -74,7 +74,7 @@ pub enum Offline {
         /// Strictly after this time [default: now]
         #[arg(long, value_name = "TIME")]
         from: Option<String>,
-        #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100_000))]
+        #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
         count: u32,
     },
     /// Write a commented job file
@@ -168,7 +168,7 @@ pub enum Online {
     Pause {
         job: String,
         /// Resume by itself after this long
-        #[arg(long = "for", value_name = "DURATION")]
+        #[arg(long = "for", value_name = "DURATION", value_parser = some_time)]
         lasting: Option<Span>,
     },
     /// End a pause
@@ -256,7 +256,7 @@ pub enum Flag {
         #[arg(allow_negative_numbers = true)]
         value: String,
         /// Have the agent put the old value back after this long
-        #[arg(long = "for", value_name = "DURATION")]
+        #[arg(long = "for", value_name = "DURATION", value_parser = some_time)]
         lasting: Option<Span>,
         #[command(flatten)]
         why: Why,
@@ -301,4 +301,10 @@ pub enum TomlFile {
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+fn some_time(text: &str) -> anyhow::Result<Span> {
+    let span: Span = text.parse()?;
+    anyhow::ensure!(span.ms() > 0, "it must be longer than nothing");
+    Ok(span)
 }

@@ -33,7 +33,15 @@ struct Context {
 }
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let Arguments { home, json, command } = Arguments::parse_from(arguments);
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    let Arguments { home, json, command } = Arguments::try_parse_from(&arguments).unwrap_or_else(|error| {
+        if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
+            terminal::print_json(
+                &serde_json::json!({ "error": error.to_string().trim_start_matches("error: ").trim() }),
+            );
+        }
+        error.exit()
+    });
     let outcome = lantern_agent::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
         let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
         let context = Context { home, json, zone };

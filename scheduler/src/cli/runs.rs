@@ -76,7 +76,8 @@ fn exit_status(context: &Context, run: &Run, detach: bool) -> u8 {
 async fn follow(mut updates: Streaming<Run>, runs: &mut IndexMap<String, Run>) -> Result<(), tonic::Status> {
     while let Some(run) = updates.message().await? {
         if run.finished_at.is_none() {
-            note(format!("{}: {}", run.id, run.reason));
+            let hint = if runs.is_empty() { " (Ctrl-C leaves it going; `lantern cancel` stops it)" } else { "" };
+            note(format!("{}: {}{hint}", run.id, run.reason));
         }
         runs.insert(run.id.clone(), run);
     }
@@ -203,7 +204,29 @@ async fn describe_with_report(context: &Context, client: &mut Client, run: &Run)
             .collect(),
         false => format!("\n{}\n", String::from_utf8_lossy(&report).trim_end()),
     };
-    format!("{}{result}{}", heading(context, run), files(run))
+    format!("{}{result}{}{}", heading(context, run), log_end(client, run).await, files(run))
+}
+
+/// The last lines of the log, if there is one.
+async fn log_end(client: &mut Client, run: &Run) -> String {
+    const KEPT_BYTES: usize = 16 << 10;
+    let Ok(chunks) = client.read_log(v1::LogRequest { run: run.id.clone(), follow: false }).await else {
+        return String::new();
+    };
+    let (mut chunks, mut end) = (chunks.into_inner(), Vec::new());
+    while let Ok(Some(chunk)) = chunks.message().await {
+        end.extend_from_slice(&chunk.data);
+        end.drain(..end.len().saturating_sub(KEPT_BYTES));
+    }
+    let end = String::from_utf8_lossy(&end);
+    let lines: Vec<String> = end.lines().map(|line| format!("  {}\n", text::excerpt(line, 200))).collect();
+    match lines.len() {
+        0 => String::new(),
+        1..=SHOWN_ROWS => format!("\nlog\n{}", lines.concat()),
+        count => {
+            format!("\nend of the log (`lantern logs {}` has it all)\n{}", run.id, lines[count - SHOWN_ROWS..].concat())
+        }
+    }
 }
 
 fn heading(context: &Context, run: &Run) -> String {

@@ -110,7 +110,7 @@ impl<'a> Download<'a> {
         let draft = tempfile::Builder::new().prefix(durable::TEMPORARY_PREFIX).tempfile_in(durable::folder_of(path));
         Ok(Self {
             path,
-            draft: draft.map_err(|cause| usage(format!("cannot write {}: {}", path.display(), cause.kind())))?,
+            draft: draft.map_err(|cause| usage(format!("cannot write {}: {}", path.display(), in_words(&cause))))?,
         })
     }
 
@@ -131,6 +131,14 @@ impl<'a> Download<'a> {
         self.draft.persist(self.path).map_err(|failure| failure.error).with_context(unwritable)?;
         durable::sync_folder(durable::folder_of(self.path))?;
         Ok(hasher.count())
+    }
+}
+
+/// Without the draft's name, which means nothing to the operator.
+fn in_words(cause: &std::io::Error) -> String {
+    match cause.kind() {
+        std::io::ErrorKind::NotFound => "its folder does not exist".into(),
+        kind => kind.to_string(),
     }
 }
 

@@ -4,7 +4,6 @@ use std::fs;
 use std::io::Write;
 
 use lantern_agent::snapshot::log::LONGEST_LINE_BYTES;
-use lantern_jobs::stop::Stop;
 use lantern_proto::v1::snapshot_up::Step;
 use rusqlite::Connection;
 
@@ -112,7 +111,7 @@ fn lines_of_every_length_come_back_whole_in_the_table_and_in_a_backup_of_it() {
 
     rusqlite::Connection::open(snapshot.uri().unwrap())
         .unwrap()
-        .backup("main", rig.folder.join("copy.db"), None)
+        .backup("main", rig.folder.join("copy.db"), None::<fn(_)>)
         .unwrap();
     let copy = Connection::open(rig.folder.join("copy.db")).unwrap();
     assert!(rows(&copy) == expected);
