@@ -1,1 +1,67 @@
-//! Measurements of the real programs.
+//! The benchmark. Each part sets up real programs on simulated data, measures a baseline beside
+//! them, and prints the rows of a Markdown table. Durability stays on throughout.
+
+mod dispatch;
+mod fleet;
+mod gauge;
+mod operator;
+mod routines;
+mod scale;
+mod snapshots;
+mod stalls;
+mod table;
+
+use std::process::Command;
+
+use anyhow::ensure;
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+struct Arguments {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// Use the programs as they are, without building them first
+    #[arg(long)]
+    no_build: bool,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Part {
+    /// A 500 MB store: first, changed and unchanged
+    Snapshots,
+    /// A 5 GB store, which needs 11 GB of disk
+    Large,
+    /// A busy writer beside a snapshot
+    Stalls,
+    /// Latency, throughput, lateness and memory, beside Temporal if it is installed
+    Dispatch,
+    /// Flags, write-backs, readouts and reports
+    Routines,
+    /// 10,000 jobs and a million past runs
+    Scale,
+    /// 200 agents, on both engines
+    Fleet,
+}
+
+pub fn main() -> anyhow::Result<()> {
+    let Arguments { parts, no_build } = Arguments::parse();
+    ensure!(!cfg!(debug_assertions), "a debug build says nothing of speed; add --release");
+    if !no_build {
+        let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
+        let built = Command::new(cargo).args(["build", "--release", "--bins", "--example", "benchmark"]).status()?;
+        ensure!(built.success(), "the programs could not be built");
+    }
+    for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
+        table::start(&format!("{part:?}"));
+        match part {
+            Part::Snapshots => snapshots::usual(),
+            Part::Large => snapshots::large(),
+            Part::Stalls => stalls::measure(),
+            Part::Dispatch => dispatch::measure(),
+            Part::Routines => routines::measure(),
+            Part::Scale => scale::measure(),
+            Part::Fleet => fleet::measure(),
+        }?;
+    }
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! What a snapshot costs, beside a local `.backup`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use rusqlite::Connection;
+
+use super::gauge::{Samples, disk_usage, peak_memory, settle, timed, timed_run};
+use super::operator::Operator;
+use super::table::{beside, mebibytes, megabytes, row, time};
+use crate::{Lab, wait_for};
+
+pub const ROWS: u64 = 244_000;
+const ROUNDS: usize = 3;
+/// One store under several names, since each name starts with nothing on the bench.
+const NAMES: usize = 2 * ROUNDS;
+const CONTROLS: &str = r#"
+[flags.card]
+file = "card.json"
+key = "mode"
+values = ["on", "off"]
+[commands.wait]
+argv = ["sh", "-c", ": > $LANTERN_RUN_ID; exec sleep 600"]
+"#;
+
+/// Simulated memories: some text, and a random blob as an embedding would be.
+pub fn make_store(path: &Path, rows: u64, journal: &str) -> anyhow::Result<Connection> {
+    let store = Connection::open(path)?;
+    store.execute_batch(&format!(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+         CREATE TABLE memories (id INTEGER PRIMARY KEY, retrieved INTEGER, text TEXT, embedding BLOB);
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+         INSERT INTO memories SELECT i, 2, printf('memory %d, %s: ', i, hex(randomblob(16))) || replace(hex(zeroblob(8)), '00', 'what the worker said on that turn '), randomblob(1536) FROM n;
+         PRAGMA journal_mode = {journal}; PRAGMA synchronous = FULL;"
+    ))?;
+    Ok(store)
+}
+
+/// With the jobs `audit-0`, `audit-1` and so on, all of the agent's `store.db`.
+pub fn lab() -> Lab {
+    let stores: String = (0..NAMES).map(|n| format!("[stores.s{n}]\npath = 'store.db'\n")).collect();
+    let lab = Lab::with_agent(&format!("{stores}{CONTROLS}"));
+    for n in 0..NAMES {
+        lab.job(
+            &format!("audit-{n}"),
+            &format!("kind = 'audit'\nsnapshot = ['firefly/s{n}']\n[queries]\nlast = 'SELECT max(id) FROM memories'"),
+        );
+    }
+    lab
+}
+
+/// As the SQLite shell's `.backup` does it.
+fn local_backup(store: &Path) -> anyhow::Result<f64> {
+    let copy = store.with_extension("copy");
+    settle();
+    let (done, ms) = timed(|| {
+        let (source, mut target) = (Connection::open(store)?, Connection::open(&copy)?);
+        rusqlite::backup::Backup::new(&source, &mut target)?.run_to_completion(100, Duration::ZERO, None)
+    });
+    std::fs::remove_file(copy)?;
+    Ok(done.map(|()| ms)?)
+}
+
+/// The time of the whole run, and the bytes that the agent sent.
+fn audit(lab: &Lab, number: usize) -> anyhow::Result<(f64, u64)> {
+    settle();
+    let (run, ms) = timed_run(lab, &format!("audit-{number}"))?;
+    Ok((ms, run["result"]["snapshots"][0]["bytes_sent"].as_u64().context("no snapshot")?))
+}
+
+/// Changes one row in a hundred, and gives the size of the pages that hold them.
+fn change(store: &Connection, round: usize) -> anyhow::Result<u64> {
+    store.execute_batch(&format!("PRAGMA wal_autocheckpoint = 0; UPDATE memories SET retrieved = retrieved + 1, embedding = randomblob(1536) WHERE id % 100 = {}", 10 * round))?;
+    let pages: u64 = store.query_row("PRAGMA wal_checkpoint(FULL)", [], |row| row.get(1))?;
+    store.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+    Ok(pages * 4096)
+}
+
+pub fn usual() -> anyhow::Result<()> {
+    let lab = lab();
+    let path = lab.agent.path("store.db");
+    let store = make_store(&path, ROWS, "WAL")?;
+    let bytes = path.metadata()?.len();
+    let backup = Samples::gather(ROUNDS, |_| local_backup(&path))?.median();
+    let baseline = format!("`.backup` {}", time(backup));
+
+    let first = audit(&lab, 0)?.0;
+    let (mut changed, mut kept) = (Vec::new(), 0);
+    for round in 0..ROUNDS {
+        let pages = change(&store, round)?;
+        changed.push((audit(&lab, 0)?, pages));
+        kept = if round == 1 { disk_usage(&lab.bench.path("snapshots")) } else { kept };
+    }
+    let (unchanged_ms, unchanged_bytes) = audit(&lab, 0)?;
+    let first = Samples::gather(ROUNDS, |round| Ok(if round == 0 { first } else { audit(&lab, round)?.0 }))?.median();
+    row(&format!("First snapshot of {}", megabytes(bytes)), beside(first, backup), &baseline, "1.0×", first <= backup);
+    let delta = changed.iter().map(|((ms, _), _)| *ms).collect::<Samples>().median();
+    row("After 1% of rows change", beside(delta, backup), &baseline, "0.5×", delta <= backup / 2.0);
+    let ((_, sent), pages) = changed[ROUNDS - 1];
+    row(
+        "Bytes sent for that",
+        megabytes(sent),
+        format!("changed pages {}", megabytes(pages)),
+        "no more",
+        changed.iter().all(|((_, sent), pages)| sent <= pages),
+    );
+    row(
+        "Nothing changed",
+        format!("{unchanged_bytes} B, {}", time(unchanged_ms)),
+        "",
+        "64 KiB",
+        unchanged_bytes <= 64 << 10,
+    );
+    row(
+        "Three kept snapshots, 1% apart",
+        megabytes(kept),
+        format!("the store {}", megabytes(bytes)),
+        "about one store",
+        kept < bytes + bytes / 10,
+    );
+    memory(&lab, 64)?;
+    controls(&lab)
+}
+
+pub fn large() -> anyhow::Result<()> {
+    let mut per_byte = Vec::new();
+    for rows in [ROWS, 10 * ROWS] {
+        let lab = lab();
+        let path = lab.agent.path("store.db");
+        let (store, bytes) = (make_store(&path, rows, "WAL")?, path.metadata()?.len());
+        let first = audit(&lab, 0)?.0;
+        change(&store, 0)?;
+        let times = [first, audit(&lab, 0)?.0];
+        for (work, (ms, small)) in ["First snapshot", "After 1% change,"].iter().zip(times.iter().zip(&per_byte)) {
+            let linear = small * bytes as f64;
+            row(
+                &format!("{work} {}", megabytes(bytes)),
+                beside(*ms, linear),
+                format!("ten times that of a tenth: {}", time(linear)),
+                "linear (1.25×)",
+                *ms <= 1.25 * linear,
+            );
+        }
+        if !per_byte.is_empty() {
+            memory(&lab, 128)?;
+        }
+        per_byte = times.map(|ms| ms / bytes as f64).to_vec();
+    }
+    Ok(())
+}
+
+fn memory(lab: &Lab, limit_mib: u64) -> anyhow::Result<()> {
+    let (bench, agent) = (peak_memory(&lab.bench)?, peak_memory(&lab.agent)?);
+    let both = format!("coordinator {}, agent {}", mebibytes(bench), mebibytes(agent));
+    row("Peak memory", both, "", &format!("{limit_mib} MiB each"), bench.max(agent) <= limit_mib << 20);
+    Ok(())
+}
+
+/// Flag changes and cancels, alone and then all through first snapshots.
+fn controls(lab: &Lab) -> anyhow::Result<()> {
+    lab.job("wait", "kind = 'command'\nagent = 'firefly'\ncommand = 'wait'");
+    let (mut operator, mut values) = (Operator::connect(lab)?, ["on", "off"].into_iter().cycle());
+    let mut both = || {
+        let run = lab.detach("wait");
+        wait_for("the command to start", || lab.agent.has(&run));
+        anyhow::Ok([operator.set_flag("card", values.next().unwrap_or_default())?, operator.cancel(&run)?])
+    };
+    let alone = (0..10).map(|_| both()).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut beside_snapshot = Vec::new();
+    for number in ROUNDS..NAMES {
+        settle();
+        let mut snapshot = lab.bench.spawn(&["run", &format!("audit-{number}")]);
+        while snapshot.is_running() {
+            beside_snapshot.push(both()?);
+        }
+        snapshot.finish().ok();
+    }
+    for (index, work) in ["A flag change", "A cancel"].into_iter().enumerate() {
+        let [alone, busy] =
+            [&alone, &beside_snapshot].map(|pairs| pairs.iter().map(|pair| pair[index]).collect::<Samples>());
+        let measured = format!("median {}, worst of {} {}", time(busy.median()), busy.count(), time(busy.worst()));
+        row(
+            &format!("{work} during a first snapshot"),
+            measured,
+            format!("alone {}", time(alone.median())),
+            "100 ms more",
+            busy.worst() - alone.median() <= 100.0,
+        );
+    }
+    Ok(())
+}
