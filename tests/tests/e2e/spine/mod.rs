@@ -1,1 +1,16 @@
 //! The link, scheduling, commands, switches, snapshots, audits and the ledger.
+
+mod audits;
+mod bad_input;
+mod catch_up;
+mod commands;
+mod fixtures;
+mod ledger;
+mod link;
+mod output;
+mod overlap;
+mod reloading;
+mod scheduling;
+mod snapshots;
+mod stopping;
+mod switches;

@@ -1,0 +1,99 @@
+//! How runs end early: a cancel, a timeout, or the death of the side that ran them.
+
+use lantern_tests::{Lab, processes, wait_for};
+
+use super::fixtures::*;
+
+fn trees(keys: &str) -> Lab {
+    let lab = Lab::with_agent(&offered("tree", TREE));
+    lab.job("agent", &(on_agent("tree") + keys));
+    lab.job("bench", &(on_bench(TREE) + keys));
+    lab
+}
+
+#[test]
+fn a_cancel_ends_the_whole_process_tree_and_is_not_retried() {
+    let lab = trees("retries = 2");
+    for (job, machine) in [("agent", &lab.agent), ("bench", &lab.bench)] {
+        let waiter = lab.bench.spawn(&["run", job, "--json"]);
+        let tree = grown_tree(machine);
+        let id = text(&lab.runs(job)[0]["id"]).to_owned();
+        assert_eq!(lab.json(&["cancel", &id])["id"], id);
+        let run = waiter.finish().exits(1).json();
+        assert_ended(&run, "cancelled", "cancelled by");
+        assert_eq!(run["attempt"], 1);
+        assert_gone(&tree);
+    }
+}
+
+#[test]
+fn a_timeout_ends_the_whole_process_tree() {
+    let lab = trees("");
+    for (work, machine) in [(on_agent("tree"), &lab.agent), (on_bench(TREE), &lab.bench)] {
+        // On a slow machine a short timeout ends the program before its tree has grown.
+        for timeout in ["600ms", "3s", "15s"].into_iter().take_while(|_| !machine.has("pids")) {
+            lab.job("timed", &format!("{work}timeout = '{timeout}'"));
+            assert_ended(&lab.run("timed"), "timed_out", timeout);
+        }
+        assert_gone(&grown_tree(machine));
+    }
+}
+
+#[test]
+fn what_a_finished_program_leaves_running_is_ended() {
+    let lab = Lab::bench_only();
+    lab.job("leaves", &on_bench("sleep 600 & echo $! > pids"));
+    assert_eq!(lab.run("leaves")["state"], "succeeded");
+    assert_gone(&[lab.bench.read("pids").trim().parse().unwrap()]);
+}
+
+#[test]
+fn a_cancelled_waiting_run_never_starts_and_an_ended_run_stays_as_it_is() {
+    let lab = Lab::bench_only();
+    lab.job("hold", &(on_bench(HOLD) + "overlap = 'queue'"));
+    let (first, second) = (lab.detach("hold"), lab.detach("hold"));
+    assert_eq!(lab.json(&["cancel", &second])["state"], "cancelled");
+    lab.bench.write("go", "");
+    let run = lab.wait_state(&first, "succeeded");
+    lab.cli(&["cancel", &first]).exits(1).says("already");
+    assert_eq!(lab.json(&["show", &first]), run);
+    assert_eq!(started(&lab.bench), [first]);
+}
+
+#[test]
+fn a_run_is_lost_and_its_processes_ended_when_its_side_dies() {
+    let lab = trees("");
+    for (job, machine) in [("agent", &lab.agent), ("bench", &lab.bench)] {
+        let id = lab.detach(job);
+        let tree = grown_tree(machine);
+        machine.kill();
+        wait_for("its processes to end", || !tree.iter().any(|pid| processes::is_alive(*pid)));
+        if job == "agent" {
+            lab.start_agent()
+        } else {
+            lab.start_bench()
+        }
+        assert_eq!(lab.wait_state(&id, "lost")["attempt"], 1);
+    }
+}
+
+#[test]
+fn a_run_on_the_agent_outlives_the_coordinator() {
+    let lab = Lab::with_agent(&offered("hold", HOLD));
+    lab.job("hold", &on_agent("hold"));
+    let id = lab.detach("hold");
+    wait_for("the start", || lab.agent.has("started"));
+    lab.bench.kill();
+    lab.agent.write("go", "");
+    lab.start_bench();
+    lab.wait_state(&id, "succeeded");
+    assert_eq!(started(&lab.agent), [id]);
+}
+
+#[test]
+fn idle_servers_exit_cleanly_on_sigterm() {
+    let lab = Lab::with_agent("");
+    assert!(lab.bench.stop().success() && lab.agent.stop().success());
+    let marker = lab.root().display().to_string();
+    wait_for("every process to end", || processes::marked(&marker).is_empty());
+}
