@@ -1,14 +1,73 @@
-//! The dashboard and `/metrics`.
+//! The dashboard and `/metrics`. Pages are whole HTML documents made here; the one script only keeps them fresh.
+
+mod actions;
+mod band;
+mod files;
+mod guard;
+mod latest;
+mod login;
+mod metrics;
+mod page;
+mod pages;
+mod readings;
+mod ticket;
+mod widgets;
 
 use std::sync::Arc;
 
-use crate::coordinator::Coordinator;
+use anyhow::Context;
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
+use axum::routing::{MethodRouter, get, post};
+use axum::serve::ListenerExt;
 
-pub async fn serve(_coordinator: Arc<Coordinator>, _listener: tokio::net::TcpListener) -> anyhow::Result<()> {
-    std::future::pending().await
+use crate::coordinator::Coordinator;
+pub use login::login_link;
+use page::Problem;
+
+/// What all requests share.
+struct Web {
+    coordinator: Arc<Coordinator>,
+    readings: readings::Readings,
 }
 
-/// A link that logs `by` in.
-pub fn login_link(_coordinator: &Coordinator, _by: &str) -> anyhow::Result<String> {
-    anyhow::bail!("the dashboard is not built yet")
+pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
+    let web = Arc::new(Web { coordinator, readings: Default::default() });
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    axum::serve(listener, router(web)).await.context("the dashboard stopped")
+}
+
+fn router(web: Arc<Web>) -> Router {
+    let behind_login = Router::new()
+        .route("/", get(pages::overview::show))
+        .route("/jobs/{job}", get(pages::job::show))
+        .route("/runs", get(pages::runs::show))
+        .route("/runs/{run}", get(pages::run::show))
+        .route("/runs/{run}/log", get(files::log))
+        .route("/runs/{run}/result.json", get(files::result))
+        .route("/runs/{run}/files/{*name}", get(files::download))
+        .route("/runs/{run}/view/{*name}", get(files::view))
+        .route("/scores", get(pages::scores::show))
+        .route("/reports", get(pages::reports::show))
+        .route("/flags", get(pages::flags::show))
+        .route("/changes", get(pages::changes::list))
+        .route("/changes/{change}", get(pages::changes::show))
+        .route("/do/{verb}/{*subject}", get(actions::confirm).post(actions::perform))
+        .route("/logout", post(login::log_out))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such page"))
+        .layer(from_fn_with_state(web.clone(), login::require));
+    Router::new()
+        .route("/login", get(login::log_in))
+        .route("/metrics", get(metrics::show))
+        .route("/assets/style.css", asset("text/css; charset=utf-8", include_str!("assets/style.css")))
+        .route("/assets/live.js", asset("text/javascript; charset=utf-8", include_str!("assets/live.js")))
+        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        .merge(behind_login)
+        .layer(from_fn_with_state(web.clone(), guard::check))
+        .with_state(web)
+}
+
+fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<Web>> {
+    get(async move || ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], text))
 }

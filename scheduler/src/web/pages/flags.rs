@@ -1,0 +1,170 @@
+//! Each agent's flags, off switches and services, with when each was read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::State;
+use jiff::Timestamp;
+use lantern_jobs::text::excerpt;
+use lantern_proto::v1;
+use maud::{Markup, html};
+
+use crate::ledger::{AgentChange, Ledger};
+use crate::web::Web;
+use crate::web::actions::Verb;
+use crate::web::login::Visit;
+use crate::web::page::{Pace, Shown, Tab};
+use crate::web::readings::{Agent, engine_status};
+use crate::web::widgets::{Tone, change_path, prose, tag, time};
+
+/// Longer than the overview's, since here the flags are the point.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub async fn show(State(web): State<Arc<Web>>, Extension(visit): Extension<Visit>) -> Shown {
+    let agents = web.readings.agents(&visit.api, &engine_status(&visit.api).await?.agents, PATIENCE).await;
+    let open = web.coordinator.read(Ledger::open_changes).await?;
+    let content = html! {
+        div.heading { h1 { "Flags and switches" } p.quiet { "Read from each agent's own files" } }
+        @if agents.is_empty() { section.card { p.empty { "No agents yet. " code { "lantern invite NAME" } " enrols one." } } }
+        @for each in &agents { (agent(&visit, each, &open)) }
+    };
+    Ok(visit.page(Tab::Flags, "Flags and switches", Pace::Live, content))
+}
+
+fn agent(visit: &Visit, agent: &Agent, open: &[AgentChange]) -> Markup {
+    let status = &agent.status;
+    let services = agent.last_online.as_ref().map_or(&[][..], |status| &status.services);
+    html! {
+        section.card id={ "agent-" (status.name) } {
+            header {
+                h2 { (status.name) " " (presence(status)) }
+                span { @if let Some(version) = &status.version { span.quiet { "version " (version) " · " } } (seen(visit, status)) }
+            }
+            @if !status.online {
+                p.note { "Its flags and switches are unknown while it is offline, and nothing can be changed." }
+            } @else if let Some(why) = status.error.as_ref().or(agent.flags_unknown.as_ref()) {
+                p.note { "Its flags are unknown: " (prose(why)) }
+            }
+            table.list.settings {
+                thead { tr { th { "Name" } th { "Is" } th { "Read" } th { "File" } th { span.unseen { "Actions" } } } }
+                tbody {
+                    @for flag in &agent.flags { (flag_row(visit, agent, flag, open)) }
+                    (switch_rows(visit, agent))
+                    @for service in services {
+                        tr.unknown[!status.online] id={ "service-" (status.name) "/" (service) } {
+                            td { b { (service) } div.sub { "service" } }
+                            td.wide colspan="3" { (under_way(visit, &status.name, service, open)) }
+                            td.actions { @if status.online { (Verb::Restart.button(&format!("{}/{service}", status.name))) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, open: &[AgentChange]) -> Markup {
+    let (is_current, name) = (agent.flags_unknown.is_none(), flag_name(flag));
+    let subject = format!("{}/{name}", agent.status.name);
+    html! {
+        tr.unknown[!is_current] id={ "flag-" (subject) } {
+            td { b { (name) } div.sub { "flag" @if let Some(service) = &flag.restart { " · restarts " (service) } } }
+            td {
+                (value(flag, is_current))
+                @if let Some(error) = flag.error.as_ref().filter(|_| is_current) { div.sub { (prose(error)) } }
+                @if let Some(was) = flag.value.as_ref().filter(|_| !is_current) { div.sub { "was " (excerpt(was, 60)) } }
+                (under_way(visit, &agent.status.name, name, open))
+            }
+            td.tight { @if let Ok(at) = flag.read_at.parse() { (visit.absolute(at)) } }
+            td.wide { code.path { (flag.file) } }
+            td.actions { @if is_current { (Verb::Set.button(&subject)) (Verb::Restore.button(&subject)) } }
+        }
+    }
+}
+
+fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
+    let online = agent.status.online;
+    let row = |name: &str, kind: &str, word: Option<&str>, cause: Option<&String>, place: &str| {
+        html! {
+            tr.unknown[!online] {
+                td { b { (name) } div.sub { (kind) } }
+                td {
+                    @match word {
+                        Some(word) if online => { (position(word)) @if let Some(cause) = cause { div.sub { (prose(cause)) } } },
+                        _ => { (position("unknown")) @if let Some(word) = word { div.sub { "was " (word) } } },
+                    }
+                }
+                td.tight { @if let Some(at) = agent.switches_read_at() { (visit.absolute(at)) } }
+                td.wide colspan="2" { code.path { (place) } }
+            }
+        }
+    };
+    let master =
+        agent.last_online.as_ref().and_then(|status| status.master_off).map(|off| if off { "off" } else { "on" });
+    html! {
+        (row("everything", "master switch", master, None, "lantern-agent off, lantern-agent on"))
+        @for switch in agent.switches() {
+            @let kind = if switch.jobs.is_empty() { "switch on a store's writes" } else { "switch on jobs" };
+            (row(governed(switch), kind, Some(&switch.position), switch.cause.as_ref(), &switch.file))
+        }
+    }
+}
+
+/// The changes of this flag or service that are waiting, or have a revert to come.
+fn under_way(visit: &Visit, agent: &str, name: &str, open: &[AgentChange]) -> Markup {
+    let own = open.iter().filter(|open| *open.agent == *agent && open.change.names.iter().any(|each| each == name));
+    html! {
+        @for AgentChange { change, .. } in own {
+            div.sub {
+                a href=(change_path(&change.id)) {
+                    @match change.revert_at.filter(|_| change.state.has_ended()) {
+                        Some(at) => { "revert due " (visit.relative(at)) },
+                        None => (prose(&change.outcome)),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Without its agent.
+pub fn flag_name(flag: &v1::Flag) -> &str {
+    flag.flag.split_once('/').map_or(&flag.flag, |(_, name)| name)
+}
+
+pub fn value(flag: &v1::Flag, is_current: bool) -> Markup {
+    match (&flag.error, &flag.value) {
+        _ if !is_current => tag(Tone::Quiet, "unknown"),
+        (Some(_), _) => tag(Tone::Bad, "unreadable"),
+        (None, Some(value)) => html! { code.value { (excerpt(value, 60)) } },
+        (None, None) => html! { span.quiet { "unset" } },
+    }
+}
+
+/// The jobs or the store that it stops.
+pub fn governed(switch: &v1::Switch) -> &str {
+    if switch.jobs.is_empty() { &switch.store } else { &switch.jobs }
+}
+
+pub fn position(word: &str) -> Markup {
+    let tone = match word {
+        "on" => Tone::Good,
+        "off" | "shadow" => Tone::Warn,
+        "unclear" => Tone::Bad,
+        _ => Tone::Quiet,
+    };
+    tag(tone, word)
+}
+
+pub fn presence(agent: &v1::AgentStatus) -> Markup {
+    if agent.online { tag(Tone::Good, "online") } else { tag(Tone::Bad, "offline") }
+}
+
+pub fn seen(visit: &Visit, agent: &v1::AgentStatus) -> Markup {
+    html! { span.quiet { @if let Some(at) = time(&agent.seen_at) { "seen " (visit.relative(at)) } @else { "never seen" } } }
+}
+
+pub fn read_at(visit: &Visit, at: Option<Timestamp>) -> Markup {
+    html! { @if let Some(at) = at { span.quiet { "read " (visit.relative(at)) } } }
+}

@@ -1,0 +1,134 @@
+//! A job: its schedule, how long its runs take, its history and its file.
+
+use axum::Extension;
+use axum::extract::{Path, Query};
+use lantern_jobs::job::{Job, Place};
+use lantern_jobs::moment::{self, ms_between};
+use lantern_jobs::span::Span;
+use lantern_jobs::text::counted;
+use lantern_proto::v1;
+use maud::{Markup, html};
+use tonic::Status;
+
+use super::runs::{self, Cursor};
+use super::timeline;
+use crate::run::Run;
+use crate::web::actions::Verb;
+use crate::web::login::Visit;
+use crate::web::page::{Pace, Shown, Tab};
+use crate::web::readings::engine_status;
+use crate::web::widgets::{Tone, fact, job_path, look, prose, run_path, tag, time, words};
+
+const BARS_PX: f64 = 110.0;
+/// With fewer runs than this, the bars keep their width.
+const FEWEST_PLACES: usize = 24;
+
+pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, Query(cursor): Query<Cursor>) -> Shown {
+    let (coordinator, asked) = (&visit.api.coordinator, name.clone());
+    let (status, job, history) = tokio::join!(
+        engine_status(&visit.api),
+        coordinator.act(move |engine| Ok(engine.job(&asked).ok())),
+        runs::read(&visit, Some(name.clone()), cursor),
+    );
+    let (status, job, history) = (status?.jobs.into_iter().find(|job| job.name == name), job?, history?);
+    if status.is_none() && history.runs.is_empty() {
+        return Err(Status::not_found(coordinator.catalog().no_such_job(&name)).into());
+    }
+    let content = html! {
+        div.heading #top {
+            h1 { (name) " " @if let Some(status) = &status { (tags(status)) } }
+            @if let Some(status) = status.as_ref().filter(|_| job.is_some()) {
+                div.buttons {
+                    (Verb::Run.button(&name))
+                    @if status.paused { (Verb::Resume.button(&name)) } @else { (Verb::Pause.button(&name)) }
+                    (Verb::Snooze.button(&name))
+                }
+            }
+        }
+        @if status.is_none() { p.notice.idle { "This job's file is gone. Its runs stay on record." } }
+        @if let Some(error) = status.as_ref().and_then(|status| status.error.as_ref()) {
+            p.notice.bad { (prose(error)) @if job.is_some() { br; "Its last good definition is in force." } }
+        }
+        div.pair #about {
+            @if let Some((status, job)) = status.as_ref().zip(job.as_ref()) { (facts(&visit, status, job)) }
+            (durations(&visit, &history.runs))
+        }
+        section.card #history { header { h2 { "History" } } (runs::table(&visit, &history, &job_path(&name))) }
+        @if let Some(job) = &job {
+            section.card #file { details { summary { "jobs/" (name) ".toml" } pre tabindex="0" { (job.source) } } }
+        }
+    };
+    Ok(visit.page(Tab::Overview, &name, Pace::Live, content))
+}
+
+pub fn tags(job: &v1::JobStatus) -> Markup {
+    html! {
+        @if job.error.is_some() { (tag(Tone::Bad, "broken")) }
+        @if job.late { (tag(Tone::Warn, "late")) }
+        @if job.paused { (tag(Tone::Quiet, if job.paused_until.is_some() { "snoozed" } else { "paused" })) }
+    }
+}
+
+fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
+    let place = match &job.place {
+        Place::Bench => "the bench".to_owned(),
+        Place::Agent(agent) => agent.to_string(),
+        Place::Group(pattern) => format!("each of {pattern}"),
+    };
+    let stores: Vec<String> = job.snapshots().iter().map(ToString::to_string).collect();
+    let coming = timeline::coming(status, Some(job));
+    html! {
+        section.card {
+            header { h2 { "Schedule" } }
+            dl.facts {
+                (fact("Kind", html! { (job.kind.name()) ", on " (place) }))
+                @if !stores.is_empty() { (fact("Snapshots", stores.join(", "))) }
+                (fact("Runs", html! { (job.trigger) @if let Some(zone) = job.zone.iana_name() { " " span.quiet { "(" (zone) ")" } } }))
+                (fact("Limits", html! { "timeout " (job.timeout) ", retries " (job.retries) @if let Some(deadline) = job.deadline { ", deadline " (deadline) } }))
+                @if let Some(until) = time(&status.paused_until) { (fact("Resumes", visit.both(until))) }
+                @if let Some(awaited) = &status.waiting_for { (fact("Now", prose(awaited))) }
+                (fact("Last success", time(&status.last_success_at).map_or(html! { "none" }, |at| visit.both(at))))
+                @if !coming.is_empty() {
+                    (fact("Coming", html! {
+                        @for due in coming { div { (visit.both(due)) @if timeline::is_paused_at(status, due) { " " (tag(Tone::Quiet, "paused")) } } }
+                    }))
+                }
+            }
+        }
+    }
+}
+
+/// A bar for each run that started and ended, oldest on the left.
+fn durations(visit: &Visit, runs: &[Run]) -> Markup {
+    let took = |run: &Run| Some(ms_between(run.started_at?, run.finished_at?).max(0));
+    let timed: Vec<(&Run, i64)> = runs.iter().rev().filter_map(|run| Some((run, took(run)?))).collect();
+    let mut sorted: Vec<i64> = timed.iter().map(|(_, ms)| *ms).collect();
+    sorted.sort_unstable();
+    let place = 100.0 / timed.len().max(FEWEST_PLACES) as f64;
+    html! {
+        section.card #durations {
+            header { h2 { "Durations" } }
+            @if let Some(&longest) = sorted.last() {
+                @let median = i64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2]);
+                @let summary = format!("Median {}, longest {}, of {} below", Span::roughly(median), Span::roughly(longest), counted(timed.len(), "timed run"));
+                div.inset {
+                    svg.plot width="100%" height=(BARS_PX + 36.0) role="img" aria-label=(summary) {
+                        text x="0" y="11" { (Span::roughly(longest)) }
+                        @for y in [16.0, 16.0 + BARS_PX] { line.grid x1="0" x2="100%" y1=(y) y2=(y) {} }
+                        @for (index, (run, ms)) in timed.iter().enumerate() {
+                            @let ((tone, sign), height) = (look(run.state), (BARS_PX * *ms as f64 / longest.max(1) as f64).max(2.0));
+                            @let left = 100.0 - (timed.len() - index) as f64 * place;
+                            a class=(tone.class()) href=(run_path(&run.id)) tabindex="-1" {
+                                title { (Span::roughly(*ms)) ", " (words(run.state)) ", due " (moment::local(run.scheduled_at, &visit.zone)) }
+                                rect x=(format!("{:.2}%", left + place * 0.12)) width=(format!("{:.2}%", place * 0.76))
+                                    y=(format!("{:.1}", 16.0 + BARS_PX - height)) height=(format!("{height:.1}")) rx="1.5" {}
+                                @if tone != Tone::Good { text x=(format!("{:.2}%", left + place / 2.0)) y=(BARS_PX + 30.0) text-anchor="middle" { (sign) } }
+                            }
+                        }
+                    }
+                    p.quiet { (summary) "." }
+                }
+            } @else { p.empty { "No data: none of these runs has started and ended." } }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! A run: its reason, its result as tables, its log and its files.
+
+use std::sync::LazyLock;
+
+use axum::Extension;
+use axum::extract::Path;
+use lantern_jobs::moment::ms_between;
+use lantern_jobs::span::Span;
+use lantern_jobs::state::State;
+use lantern_jobs::text::{counted, excerpt};
+use lantern_proto::v1;
+use maud::{Markup, html};
+use regex::Regex;
+use tokio_stream::StreamExt;
+use tonic::Status;
+
+use crate::results::{self, Section, Table};
+use crate::web::actions::Verb;
+use crate::web::files::shown_as;
+use crate::web::login::Visit;
+use crate::web::page::{Pace, Shown, Tab};
+use crate::web::widgets::{
+    self, Tone, change_path, escaped, fact, job_path, look, prose, run_path, sentence, size, tag, time,
+};
+
+const TABLE_ROWS: usize = 100;
+const CELL_CHARS: usize = 500;
+/// A longer cell is prose, and may wrap.
+const SHORT_CELL_BYTES: usize = 32;
+const LOG_TAIL_BYTES: usize = 128 << 10;
+
+struct Log {
+    tail: String,
+    is_whole: bool,
+    bytes: u64,
+}
+
+pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
+    let mut run = visit.api.run(&id).await?;
+    let state: State = run.state.parse().map_err(|_| Status::internal("the run has an unknown state"))?;
+    let (result, zone) = (run.result.take(), visit.zone.clone());
+    let outline =
+        move |_: &_| Ok(result.map(|result| results::outline(&result, TABLE_ROWS, &zone)).unwrap_or_default());
+    let (sections, log) = tokio::try_join!(visit.api.coordinator.blocking(outline), read_log(&visit, &id))?;
+    let path = run_path(&id);
+    let content = html! {
+        div.heading #top {
+            h1 { a.plain href=(job_path(&run.job)) { (run.job) } " " (widgets::state(state)) @if run.dry_run { " " (tag(Tone::Quiet, "rehearsal")) } }
+            div.buttons {
+                @if run.files.iter().any(|file| file.name == "report.html") { a.button.primary href={ (path) "/view/report.html" } { "Read the report" } }
+                @if state.has_ended() { (Verb::Run.button(&run.job)) } @else { (Verb::Cancel.button(&id)) }
+            }
+        }
+        p #reason class={ "notice " (look(state).0.class()) } { (prose(&run.reason)) }
+        section.card #facts { (facts(&visit, &run)) }
+        @if !sections.is_empty() {
+            section.card #result {
+                header { h2 { "Result" } a href={ (path) "/result.json" } { "As JSON" } }
+                @for each in &sections { (section(each)) }
+            }
+        }
+        section.card #output {
+            header { h2 { "Log" } @if log.bytes > 0 { a href={ (path) "/log" } { "As text, " (size(log.bytes)) } } }
+            @if !log.is_whole { p.note { "Only its end is shown here." } }
+            @if log.bytes > 0 {
+                // A browser drops one line break after the tag.
+                pre #log tabindex="0" aria-label="Log" { "\n" (log.tail) }
+            } @else if let Some(note) = &run.files_note {
+                p.empty { (sentence(note)) "." }
+            } @else {
+                p.empty { @if state.has_ended() { "It printed nothing." } @else { "It has printed nothing yet." } }
+            }
+        }
+        @if !run.files.is_empty() { (files(&path, &run.files)) }
+    };
+    let pace = if state.has_ended() { Pace::Still } else { Pace::Quick };
+    Ok(visit.page(Tab::Runs, &format!("{} {}", run.job, widgets::words(state)), pace, content))
+}
+
+async fn read_log(visit: &Visit, run: &str) -> Result<Log, Status> {
+    /// A terminal's colours and other controls, which a page would show as litter.
+    static CONTROLS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]").expect("a valid pattern")
+    });
+    let mut chunks = visit.api.read_log(v1::LogRequest { run: run.to_owned(), follow: false }).await?;
+    let (mut tail, mut bytes) = (Vec::new(), 0);
+    while let Some(chunk) = chunks.try_next().await? {
+        bytes += chunk.data.len() as u64;
+        tail.extend_from_slice(&chunk.data);
+        tail.drain(..tail.len().saturating_sub(2 * LOG_TAIL_BYTES));
+    }
+    // The cut moves in whole steps, so that the text does not slide under a reader at each update.
+    let cut = (bytes / LOG_TAIL_BYTES as u64).saturating_sub(1) * LOG_TAIL_BYTES as u64;
+    let tail = String::from_utf8_lossy(&tail[tail.len() - (bytes - cut) as usize..]);
+    let lines = tail.split_once('\n').filter(|(_, rest)| cut > 0 && !rest.is_empty()).map_or(&*tail, |(_, rest)| rest);
+    Ok(Log { tail: CONTROLS.replace_all(lines, "").into_owned(), is_whole: cut == 0, bytes })
+}
+
+fn facts(visit: &Visit, run: &v1::Run) -> Markup {
+    let (started, finished) = (time(&run.started_at), time(&run.finished_at));
+    let end = finished.or((run.state == State::Running.as_str()).then_some(visit.now));
+    html! {
+        dl.figures {
+            @if let Ok(due) = run.scheduled_at.parse() { (fact("Due", visit.absolute(due))) }
+            @if let Some(at) = started { (fact("Started", visit.absolute(at))) }
+            @if let Some(at) = finished { (fact("Ended", visit.absolute(at))) }
+            @if let Some((started, end)) = started.zip(end) { (fact("Took", Span::roughly(ms_between(started, end)).to_string())) }
+            @if run.attempt > 0 { (fact("Attempt", run.attempt)) (fact("On", run.agent.as_deref().unwrap_or("the bench"))) }
+            @if let Some(code) = run.exit_code { (fact("Exit code", code)) }
+            (fact("Origin", html! { (run.origin) @if let Some(by) = &run.by { ", by " (by) } }))
+            (fact("Run", html! { code { (run.id) } }))
+        }
+    }
+}
+
+fn section(Section { title, facts, table }: &Section) -> Markup {
+    html! {
+        div.part {
+            @if !title.is_empty() { h3 { (title) } }
+            @if !facts.is_empty() {
+                dl.figures {
+                    @for (name, value) in facts {
+                        @if title.is_empty() && name == "change" {
+                            (fact(name, html! { a href=(change_path(&value.replace('/', ""))) { (value) } }))
+                        } @else { (fact(&name.replace('_', " "), excerpt(value, CELL_CHARS))) }
+                    }
+                }
+            }
+            @if let Some(table) = table { (rows(title, table)) }
+        }
+    }
+}
+
+fn rows(title: &str, Table { columns, rows, more }: &Table) -> Markup {
+    let is_number = |cell: &String| cell.is_empty() || cell.parse::<f64>().is_ok();
+    let numeric: Vec<bool> =
+        (0..columns.len()).map(|at| rows.iter().filter_map(|row| row.get(at)).all(is_number)).collect();
+    html! {
+        @if rows.is_empty() { p.note { "No rows." } } @else {
+            div.scroll tabindex="0" role="region" aria-label=(title) {
+                table.data {
+                    thead { tr { @for (column, numeric) in columns.iter().zip(&numeric) { th.number[*numeric] { (column) } } } }
+                    tbody {
+                        @for row in rows {
+                            tr { @for (cell, numeric) in row.iter().zip(&numeric) { td.number[*numeric].prose[cell.len() > SHORT_CELL_BYTES] { (excerpt(cell, CELL_CHARS)) } } }
+                        }
+                    }
+                }
+            }
+        }
+        @if *more > 0 { p.note { "The JSON has " (counted(*more, "more row")) "." } }
+    }
+}
+
+fn files(run_path: &str, files: &[v1::RunFile]) -> Markup {
+    html! {
+        section.card #files {
+            header { h2 { "Files" } }
+            ul.lines {
+                @for file in files {
+                    @let name = escaped(&file.name);
+                    li {
+                        @if shown_as(&file.name).is_some() { a href={ (run_path) "/view/" (name) } { (file.name) } } @else { span { (file.name) } }
+                        span.quiet { (size(file.bytes)) " · " a href={ (run_path) "/files/" (name) } aria-label={ "Download " (file.name) } { "Download" } }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Each series' headline and trend, with a panel for each suite, since versions of a suite are never mixed.
+
+use axum::Extension;
+use indexmap::IndexMap;
+use lantern_jobs::text::counted;
+use lantern_proto::v1::{Score, Series};
+use maud::{Markup, html};
+
+use crate::web::band;
+use crate::web::login::Visit;
+use crate::web::page::{Pace, Shown, Tab};
+use crate::web::widgets::{Tone, job_path, run_path, tag};
+
+const CHARTED: usize = 60;
+const LISTED: usize = 4;
+
+pub async fn show(Extension(visit): Extension<Visit>) -> Shown {
+    let lines = visit.api.scores().await?;
+    let content = html! {
+        div.heading { h1 { "Scores" } p.quiet { "Valid readouts only. A void run scores nothing." } }
+        @if lines.is_empty() { section.card { p.empty { "No scores yet. A readout that names a " code { "series" } " adds its result here." } } }
+        div.panels {
+            @for suites in lines.chunk_by(|a, b| a.series == b.series) {
+                @for (index, line) in suites.iter().enumerate() {
+                    @for (place, scores) in by_scale(line).values().enumerate() { (panel(&visit, line, scores, index + place == 0)) }
+                }
+            }
+        }
+    };
+    Ok(visit.page(Tab::Scores, "Scores", Pace::Slow, content))
+}
+
+/// A rate and a score do not belong on one line either. Newest first.
+fn by_scale(line: &Series) -> IndexMap<&str, Vec<&Score>> {
+    let mut scales: IndexMap<&str, Vec<&Score>> = IndexMap::new();
+    line.headline.iter().chain(&line.history).for_each(|score| scales.entry(&score.scale).or_default().push(score));
+    scales
+}
+
+fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> Markup {
+    let Some(latest) = scores.first() else { return html! {} };
+    let recent = &scores[..scores.len().min(CHARTED)];
+    let charted: Vec<&Score> = recent.iter().rev().copied().collect();
+    let (value, interval) = latest.text.split_once(" (").unwrap_or((&latest.text, ""));
+    let (first, rest) = recent.split_at(recent.len().min(LISTED));
+    html! {
+        section.card.panel {
+            header {
+                h2 { (line.series) @if let Some(suite) = &line.suite { " " span.quiet { "suite " (suite) } } }
+                @if is_headline { (tag(Tone::Busy, "headline")) } @else { (tag(Tone::Quiet, "earlier")) }
+            }
+            div.inset {
+                p.big { strong { (value) } @if !interval.is_empty() { " " span.quiet { "interval " (interval.trim_end_matches(')')) } } }
+                (band::svg(&format!("{}: {}, the latest {}", line.series, counted(scores.len(), "result"), latest.text), &charted, &visit.zone))
+                p.key {
+                    span.line { (latest.scale) }
+                    @if recent.iter().any(|score| score.low.is_some()) { span.band { "interval" } }
+                    @if recent.iter().any(|score| score.baseline.is_some()) { span.baseline { "baseline" } }
+                    @if recent.len() < scores.len() { "the last " (CHARTED) " of " (scores.len()) }
+                }
+            }
+            (list(visit, first))
+            @if !rest.is_empty() { details { summary { (counted(rest.len(), "earlier result")) } (list(visit, rest)) } }
+        }
+    }
+}
+
+fn list(visit: &Visit, scores: &[&Score]) -> Markup {
+    html! {
+        ul.lines.ruled {
+            @for score in scores {
+                li {
+                    span { a href=(run_path(&score.run)) { (score.text) } " " a.plain.quiet href=(job_path(&score.job)) { (score.job) } }
+                    @if let Ok(at) = score.at.parse() { span.quiet { (visit.absolute(at)) } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Signed tickets: what a login link and a cookie carry. Nothing about them is stored but the key.
+
+use std::path::Path;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use lantern_jobs::span::Span;
+use lantern_jobs::{durable, moment, names};
+use parking_lot::Mutex;
+
+const KEY_FILE: &str = "dashboard.key";
+const FORMAT: &str = "lantern-dashboard-key-v1";
+
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose {
+    Link,
+    Cookie,
+}
+
+impl Purpose {
+    pub const fn lifetime(self) -> Span {
+        match self {
+            Self::Link => Span::seconds(15 * 60),
+            Self::Cookie => Span::days(30),
+        }
+    }
+
+    fn context(self) -> &'static str {
+        match self {
+            Self::Link => "link",
+            Self::Cookie => "cookie",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ticket {
+    /// The operator, as the record names them.
+    pub by: String,
+    /// How many certificates of that name had been revoked, so that enrolling the name again revives no login.
+    pub revocations: usize,
+}
+
+pub struct Key([u8; blake3::KEY_LEN]);
+
+impl Key {
+    /// Makes one if there is none, so deleting the file logs everyone out.
+    pub fn of(home: &Path) -> anyhow::Result<Self> {
+        static MAKING: Mutex<()> = Mutex::new(());
+        let (path, _alone) = (home.join(KEY_FILE), MAKING.lock());
+        if !path.exists() {
+            let text = format!("{FORMAT} {}\n", names::random_hex(blake3::KEY_LEN));
+            durable::write(&path, text.as_bytes(), durable::PRIVATE)?;
+        }
+        let text = lantern_jobs::text::read(&path)?;
+        let key = text.strip_prefix(FORMAT).and_then(|hex| blake3::Hash::from_hex(hex.trim()).ok());
+        let key = key.with_context(|| format!("{KEY_FILE} in the home is damaged; delete it, and log in again"))?;
+        Ok(Self(key.into()))
+    }
+
+    pub fn sign(&self, context: &str, text: &str) -> blake3::Hash {
+        blake3::keyed_hash(&self.0, format!("{context}\n{text}").as_bytes())
+    }
+
+    pub fn issue(&self, purpose: Purpose, ticket: &Ticket, now: Timestamp) -> String {
+        let by: String = ticket.by.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let expires = moment::plus_ms(now, purpose.lifetime().ms()).as_second();
+        let claim = format!("{by}.{}.{expires}", ticket.revocations);
+        format!("{claim}.{}", self.sign(purpose.context(), &claim))
+    }
+
+    /// `None` unless this key issued it for this purpose, and it is still in date.
+    pub fn redeem(&self, purpose: Purpose, text: &str, now: Timestamp) -> Option<Ticket> {
+        let (claim, signature) = text.rsplit_once('.')?;
+        // Hashes compare in constant time.
+        if blake3::Hash::from_hex(signature).ok()? != self.sign(purpose.context(), claim) {
+            return None;
+        }
+        let [by, revocations, expires] = claim.split('.').collect::<Vec<_>>()[..] else { return None };
+        let bytes = (0..by.len()).step_by(2).map(|at| u8::from_str_radix(by.get(at..at + 2)?, 16).ok());
+        let by = String::from_utf8(bytes.collect::<Option<_>>()?).ok()?;
+        (now.as_second() < expires.parse().ok()?).then_some(Ticket { by, revocations: revocations.parse().ok()? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_holds_only_for_its_key_purpose_and_lifetime() {
+        let (key, now) = (Key([1; 32]), moment::from_ms(1_800_000_000_000));
+        let ticket = Ticket { by: "local (zoë.b)".into(), revocations: 2 };
+        let link = key.issue(Purpose::Link, &ticket, now);
+        let after_minutes = |minutes: i64| moment::plus_ms(now, minutes * 60_000);
+        assert_eq!(key.redeem(Purpose::Link, &link, after_minutes(14)), Some(ticket));
+        assert_eq!(key.redeem(Purpose::Link, &link, after_minutes(15)), None);
+        assert_eq!(key.redeem(Purpose::Cookie, &link, now), None);
+        assert_eq!(Key([2; 32]).redeem(Purpose::Link, &link, now), None);
+        assert_eq!(key.redeem(Purpose::Link, &link.replacen(".2.", ".3.", 1), now), None);
+    }
+}

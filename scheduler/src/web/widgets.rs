@@ -1,0 +1,195 @@
+//! The small parts that pages are made of: states, times, sizes and links.
+
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use lantern_jobs::moment::{self, ms_between};
+use lantern_jobs::span::Span;
+use lantern_jobs::state::State;
+use maud::{Markup, html};
+
+use super::login::Visit;
+use crate::run::Run;
+
+/// A colour, which never stands alone: a sign or a word goes with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Bad,
+    Warn,
+    Busy,
+    Good,
+    Quiet,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Busy => "busy",
+            Self::Good => "good",
+            Self::Quiet => "idle",
+        }
+    }
+}
+
+pub fn look(state: State) -> (Tone, &'static str) {
+    match state {
+        State::Waiting => (Tone::Busy, "…"),
+        State::Running => (Tone::Busy, "▸"),
+        State::Succeeded => (Tone::Good, "✓"),
+        State::Failed => (Tone::Bad, "✕"),
+        State::TimedOut => (Tone::Bad, "T"),
+        State::Lost => (Tone::Bad, "?"),
+        State::Void => (Tone::Warn, "Ø"),
+        State::Cancelled => (Tone::Quiet, "■"),
+        State::Skipped => (Tone::Quiet, "–"),
+    }
+}
+
+pub fn words(state: State) -> String {
+    state.as_str().replace('_', " ")
+}
+
+pub fn mark(tone: Tone, sign: &str) -> Markup {
+    html! { span class={ "mark " (tone.class()) } aria-hidden="true" { (sign) } }
+}
+
+pub fn state(state: State) -> Markup {
+    let (tone, sign) = look(state);
+    html! { span.state data-state=(state) { (mark(tone, sign)) (words(state)) } }
+}
+
+pub fn tag(tone: Tone, text: &str) -> Markup {
+    html! { span class={ "tag " (tone.class()) } { (text) } }
+}
+
+impl Visit {
+    /// Such as `4m ago` or `in 2h`.
+    pub fn relative(&self, time: Timestamp) -> Markup {
+        let ms = ms_between(self.now, time);
+        html! {
+            time datetime=(time) title=(moment::local(time, &self.zone)) {
+                @match ms {
+                    -999..1000 => "now",
+                    1000.. => { "in " (coarse(ms)) },
+                    _ => { (coarse(-ms)) " ago" },
+                }
+            }
+        }
+    }
+
+    /// With the year only if it is another.
+    pub fn absolute(&self, time: Timestamp) -> Markup {
+        let [then, now] = [time, self.now].map(|time| time.to_zoned_datetime(self.zone.clone()));
+        let format = if then.year() == now.year() { "%b %-d, %H:%M:%S" } else { "%b %-d %Y, %H:%M:%S" };
+        html! { time datetime=(time) title=(moment::local(time, &self.zone)) { (then.strftime(format)) } }
+    }
+
+    pub fn both(&self, time: Timestamp) -> Markup {
+        html! { (self.absolute(time)) " " span.quiet { "(" (self.relative(time)) ")" } }
+    }
+
+    /// How long it ran, or has been running.
+    pub fn took(&self, run: &Run) -> Option<Span> {
+        let end = run.finished_at.or((run.state == State::Running).then_some(self.now))?;
+        Some(Span::roughly(ms_between(run.started_at?, end)))
+    }
+}
+
+fn coarse(ms: i64) -> String {
+    match ms / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// A time as the API gives it.
+pub fn time(text: &Option<String>) -> Option<Timestamp> {
+    text.as_ref()?.parse().ok()
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1000 => format!("{bytes} B"),
+        1000..999_950 => format!("{:.1} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// One of lantern's messages, whose commands and keys stand between backticks.
+pub fn prose(text: &str) -> Markup {
+    let is_balanced = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @if is_balanced {
+            @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } }
+        } @else { (text) }
+    }
+}
+
+/// The same, standing alone.
+pub fn sentence(text: &str) -> Markup {
+    html! { span.sentence { (prose(text)) } }
+}
+
+/// For a path or a query's value. Slashes stay.
+pub fn escaped(text: &str) -> String {
+    text.bytes().fold(String::new(), |mut url, byte| {
+        if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) {
+            url.push(byte.into());
+        } else {
+            let _ = write!(url, "%{byte:02X}");
+        }
+        url
+    })
+}
+
+pub fn job_path(job: &str) -> String {
+    format!("/jobs/{}", escaped(job))
+}
+
+pub fn run_path(run: &str) -> String {
+    format!("/runs/{}", escaped(run))
+}
+
+pub fn change_path(change: &str) -> String {
+    format!("/changes/{}", escaped(change))
+}
+
+pub fn fact(name: &str, value: impl maud::Render) -> Markup {
+    html! { div { dt { (name) } dd { (value) } } }
+}
+
+/// One page of a long list.
+pub struct Paging {
+    /// From 1.
+    page: usize,
+    size: usize,
+    total: usize,
+}
+
+impl Paging {
+    pub fn new(asked: Option<usize>, size: usize, total: usize) -> Self {
+        Self { page: asked.unwrap_or(1).clamp(1, total.div_ceil(size).max(1)), size, total }
+    }
+
+    pub fn range(&self) -> std::ops::Range<usize> {
+        (self.page - 1) * self.size..self.total.min(self.page * self.size)
+    }
+
+    /// `start` is the address up to where `page=` goes.
+    pub fn links(&self, start: &str) -> Markup {
+        let range = self.range();
+        html! {
+            @if self.total > self.size {
+                nav.pager aria-label="More" {
+                    span.quiet { (range.start + 1) " to " (range.end) " of " (self.total) }
+                    @if self.page > 1 { a.button rel="prev" href={ (start) "page=" (self.page - 1) } { "Previous" } }
+                    @if range.end < self.total { a.button rel="next" href={ (start) "page=" (self.page + 1) } { "Next" } }
+                }
+            }
+        }
+    }
+}
