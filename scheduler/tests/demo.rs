@@ -1,6 +1,6 @@
 //! Runs the real `lantern demo`: its figures, and that it leaves no file or process however it ends.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -133,6 +133,35 @@ fn the_figures_are_those_that_were_simulated() {
     for (name, value) in expected.iter().flat_map(|group| group.as_object().unwrap()) {
         assert_eq!(&document["figures"][name], value, "{name}");
     }
+    machine.assert_nothing_is_left();
+}
+
+#[test]
+fn serve_prints_every_routine_and_keeps_the_dashboard_up_until_interrupted() {
+    let machine = Machine::new();
+    let mut demo = machine.start(&["--serve"]);
+    let printed = demo.read_until("http://");
+    for words in [
+        "are simulated",
+        "35 questions: 4 explored, 31 open",
+        "Of 132 active insights, 46 cite derived rows, 11 cite deleted ones",
+        "8594 lookups, 1522 with a card shown, 1522 labelled",
+        "128 insights are retired",
+        ": byte-identical",
+        "so 73.7 becomes 76.2",
+        "| L1: 6 repeats in 799",
+        "| Marked weak",
+        "checks against the simulated data passed",
+    ] {
+        assert!(printed.contains(words), "{words:?} is not in:\n{printed}");
+    }
+    let address = printed.lines().last().unwrap().split('/').nth(2).unwrap();
+    let mut dashboard = std::net::TcpStream::connect(address).unwrap();
+    write!(dashboard, "GET /metrics HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").unwrap();
+    let metrics = std::io::read_to_string(dashboard).unwrap();
+    assert!(metrics.starts_with("HTTP/1.1 200") && metrics.contains("curiosity-queue"), "{metrics}");
+    kill_process_group(demo.pid(), Signal::INT).unwrap();
+    assert_eq!(demo.end(), (Some(0), String::new()));
     machine.assert_nothing_is_left();
 }
 
