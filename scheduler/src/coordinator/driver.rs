@@ -179,7 +179,8 @@ impl Driver {
         let Coordinator { home, name, bench, readers, .. } = &*self.coordinator;
         // They may have broken with the engine's own.
         drop(std::mem::take(&mut *readers.lock()));
-        let seat = Seat { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns() };
+        let seat =
+            Seat { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns(), id_seed: None };
         let mut engine = Engine::open(ledger, seat, self.coordinator.catalog(), self.clock())?;
         if name.is_some() {
             tracing::info!(lease, "leading");

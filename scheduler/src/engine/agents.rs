@@ -112,6 +112,7 @@ impl Engine {
         }
         self.load_peers()?;
         self.agents.entry(name.clone()).or_default().link = None;
+        self.touched.extend(self.jobs.keys().cloned());
         // It can never report on them.
         for id in self.sent_to(name).map(|run| run.id.clone()).collect::<Vec<_>>() {
             self.conclude(

@@ -6,10 +6,10 @@ use lantern_jobs::span::Span;
 use serde_json::json;
 
 use super::Engine;
-use crate::run::Origin;
+use crate::planner::Time;
 
 /// The wall clock may drift this far from the monotonic one, between two readings, without a warning.
-const STEP_MS: i64 = 2000;
+pub(super) const STEP_MS: i64 = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Clock {
@@ -27,9 +27,19 @@ impl Engine {
             self.note_step(step_ms)?;
         }
         if clock.wall < before.wall {
-            self.carry_on_from_earlier_time()?;
+            self.watching_since = self.watching_since.min(clock.wall);
+            self.steady_since_ms = clock.monotonic_ms;
+            self.touched.extend(self.jobs.keys().cloned());
         }
         Ok(())
+    }
+
+    pub(super) fn time(&self) -> Time {
+        Time {
+            now: self.clock.wall,
+            watching_since: self.watching_since,
+            steady_ms: self.clock.monotonic_ms - self.steady_since_ms,
+        }
     }
 
     /// The clock may also have been set back while the coordinator was down.
@@ -39,7 +49,7 @@ impl Engine {
         if step_ms < -STEP_MS {
             self.note_step(step_ms)?;
         }
-        if step_ms < 0 { self.carry_on_from_earlier_time() } else { Ok(()) }
+        Ok(())
     }
 
     fn note_step(&mut self, step_ms: i64) -> anyhow::Result<()> {
@@ -51,21 +61,5 @@ impl Engine {
             format!("the clock jumped {way} by {size}, to {to}; the schedule goes on, and no run is repeated"),
         );
         self.ledger.record(now, "clock.stepped", "", &json!({ "ms": step_ms })).map(drop)
-    }
-
-    fn carry_on_from_earlier_time(&mut self) -> anyhow::Result<()> {
-        let now = self.now();
-        self.watching_since = self.watching_since.min(now);
-        self.touched.extend(self.jobs.keys().cloned());
-        // Such a run would hold up its schedule until then. It comes round again with its time.
-        let waiting = self.jobs.values().flat_map(|slot| slot.waiting.iter());
-        let premature = waiting
-            .filter(|(_, run)| run.detail.origin == Origin::Schedule && run.detail.turn == 0 && run.scheduled_at > now);
-        for (job, key) in premature.map(|(key, run)| (run.job.clone(), key.clone())).collect::<Vec<_>>() {
-            if let Some(run) = self.take_waiting(&job, &key) {
-                self.miss(run, "the clock was set back to before its time".into())?;
-            }
-        }
-        Ok(())
     }
 }

@@ -13,6 +13,7 @@ use lantern_jobs::{config, writeback};
 use lantern_proto::v1::{self, start::Work, to_agent::Message};
 
 use super::alerts::Trouble;
+use super::clock::STEP_MS;
 use super::{Effect, Engine};
 use crate::planner::{self, ATTENDED_PATIENCE, Cause, Decision, Obstruction};
 use crate::run::{Origin, Run};
@@ -20,6 +21,7 @@ use crate::run::{Origin, Run};
 impl Engine {
     /// Gives the time at which the job's waiting runs need another look.
     pub(super) fn start_what_can(&mut self, job: &Arc<Job>) -> anyhow::Result<Option<Timestamp>> {
+        self.withdraw_stranded(job)?;
         let mut wakes = self.expire(job)?;
         // Once a run has to wait, so do those behind it, and they need not be asked.
         let mut held_lanes = BTreeSet::new();
@@ -31,7 +33,7 @@ impl Engine {
             let Some((key, run)) = next.map(|(key, run)| (key.clone(), run.clone())) else { break };
             after = std::ops::Bound::Excluded(key.clone());
             let running = self.running_in_lane(&job.name, run.detail.member.as_ref());
-            match planner::decide(job, &run, running.first(), self.obstruction(job, &run), self.now()) {
+            match planner::decide(job, &run, running.first(), self.obstruction(job, &run), self.time()) {
                 Decision::Start => self.take_waiting(&job.name, &key).map_or(Ok(()), |run| self.start(job, run))?,
                 Decision::Wait(cause, reason) => {
                     if run.detail.origin != Origin::Manual
@@ -44,6 +46,38 @@ impl Engine {
             }
         }
         Ok(wakes.into_iter().min())
+    }
+
+    /// Ends the waiting runs that an edit, a revocation or the clock has left with nowhere or no time to go.
+    fn withdraw_stranded(&mut self, job: &Job) -> anyhow::Result<()> {
+        let (members, horizon) = (self.members(job), plus_ms(self.now(), STEP_MS));
+        let is_group = matches!(job.place, Place::Group(_));
+        let placeless = |run: &Run| run.detail.member.is_some() != is_group || !members.contains(&run.detail.member);
+        // It would hold up its schedule until then. It comes round again with its time.
+        let premature = |run: &Run| {
+            matches!(run.detail.origin, Origin::Schedule | Origin::Backfill)
+                && run.attempt == 0
+                && run.scheduled_at > horizon
+        };
+        let stranded = self.jobs[&job.name].waiting.iter().filter(|(_, run)| placeless(run) || premature(run));
+        for key in stranded.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            let Some(mut run) = self.take_waiting(&job.name, &key) else { continue };
+            if !placeless(&run) {
+                self.miss(run, "the clock was set back to before its time".into())?;
+                continue;
+            }
+            let why = match &run.detail.member {
+                Some(agent) => format!("{agent} is no longer one of the job's group of agents"),
+                None => "the job's `agent` was changed to a group".to_owned(),
+            };
+            match run.detail.setback.take() {
+                Some((state, earlier)) => {
+                    self.finish(run, state, format!("{earlier}; not tried again, because {why}"))?
+                }
+                None => self.finish(run, State::Cancelled, why)?,
+            }
+        }
+        Ok(())
     }
 
     /// Skips the runs whose deadline has passed, and gives the next such time.

@@ -2,7 +2,7 @@
 
 use lantern_agent::lifecycle::Turn;
 use lantern_agent::work;
-use lantern_jobs::job::{Followed, Job, Kind};
+use lantern_jobs::job::{CatchUp, Followed, Job, Kind};
 use lantern_jobs::moment;
 use lantern_jobs::names::RunId;
 use lantern_jobs::readout::Headline;
@@ -20,6 +20,8 @@ use crate::run::{Origin, Run};
 const RESTARTS: u32 = 5;
 /// Before a turn that was handed back is sent again.
 const HELD_REST_MS: i64 = 500;
+/// A turn that comes back unstarted after longer than this met an outage, not just a reconnect.
+const OUTAGE_MS: i64 = 10_000;
 
 /// An outcome, with what only work on the bench can add to it.
 #[derive(Debug, Clone, Default)]
@@ -114,7 +116,7 @@ impl Engine {
     /// Nothing was started, so the attempt does not count.
     fn hand_back(&mut self, mut run: Run, obstacle: Obstacle, reason: String, rest_ms: i64) -> anyhow::Result<()> {
         run.attempt -= 1;
-        run.started_at = run.started_at.filter(|_| run.attempt > 0);
+        let sent_at = run.started_at.take_if(|_| run.attempt == 0);
         if obstacle == Obstacle::SwitchUnclear {
             self.alert(&run, Trouble::UnclearSwitch, &reason)?;
         }
@@ -125,6 +127,9 @@ impl Engine {
             .or_else(|| self.definition(&run.job).is_none().then(|| "the job's file was removed".into()))
         {
             return self.finish(run, State::Cancelled, why);
+        }
+        if let Some(why) = sent_at.filter(|_| obstacle == Obstacle::None).and_then(|at| self.not_caught_up(&run, at)) {
+            return self.miss(run, format!("missed: {reason}, and {why}"));
         }
         if obstacle == Obstacle::None || run.detail.origin.is_one_off() {
             (run.state, run.reason, run.detail.rest) =
@@ -137,6 +142,22 @@ impl Engine {
             }
             (None, Obstacle::BrokenPolicy) => self.finish(run, State::Failed, reason),
             (None, _) => self.finish(run, State::Skipped, reason),
+        }
+    }
+
+    /// A due run that was sent into a dead link was missed like any other, so `catch_up` has its say.
+    fn not_caught_up(&self, run: &Run, sent_at: jiff::Timestamp) -> Option<String> {
+        let slot = self.jobs.get(&run.job).filter(|_| run.detail.origin == Origin::Schedule)?;
+        match slot.job.as_ref()?.catch_up {
+            CatchUp::All => None,
+            CatchUp::None => (moment::ms_between(sent_at, self.now()) > OUTAGE_MS).then(|| "catch_up is none".into()),
+            CatchUp::Last => {
+                let mut later = slot.waiting.values().filter(|other| other.scheduled_at > run.scheduled_at);
+                let newer = later.find(|other| {
+                    other.detail.origin == Origin::Schedule && other.detail.member == run.detail.member
+                })?;
+                Some(format!("{} superseded it", newer.id))
+            }
         }
     }
 

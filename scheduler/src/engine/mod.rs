@@ -22,7 +22,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use lantern_agent::lifecycle::Turn;
 use lantern_jobs::job::{Followed, Job};
-use lantern_jobs::names::{ChangeId, JobName, PeerName, RunId};
+use lantern_jobs::names::{ChangeId, JobName, PeerName, RunId, random_hex};
 use lantern_proto::v1;
 
 use crate::catalog::Catalog;
@@ -77,15 +77,20 @@ pub struct Seat {
     pub lease: i64,
     /// Work on the bench that this process is still doing from before the engine was opened.
     pub still_running: BTreeSet<Turn>,
+    /// Makes the ids of runs by hand repeatable, for a simulation. They are random unless it is set.
+    pub id_seed: Option<u64>,
 }
 
 pub struct Engine {
     ledger: Ledger,
     seat: Seat,
+    ids: Option<fastrand::Rng>,
     catalog: Arc<Catalog>,
     clock: Clock,
     /// Due times before this were missed.
     watching_since: Timestamp,
+    /// On the monotonic clock, when the wall clock last went back or the engine was opened.
+    steady_since_ms: i64,
     jobs: BTreeMap<JobName, Slot>,
     followers: BTreeMap<Followed, Vec<Arc<Job>>>,
     agents: BTreeMap<PeerName, Agent>,
@@ -128,10 +133,12 @@ impl Engine {
         let (stored_jobs, runs) = (ledger.jobs()?, ledger.active_runs()?);
         let mut engine = Self {
             ledger,
+            ids: seat.id_seed.map(fastrand::Rng::with_seed),
             seat,
             catalog: catalog.clone(),
             clock,
             watching_since: clock.wall,
+            steady_since_ms: clock.monotonic_ms,
             jobs: BTreeMap::new(),
             followers: BTreeMap::new(),
             agents: BTreeMap::new(),
@@ -196,6 +203,12 @@ impl Engine {
 
     fn definition(&self, name: &JobName) -> Option<Arc<Job>> {
         self.jobs.get(name)?.job.clone()
+    }
+
+    /// An id that no due time decides: `stem`, and a part drawn by chance.
+    fn fresh_id(&mut self, stem: &str) -> anyhow::Result<RunId> {
+        let drawn = self.ids.as_mut().map_or_else(|| random_hex(6), |ids| format!("{:012x}", ids.u64(..1 << 48)));
+        format!("{stem}-{drawn}").parse()
     }
 
     /// Stores a run, and keeps it at hand for as long as it has not ended.

@@ -62,7 +62,7 @@ impl Engine {
         };
         let mut ids = Vec::new();
         for member in self.members(&job) {
-            let run = Run::new(RunId::random(&job.name), &job.name, now, Detail { member, ..detail.clone() });
+            let run = Run::new(self.fresh_id(&job.name)?, &job.name, now, Detail { member, ..detail.clone() });
             ids.push(run.id.clone());
             match too_early.clone() {
                 Some(reason) => self.finish(run, State::Skipped, reason)?,

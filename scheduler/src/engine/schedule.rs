@@ -37,8 +37,9 @@ impl Engine {
             wake = self.start_what_can(&job)?;
         }
         self.touched.remove(name);
+        let time = self.time();
         let Some(slot) = self.jobs.get_mut(name) else { return Ok(()) };
-        slot.next_due = slot.job.as_ref().and_then(|job| planner::next_due(job, &slot.memory));
+        slot.next_due = slot.job.as_ref().and_then(|job| planner::next_due(job, &slot.memory, time));
         if std::mem::take(&mut slot.memory_changed) {
             self.ledger.remember(name, &slot.memory)?;
         }
@@ -51,10 +52,10 @@ impl Engine {
     }
 
     fn advance(&mut self, job: &Job) -> Owed {
-        let (now, watching_since) = (self.now(), self.watching_since);
+        let time = self.time();
         let slot = self.slot(&job.name);
         let mark = slot.memory.mark;
-        let owed = planner::advance(job, &mut slot.memory, now, watching_since);
+        let owed = planner::advance(job, &mut slot.memory, time);
         slot.memory_changed |= slot.memory.mark != mark || !owed.dues.is_empty();
         owed
     }
@@ -76,7 +77,9 @@ impl Engine {
                 followed_at: due.followed_at,
                 ..Detail::default()
             };
-            if let Some(run) = self.claim(job, due.at, detail, |earlier| earlier.detail.missed && !due.missed)? {
+            if let Some(run) = self.claim(job, due.at, detail, |earlier| {
+                earlier.detail.missed && (!due.missed || was_withdrawn(earlier))
+            })? {
                 self.admit(job, run, due)?;
             }
         }
@@ -132,11 +135,11 @@ impl Engine {
     }
 
     fn supersede(&mut self, newer: &Run, offline: Option<&PeerName>) -> anyhow::Result<()> {
-        let older = self
-            .slot(&newer.job)
-            .waiting
-            .iter()
-            .filter(|(_, run)| run.detail.origin == Origin::Schedule && run.detail.member == newer.detail.member);
+        let older = self.slot(&newer.job).waiting.iter().filter(|(_, run)| {
+            run.detail.origin == Origin::Schedule
+                && run.detail.member == newer.detail.member
+                && run.scheduled_at < newer.scheduled_at
+        });
         for key in older.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             let Some(mut run) = self.take_waiting(&newer.job, &key) else { continue };
             match (run.detail.setback.take(), offline) {
@@ -162,8 +165,8 @@ impl Engine {
     }
 
     fn record_gap(&mut self, job: &Job, Gap { first, last, count }: Gap) -> anyhow::Result<()> {
-        let mut run =
-            Run::new(RunId::scheduled(&job.name, None, first).and_later(), &job.name, first, Detail::default());
+        let id = self.fresh_id(&RunId::scheduled(&job.name, None, first))?;
+        let mut run = Run::new(id, &job.name, first, Detail::default());
         run.result = Some(json!({ "missed": count, "first": first, "last": last }).to_string());
         self.miss(
             run,
@@ -179,11 +182,19 @@ impl Engine {
         if let Some(gap) = owed.gap {
             self.record_gap(job, gap)?;
         }
-        for due in owed.dues {
-            if let Some(run) = self.claim(job, due.at, Detail { origin: due.origin, ..Detail::default() }, |_| false)? {
+        let members = self.members(job);
+        for (due, member) in owed.dues.iter().flat_map(|due| members.iter().map(move |member| (due, member.clone()))) {
+            if let Some(run) =
+                self.claim(job, due.at, Detail { origin: due.origin, member, ..Detail::default() }, was_withdrawn)?
+            {
                 self.miss(run, reason.to_owned())?;
             }
         }
         Ok(())
     }
+}
+
+/// It was given up before its time, which only a clock that is set back brings about.
+fn was_withdrawn(run: &Run) -> bool {
+    run.detail.missed && run.finished_at.is_some_and(|finished_at| finished_at < run.scheduled_at)
 }

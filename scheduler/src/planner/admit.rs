@@ -38,6 +38,7 @@ pub fn admit(job: &Job, due: &Due, pause: Option<&Pause>, lane: &Lane) -> Admiss
         (Some(agent), _) => Some(format!("the agent {agent} was offline")),
         (None, false) => None,
     };
+    let caught_up = down.is_some();
     match (job.catch_up, down) {
         (CatchUp::None, Some(down)) => return Admission::Miss(format!("missed: {down}, and catch_up is none")),
         (CatchUp::Last, Some(down)) if due.overtaken => {
@@ -47,8 +48,9 @@ pub fn admit(job: &Job, due: &Due, pause: Option<&Pause>, lane: &Lane) -> Admiss
     }
     let supersedes = due.origin == Origin::Schedule && job.catch_up == CatchUp::Last;
     // Caught-up runs go in order, and a run that happens once in the job's life is never thrown away.
+    // While its agent is offline, the earlier run only seems to be running: it may have ended long ago.
     let queues =
-        due.missed || due.origin == Origin::Extension || (due.origin == Origin::Once && job.trigger.at().is_some());
+        caught_up || due.origin == Origin::Extension || (due.origin == Origin::Once && job.trigger.at().is_some());
     match (&lane.running, job.overlap) {
         (Some(running), Overlap::Skip) if !queues => Admission::Skip(format!("overlap: {running} was still running")),
         (Some(_), Overlap::Replace) if !due.missed => Admission::Wait { supersedes, replaces: true },

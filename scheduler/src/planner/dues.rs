@@ -5,7 +5,7 @@ use lantern_jobs::job::{Followed, Job, Trigger};
 use lantern_jobs::moment::{self, ms_between, plus_ms};
 use lantern_jobs::span::Span;
 
-use super::{Memory, Pending};
+use super::{Memory, Pending, Time};
 use crate::run::Origin;
 
 /// Past this many missed in a row, the older ones share a row.
@@ -39,14 +39,15 @@ pub struct Owed {
     pub dues: Vec<Due>,
 }
 
-pub fn next_due(job: &Job, memory: &Memory) -> Option<Timestamp> {
+pub fn next_due(job: &Job, memory: &Memory, time: Time) -> Option<Timestamp> {
     let repeating =
         if let Trigger::Repeating(calendar) = &job.trigger { calendar.next_after(memory.mark) } else { None };
-    repeating.into_iter().chain(memory.pending.first().map(|pending| pending.due)).min()
+    repeating.into_iter().chain(memory.pending.iter().map(|pending| time.ripe_at(job, pending))).min()
 }
 
-/// Takes the due times up to `now` out of the memory. `watching_since` is when the coordinator started.
-pub fn advance(job: &Job, memory: &mut Memory, now: Timestamp, watching_since: Timestamp) -> Owed {
+/// Takes the due times that have come out of the memory.
+pub fn advance(job: &Job, memory: &mut Memory, time: Time) -> Owed {
+    let Time { now, watching_since, .. } = time;
     let missed = |at: Timestamp| at < watching_since || ms_between(at, now) > MISSED_AFTER_MS;
     let mut owed = Owed::default();
     // After the clock is set back, the schedule goes on from the new time. Run ids stop any repeat.
@@ -73,7 +74,9 @@ pub fn advance(job: &Job, memory: &mut Memory, now: Timestamp, watching_since: T
             }
         }));
     }
-    for Pending { due: at, followed_at, extends_from } in memory.pending.extract_if(.., |pending| pending.due <= now) {
+    for Pending { due: at, followed_at, extends_from } in
+        memory.pending.extract_if(.., |pending| time.ripe_at(job, pending) <= now)
+    {
         let origin = if extends_from.is_some() { Origin::Extension } else { Origin::Once };
         memory.spent |= origin == Origin::Once && job.trigger.at().is_some();
         let since =

@@ -6,6 +6,7 @@ use lantern_jobs::moment::{self, plus_ms};
 use lantern_jobs::names::{PeerName, RunId};
 use lantern_jobs::span::Span;
 
+use super::Time;
 use crate::run::{Origin, Run};
 
 /// An agent that is up reconnects within this long, so a person is kept waiting no longer.
@@ -42,24 +43,16 @@ pub fn expiry(job: &Job, run: &Run) -> Option<Timestamp> {
     job.deadline.filter(|_| binds).map(|deadline| plus_ms(run.scheduled_at, deadline.ms()))
 }
 
-pub fn decide(
-    job: &Job,
-    run: &Run,
-    running: Option<&RunId>,
-    obstruction: Option<Obstruction>,
-    now: Timestamp,
-) -> Decision {
-    let by_hand = run.detail.origin == Origin::Manual;
+pub fn decide(job: &Job, run: &Run, running: Option<&RunId>, obstruction: Option<Obstruction>, time: Time) -> Decision {
+    let (now, by_hand) = (time.now, run.detail.origin == Origin::Manual);
     // A rest that seems to begin in the future was cut short by the clock being set back.
     let rested = run.detail.rest.filter(|(began, _)| *began <= now).map(|(began, ms)| plus_ms(began, ms));
     if let Some(until) = rested.filter(|until| now < *until) {
         return Decision::Wait(Cause::Rest(until), run.reason.clone());
     }
-    if !by_hand && now < run.scheduled_at {
-        return Decision::Wait(
-            Cause::Rest(run.scheduled_at),
-            "waiting for its time, since the clock was set back".into(),
-        );
+    // A retry has had its time, whatever the clock says now.
+    if let Some(earliest) = Some(time.earliest_start(job, run)).filter(|earliest| run.attempt == 0 && now < *earliest) {
+        return Decision::Wait(Cause::Rest(earliest), "waiting for its time, since the clock was set back".into());
     }
     if let Some(window) = job.window.filter(|_| !by_hand) {
         let opens = window.open_from(now, &job.zone);

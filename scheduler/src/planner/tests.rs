@@ -13,6 +13,10 @@ fn at(seconds: i64) -> Timestamp {
     from_ms(seconds * 1000)
 }
 
+fn time(seconds: i64) -> Time {
+    Time { now: at(seconds), watching_since: at(0), steady_ms: 0 }
+}
+
 fn adopted(job: &Job, followed_at: Option<i64>, now: i64) -> Memory {
     let mut memory = Memory::default();
     adopt(job, &mut memory, followed_at.map(at), at(now)).unwrap();
@@ -20,7 +24,7 @@ fn adopted(job: &Job, followed_at: Option<i64>, now: i64) -> Memory {
 }
 
 fn owed(job: &Job, memory: &mut Memory, now: i64) -> Vec<i64> {
-    advance(job, memory, at(now), at(0)).dues.iter().map(|due| due.at.as_second()).collect()
+    advance(job, memory, time(now)).dues.iter().map(|due| due.at.as_second()).collect()
 }
 
 #[test]
@@ -37,9 +41,7 @@ fn a_new_or_edited_schedule_never_fires_for_the_past() {
 fn a_long_outage_shares_one_row_and_loses_no_due_time() {
     let job = job("cron = '* * * * *'");
     let years = 72 * 365 * 86_400;
-    let Owed { gap: Some(gap), dues } = advance(&job, &mut adopted(&job, None, 0), at(years), at(years)) else {
-        panic!()
-    };
+    let Owed { gap: Some(gap), dues } = advance(&job, &mut adopted(&job, None, 0), time(years)) else { panic!() };
     assert_eq!((gap.first, gap.count + dues.len() as u64), (at(60), years as u64 / 60));
     assert_eq!((dues.len(), dues[0].at.as_second() - gap.last.as_second()), (1001, 60));
 }
@@ -56,13 +58,13 @@ fn a_clock_that_is_set_back_does_not_stall_the_schedule() {
 fn at_with_after_fires_once_at_the_later_of_the_two() {
     let job = job("at = 1970-01-01T01:00:00Z\nafter = { job = 'trial', delay = '1000s' }");
     let mut memory = adopted(&job, None, 0);
-    assert_eq!(next_due(&job, &memory), None);
+    assert_eq!(next_due(&job, &memory, time(3000)), None);
     follow(&job, &mut memory, at(100));
-    assert_eq!(next_due(&job, &memory), Some(at(3600)));
+    assert_eq!(next_due(&job, &memory, time(3000)), Some(at(3600)));
     follow(&job, &mut memory, at(3000));
     assert_eq!((owed(&job, &mut memory, 3999), owed(&job, &mut memory, 4000)), (vec![], vec![4000]));
     follow(&job, &mut memory, at(5000));
-    assert_eq!(next_due(&job, &memory), None);
+    assert_eq!(next_due(&job, &memory, time(3000)), None);
 }
 
 #[test]
@@ -90,10 +92,12 @@ fn overlap_and_catch_up_decide_what_a_due_time_becomes() {
     let idle = Lane::default();
     let busy = Lane { running: Some("earlier".parse().unwrap()), offline: None };
     let offline = Lane { running: None, offline: Some("firefly".parse().unwrap()) };
+    let unheard = Lane { running: busy.running.clone(), ..offline.clone() };
     for (keys, missed, overtaken, lane, expected) in [
         ("", false, false, &idle, "supersede"),
         ("", false, false, &busy, "skip"),
         ("", false, false, &offline, "supersede"),
+        ("", false, false, &unheard, "supersede"),
         ("", true, true, &idle, "miss"),
         ("", true, false, &busy, "supersede"),
         ("overlap = 'queue'", false, false, &busy, "supersede"),
@@ -119,7 +123,7 @@ fn overlap_and_catch_up_decide_what_a_due_time_becomes() {
 fn a_window_and_a_deadline_bind_due_runs_but_not_runs_by_hand() {
     let job = job("window = '01:00-02:00'\ndeadline = '5m'");
     let run = |origin| Run::new("run".parse().unwrap(), &job.name, at(0), Detail { origin, ..Detail::default() });
-    let waits = |origin| matches!(decide(&job, &run(origin), None, None, at(1)), Decision::Wait(Cause::Window(until), _) if until == at(3600));
+    let waits = |origin| matches!(decide(&job, &run(origin), None, None, time(1)), Decision::Wait(Cause::Window(until), _) if until == at(3600));
     assert_eq!([Origin::Schedule, Origin::Backfill, Origin::Manual].map(waits), [true, true, false]);
     assert_eq!(
         [Origin::Schedule, Origin::Backfill, Origin::Manual].map(|origin| expiry(&job, &run(origin))),
@@ -140,4 +144,21 @@ fn retries_back_off_with_jitter_up_to_a_cap() {
     assert!((750..1250).contains(&pause("a", 0)) && (6000..10_000).contains(&pause("a", 3)));
     assert!((225_000..375_000).contains(&pause("a", u32::MAX)));
     assert_ne!(pause("a", 3), pause("b", 3));
+}
+
+#[test]
+fn a_delay_that_began_in_the_future_is_waited_out_in_steady_time() {
+    let job = job("after = { job = 'a', delay = '100s' }");
+    let mut memory = adopted(&job, Some(4_000_000_000), 4_000_000_001);
+    let steady = |seconds: i64| Time { steady_ms: seconds * 1000, ..time(1000 + seconds) };
+    assert_eq!(next_due(&job, &memory, steady(30)), Some(at(1100)));
+    assert_eq!(advance(&job, &mut memory, steady(99)).dues, []);
+    assert_eq!(advance(&job, &mut memory, steady(100)).dues.len(), 1);
+}
+
+#[test]
+fn a_clock_that_is_briefly_behind_brings_no_delay_forward() {
+    let job = job("after = { job = 'a', delay = '100s' }");
+    let mut memory = adopted(&job, Some(5000), 5001);
+    assert_eq!([0, 5099, 5100].map(|now| owed(&job, &mut memory, now)), [vec![], vec![], vec![5100]]);
 }
