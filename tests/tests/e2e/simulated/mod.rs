@@ -1,1 +1,7 @@
-//! Seeded simulations of the schedule.
+//! The seeded simulation, the parsers' properties, and the stored formats of earlier releases.
+
+mod formats;
+mod histories;
+mod new_fixture;
+mod parsers;
+mod revoking;

@@ -1,0 +1,42 @@
+//! What the engine does when a group loses an agent, which the seeded histories do not bring about.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use lantern::catalog::Catalog;
+use lantern::engine::{Clock, Engine, RunOrder, Seat};
+use lantern::ledger::Ledger;
+use lantern_jobs::job::Job;
+use lantern_jobs::moment::from_ms;
+use lantern_jobs::state::State;
+use lantern_proto::token::Role;
+
+fn catalog(agents: &str) -> Arc<Catalog> {
+    let job = Job::parse(
+        "job".parse().unwrap(),
+        &format!("kind = 'command'\ncommand = 'work'\nagent = '{agents}'"),
+        &TimeZone::UTC,
+    )
+    .unwrap();
+    Arc::new(Catalog::checked(Arc::default(), [(job.name.clone(), Ok(Arc::new(job)))].into(), Vec::new()))
+}
+
+#[test]
+fn a_waiting_run_ends_when_its_agent_is_revoked_or_no_longer_matches() {
+    let (mut ledger, now) = (Ledger::in_memory().unwrap(), from_ms(0));
+    for name in ["fly-a1", "fly-a2", "fly-b1"] {
+        ledger.add_peer(name, &name.parse().unwrap(), Role::Agent, now).unwrap();
+    }
+    let mut engine =
+        Engine::open(ledger, Seat::default(), catalog("fly-*"), Clock { wall: now, monotonic_ms: 0 }).unwrap();
+    let ids = engine.run_now(RunOrder { job: "job".into(), ..RunOrder::default() }).unwrap();
+    let states = |engine: &mut Engine| {
+        engine.commit().unwrap();
+        ids.iter().map(|id| engine.ledger().run(id).unwrap().unwrap().state).collect::<Vec<_>>()
+    };
+    assert_eq!(states(&mut engine), [State::Waiting; 3]);
+    engine.revoke(&"fly-a1".parse().unwrap(), "operator").unwrap();
+    assert_eq!(states(&mut engine), [State::Cancelled, State::Waiting, State::Waiting]);
+    engine.set_catalog(catalog("fly-a*")).unwrap();
+    assert_eq!(states(&mut engine), [State::Cancelled, State::Waiting, State::Cancelled]);
+}
