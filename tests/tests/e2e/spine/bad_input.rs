@@ -67,8 +67,10 @@ fn files_saved_on_windows_work() {
     lab.bench.write("lantern.toml", windows(&lab.bench.read("lantern.toml")));
     lab.agent.write("agent.toml", windows(&offered("greet", "echo one; echo two")));
     lab.start();
-    lab.job("greet", &windows(&on_agent("greet")));
-    assert_eq!(lab.cli(&["logs", text(&lab.run("greet")["id"])]).ok().text(), "one\ntwo\n");
+    for (job, file) in [("agent", on_agent("greet")), ("bench", on_bench("echo one\necho two"))] {
+        lab.job(job, &windows(&file));
+        assert_eq!(lab.cli(&["logs", text(&lab.run(job)["id"])]).ok().text(), "one\ntwo\n");
+    }
 }
 
 #[test]
@@ -166,4 +168,6 @@ fn an_unknown_job_or_run_is_bad_usage() {
         lab.cli(&[command, "nightly-0"]).exits(2).says("lantern runs");
     }
     lab.cli(&["pause", "nightly", "--for", "a while"]).exits(2).says("a while");
+    lab.cli(&["pause", "nightly", "--for", "0s"]).exits(2);
+    lab.cli(&["--json", "runs", "--limit", "many"]).exits(2).json();
 }
