@@ -15,10 +15,12 @@ use crate::{daemon, gate, home, identity, journal, offer};
 
 pub const PROGRAM: &str = "lantern-agent";
 const FIRST_POLICY: &str = include_str!("first_policy.toml");
+const EXIT_STATUS: &str =
+    "Exit status: 0 done; 1 it did not succeed; 2 bad usage or configuration; 3 the coordinator cannot be reached.";
 
 /// Runs on the machine under study, and does there only what its agent.toml allows.
 #[derive(Parser)]
-#[command(name = PROGRAM, version)]
+#[command(name = PROGRAM, version, after_help = EXIT_STATUS)]
 struct Arguments {
     /// The agent's folder [default: $XDG_DATA_HOME/lantern-agent]
     #[arg(long, global = true, env = "LANTERN_AGENT_HOME", value_name = "DIR")]
@@ -34,6 +36,7 @@ struct Arguments {
 enum Command {
     /// Enrol with a token from `lantern invite`
     Join {
+        /// What `lantern invite` printed on the bench
         token: String,
         /// Dial this address, for a tunnel or NAT; repeat it for a standby
         #[arg(long, value_name = "HOST:PORT")]
@@ -80,7 +83,7 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
         Command::Check => {
             existing(home)?;
             let warnings = offer::warnings(&Policy::load(home).usage()?);
-            warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            warnings.iter().for_each(|warning| eprintln!("warning: {}", terminal::printable(warning)));
             say(json!({ "errors": [], "warnings": warnings }), "agent.toml is valid.");
         }
         Command::Off => {
@@ -89,7 +92,8 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
             // An empty file is enough, and can be made even on a full disk.
             let noted = durable::write(&path, format!("off since {}\n", moment::now()).as_bytes(), 0o644);
             noted.or_else(|_| durable::write(&path, b"", 0o644))?;
-            say(json!({ "master": "off" }), "The master switch is off: nothing new runs or changes on this machine.");
+            let told = format!("The master switch of {} is off: nothing new runs or changes here.", home.display());
+            say(json!({ "master": "off" }), &told);
         }
         Command::On => {
             existing(home)?;

@@ -81,14 +81,20 @@ pub fn printable(text: &str) -> String {
 
 /// Logs go to stderr, as JSON lines with `--json`. `LANTERN_LOG` sets the level.
 pub fn start_logging(json: bool) {
+    use tracing_subscriber::filter::LevelFilter;
     use tracing_subscriber::prelude::*;
-    let level = std::env::var("LANTERN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
+    let asked = std::env::var("LANTERN_LOG").ok().filter(|level| !level.trim().is_empty());
+    let level = asked.map_or(Ok(LevelFilter::INFO), |level| level.trim().parse().map_err(|_| level));
     // Only lantern's own lines: a library's could hold a URL with a token in it.
-    let ours = tracing_subscriber::filter::Targets::new().with_target("lantern", level);
+    let ours = tracing_subscriber::filter::Targets::new()
+        .with_target("lantern", *level.as_ref().unwrap_or(&LevelFilter::INFO));
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let lines = if json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     let _ = tracing_subscriber::registry().with(lines.with_filter(ours)).try_init();
+    if let Err(level) = level {
+        tracing::warn!("LANTERN_LOG is {level:?}, so info is used; set it to off, error, warn, info or debug");
+    }
 }
 
 /// SIGTERM and SIGINT.
@@ -112,9 +118,15 @@ impl Interrupts {
 #[derive(Debug, clap::Subcommand)]
 pub enum Describe {
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Write the manual pages into a folder
-    Man { folder: std::path::PathBuf },
+    Man {
+        /// It is made if need be
+        folder: std::path::PathBuf,
+    },
 }
 
 impl Describe {
@@ -122,8 +134,10 @@ impl Describe {
         match self {
             Self::Completions { shell } => {
                 let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-                clap_complete::generate(*shell, &mut command, name, &mut script);
-                print(String::from_utf8_lossy(&script));
+                clap_complete::generate(*shell, &mut command, &name, &mut script);
+                // Its bash script spells a hyphen in the name two ways, and then completes no command's flags.
+                let (stray, usual) = (name.replace('-', "__subcmd__"), name.replace('-', "__"));
+                print(String::from_utf8_lossy(&script).replace(&stray, &usual));
             }
             Self::Man { folder } => write_manuals(command, folder)?,
         }
@@ -133,6 +147,15 @@ impl Describe {
 
 fn write_manuals(command: clap::Command, folder: &Path) -> anyhow::Result<()> {
     use anyhow::Context;
-    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder));
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
+    let written = std::fs::create_dir_all(folder).and_then(|()| write_pages(&command, folder));
     written.with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+fn write_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
+    let page = clap_mangen::Man::new(command.clone()).source(concat!("lantern ", env!("CARGO_PKG_VERSION")));
+    // An empty date would vanish from the title line, and shift the fields after it.
+    page.date("\\&").generate_to(folder)?;
+    command.get_subcommands().try_for_each(|inner| write_pages(inner, folder))
 }

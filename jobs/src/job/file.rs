@@ -7,21 +7,23 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use super::{CatchUp, CommandSpec, Followed, Job, Kind, Overlap, Place, Trigger};
+use super::{CatchUp, Followed, Job, Kind, Overlap, Place, Trigger};
 use crate::calendar::Calendar;
 use crate::config::{Invalid, Scalar, Source, one_or_many};
+use crate::moment;
 use crate::names::{JobName, Target};
 use crate::span::Span;
-use crate::{audit, moment, readout, report, writeback};
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
 const SHARED_KEYS: [&str; 17] = [
     "kind", "agent", "cron", "every", "at", "after", "timezone", "window", "overlap", "catch_up", "deadline",
     "timeout", "retries", "alert", "send", "period", "since",
 ];
+/// As many as SQLite attaches to one connection.
+const MOST_STORES: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
-struct Shared {
+pub(super) struct Shared {
     kind: Option<KindName>,
     /// The agent that a command or write-back runs on, or a glob for one run on each.
     agent: Option<String>,
@@ -36,11 +38,15 @@ struct Shared {
     timezone: Option<String>,
     /// Such as "23:00-06:00". A due run waits for it to open.
     window: Option<String>,
+    /// What a due time does while an earlier run is running. `skip` unless set.
     overlap: Option<Overlap>,
+    /// Which of the times missed while either side was down still run. `last` unless set.
     catch_up: Option<CatchUp>,
     /// Skip a run that cannot start within this long of its time.
     deadline: Option<Span>,
+    /// The longest that an attempt may take. 1h unless set, or 12h for a readout.
     timeout: Option<Span>,
+    /// How many more attempts follow one that did not succeed.
     retries: Option<u32>,
     /// Channels told of a failure, a recovery, and a run that is overdue.
     #[serde(default, deserialize_with = "one_or_many")]
@@ -68,8 +74,11 @@ enum KindName {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct After {
+    /// The job whose successes are followed.
     job: Option<JobName>,
+    /// In place of `job`: a flag or a file, as AGENT/NAME.
     change: Option<Target>,
+    /// How long afterwards. A list gives one run for each.
     #[serde(default, deserialize_with = "one_or_many")]
     delay: Vec<Span>,
 }
@@ -192,38 +201,11 @@ fn keyed<T>(key: &str, value: Option<anyhow::Result<T>>) -> Result<Option<T>, In
 }
 
 fn distinct_stores(stores: &[Target]) -> Result<(), Invalid> {
+    if stores.len() > MOST_STORES {
+        return Err(Invalid::new("snapshot", format!("a job can read at most {MOST_STORES} stores; split it in two")));
+    }
     match stores.iter().enumerate().find(|(index, store)| stores[..*index].contains(store)) {
         Some((_, store)) => Err(Invalid::new("snapshot", format!("{store} is listed twice"))),
         None => Ok(()),
     }
-}
-
-/// The JSON Schema of a job file: one branch for each kind.
-pub fn schema() -> serde_json::Value {
-    fn branch<T: JsonSchema>(kind: &str) -> serde_json::Value {
-        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        let mut generator = settings.into_generator();
-        let mut own = generator.subschema_for::<T>().to_value();
-        for (key, schema) in
-            generator.subschema_for::<Shared>().to_value()["properties"].as_object().into_iter().flatten()
-        {
-            own["properties"][key] = schema.clone();
-        }
-        own["properties"]["kind"] = serde_json::json!({ "const": kind });
-        serde_json::json!({ "if": { "properties": { "kind": { "const": kind } }, "required": ["kind"] }, "then": own })
-    }
-    serde_json::json!({
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "A lantern job",
-        "type": "object",
-        "required": ["kind"],
-        "properties": { "kind": { "enum": ["command", "audit", "readout", "writeback", "report"] } },
-        "allOf": [
-            branch::<CommandSpec>("command"),
-            branch::<audit::Spec>("audit"),
-            branch::<readout::Spec>("readout"),
-            branch::<writeback::Spec>("writeback"),
-            branch::<report::Spec>("report"),
-        ],
-    })
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod kind;
+mod schema;
 mod trigger;
 
 use std::collections::BTreeMap;
@@ -17,8 +18,8 @@ use crate::period::Period;
 use crate::span::Span;
 use crate::window::Window;
 
-pub use file::schema;
 pub use kind::{CommandSpec, Kind};
+pub use schema::{schema, schema_of};
 pub use trigger::{Followed, Trigger};
 
 #[derive(Debug, Clone)]

@@ -60,3 +60,14 @@ fn comments_and_order_are_no_part_of_a_definition() {
     assert_eq!(definition(PROGRAM), definition("# why\r\nargv = ['true']\r\nkind='command'"));
     assert_ne!(definition(PROGRAM), definition(&format!("{PROGRAM}retries = 1")));
 }
+
+#[test]
+fn an_eleventh_store_is_refused_before_any_snapshot_is_taken() {
+    let with_stores = |count: usize| {
+        let stores: Vec<String> = (0..count).map(|number| format!("firefly/s{number}")).collect();
+        let text = format!("kind = 'audit'\nsnapshot = {stores:?}\nqueries.one = 'SELECT 1'");
+        Job::parse("wide".parse().unwrap(), &text, &TimeZone::UTC)
+    };
+    assert_eq!(with_stores(10).unwrap().snapshots().len(), 10);
+    assert!(with_stores(11).unwrap_err().to_string().starts_with("jobs/wide.toml:2: a job can read at most 10"));
+}

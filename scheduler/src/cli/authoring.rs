@@ -1,22 +1,24 @@
 //! Help with writing job files: `check`, `next`, `new` and `schema`. None needs a coordinator.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 
 use anyhow::Context as _;
-use lantern_agent::terminal::{BAD_USAGE, Usage, print_json, usage};
+use lantern_agent::policy::{self, Policy};
+use lantern_agent::terminal::{BAD_USAGE, Usage, describe, print_json, usage};
 use lantern_jobs::config::Invalid;
-use lantern_jobs::job::{Followed, Job, Kind};
+use lantern_jobs::durable::{TEMPORARY_PREFIX, folder_of};
+use lantern_jobs::job::{Followed, Job, Kind, Trigger, schema_of};
 use lantern_jobs::moment;
 use lantern_jobs::names::JobName;
 use lantern_jobs::text::counted;
-use lantern_proto::v1;
+use lantern_proto::{dial, v1};
 use serde_json::json;
 
 use super::arguments::{JobKind, TomlFile};
 use super::{Context, note};
 use crate::catalog::{self, Catalog, JOBS_FOLDER, Scanner};
 use crate::ledger::Ledger;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use crate::{home, planner};
 
 pub fn check(context: &Context) -> anyhow::Result<u8> {
@@ -28,18 +30,21 @@ pub fn check(context: &Context) -> anyhow::Result<u8> {
     let recorded = home::open_ledger(&context.home)
         .and_then(|mut ledger| against_the_record(context, &catalog, &mut ledger, asked.is_err(), &mut findings));
     findings.warnings.extend(recorded.err().map(|cause| format!("`at` times and freezes were not checked: {cause:#}")));
-    if let Ok(remote) = &asked {
-        findings.warnings.extend(remote.warnings.iter().filter(|warning| !findings.errors.contains(warning)).cloned());
-        findings.errors.extend(remote.errors.iter().cloned());
+    match asked {
+        Ok(remote) => {
+            findings.warnings.extend(remote.warnings.into_iter().filter(|warning| !findings.errors.contains(warning)));
+            findings.errors.extend(remote.errors);
+        }
+        Err(cause) if cause.downcast_ref().is_some_and(dial::is_unreachable) => {
+            findings.warnings.push("no agent was asked, since the coordinator is not running".into());
+        }
+        Err(cause) => findings.warnings.push(format!("no agent was asked: {}", describe(&cause))),
     }
     findings.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     findings.errors.iter().for_each(|error| note(format!("error: {error}")));
-    context.say(&findings, || {
-        let reach = if asked.is_ok() { "" } else { " No agent was asked, since the coordinator is not running." };
-        match findings.errors.len() {
-            0 => format!("lantern.toml and {} are valid.{reach}", counted(catalog.jobs.len(), "job")),
-            errors => format!("Found {}.", counted(errors, "error")),
-        }
+    context.say(&findings, || match findings.errors.len() {
+        0 => format!("lantern.toml and {} are valid.", counted(catalog.jobs.len(), "job")),
+        errors => format!("Found {}.", counted(errors, "error")),
     });
     Ok(if findings.errors.is_empty() { 0 } else { BAD_USAGE })
 }
@@ -84,11 +89,16 @@ pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> an
     let job = lantern_jobs::text::read(&path).and_then(|text| Job::parse(name.parse()?, &text, &zone)).usage()?;
     let from = from.map_or(Ok(moment::now()), |from| moment::parse(from, &job.zone)).usage()?;
     let times = job.trigger.known_after(from, count as usize);
-    if job.trigger.followed().is_some() {
-        note(format!("{name} runs {}; `lantern status` shows when that is.", job.trigger));
+    let none = match &job.trigger {
+        Trigger::ByHand => format!("{name} has no trigger, so it runs only by `lantern run {name}`."),
+        Trigger::After { .. } => format!("{name} runs {}; `lantern status` shows when that is.", job.trigger),
+        _ => format!("{name} has no due time after {}.", moment::local(from, &job.zone)),
+    };
+    if job.trigger.followed().is_some() && (context.json || !times.is_empty()) {
+        note(&none);
     }
     Ok(context.say(&times, || match times.is_empty() {
-        true => format!("Its file alone gives no due time after {}.", moment::local(from, &job.zone)),
+        true => none,
         false => times
             .iter()
             .map(|time| {
@@ -112,20 +122,29 @@ pub fn new(context: &Context, kind: JobKind, name: &str) -> anyhow::Result<u8> {
     Settings::load(&context.home).usage()?;
     let name: JobName = name.parse().usage()?;
     let path = context.home.join(JOBS_FOLDER).join(format!("{name}.toml"));
-    let written = std::fs::File::create_new(&path)
-        .and_then(|mut file| file.write_all(template(kind).replace("{name}", &name).as_bytes()));
-    written.with_context(|| format!("cannot create {}", path.display())).usage()?;
+    // Written aside first, so that the coordinator never reads half a file.
+    let write = || -> std::io::Result<()> {
+        std::fs::create_dir_all(folder_of(&path))?;
+        let mut draft = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder_of(&path))?;
+        draft.write_all(template(kind).replace("{name}", &name).as_bytes())?;
+        Ok(draft.into_temp_path().persist_noclobber(&path)?)
+    };
+    match write() {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+            return Err(usage(format!("{} already exists; edit it, or choose another name", path.display())));
+        }
+        written => written.with_context(|| format!("cannot create {}", path.display()))?,
+    }
     Ok(context.say(&json!({ "job": name, "path": path }), || {
         format!("Wrote {}. Edit it, then run `lantern check`.", path.display())
     }))
 }
 
 pub fn schema(file: TomlFile) -> u8 {
-    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
     print_json(&match file {
         TomlFile::Job => lantern_jobs::job::schema(),
-        TomlFile::Agent => generator.into_root_schema_for::<lantern_agent::policy::Policy>().to_value(),
-        TomlFile::Lantern => generator.into_root_schema_for::<Settings>().to_value(),
+        TomlFile::Agent => schema_of::<Policy>(policy::FILE_NAME),
+        TomlFile::Lantern => schema_of::<Settings>(settings::FILE_NAME),
     });
     0
 }

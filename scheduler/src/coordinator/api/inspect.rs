@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use lantern_jobs::config::Invalid;
 use lantern_jobs::job::{Job, Kind};
 use lantern_jobs::names::{PeerName, Target};
 use lantern_jobs::period::Period;
@@ -13,8 +14,14 @@ use lantern_proto::v1::{self};
 use tonic::{Code, Status};
 
 use super::Api;
+use crate::catalog;
 
 type Schemas = HashMap<Target, Result<Vec<v1::Table>, Status>>;
+/// What is wrong, with the key of the job file that it is about.
+type Fault = (String, Status);
+
+/// Errors that come of the stand-in tables, which have no indexes, are never virtual, and leave out SQLite's own.
+const STAND_IN_GAPS: [&str; 4] = ["is not a function", "no such index", "sqlite_sequence", "sqlite_stat"];
 
 impl Api {
     pub async fn inspect_jobs(&self) -> Result<v1::Findings, Status> {
@@ -30,9 +37,10 @@ impl Api {
             .extend(status.agents.into_iter().filter_map(|agent| Some(format!("{}: {}", agent.name, agent.error?))));
         let (mut errors, mut schemas) = (Vec::new(), Schemas::new());
         for job in self.coordinator.catalog().jobs.values().flatten() {
-            for fault in self.inspect(job, &agents, &mut schemas).await {
+            for (key, fault) in self.inspect(job, &agents, &mut schemas).await {
                 match fault.code() {
-                    Code::InvalidArgument => errors.push(format!("jobs/{}.toml: {}", job.name, fault.message())),
+                    Code::InvalidArgument => errors.push(catalog::located(job, &Invalid::new(key, fault.message()))),
+                    // The status already warns of an agent that has not joined.
                     Code::NotFound => {}
                     _ => warnings.push(format!("not checked against the agent: {}", fault.message())),
                 }
@@ -42,22 +50,28 @@ impl Api {
         Ok(v1::Findings { errors, warnings })
     }
 
-    async fn inspect(&self, job: &Job, agents: &[PeerName], schemas: &mut Schemas) -> Vec<Status> {
-        let subject = match &job.kind {
-            Kind::Command(spec) => spec
-                .command
-                .clone()
-                .map(|name| Subject::Command(v1::CommandWork { name, params: job.params(&Default::default()) })),
-            Kind::Writeback(spec) => Some(Subject::WritebackSpecJson(serde_json::json!(spec).to_string())),
+    async fn inspect(&self, job: &Job, agents: &[PeerName], schemas: &mut Schemas) -> Vec<Fault> {
+        let (key, subject) = match &job.kind {
+            Kind::Command(spec) => {
+                let Some(name) = spec.command.clone() else { return Vec::new() };
+                ("command", Subject::Command(v1::CommandWork { name, params: job.params(&Default::default()) }))
+            }
+            Kind::Writeback(spec) => {
+                let key = if spec.outcome.is_some() { "outcome" } else { "sql" };
+                (key, Subject::WritebackSpecJson(serde_json::json!(spec).to_string()))
+            }
             _ => return self.inspect_sql(job, schemas).await,
         };
         let mut faults = Vec::new();
-        for (agent, subject) in agents.iter().filter(|agent| job.touches(agent)).zip(subject.iter().cycle()) {
-            faults.extend(self.look(agent, subject.clone()).await.err());
+        for agent in agents.iter().filter(|agent| job.touches(agent)) {
+            faults.extend(self.look(agent, subject.clone()).await.err().map(|fault| {
+                let about = ["store", "sql"].into_iter().find(|key| is_about(fault.message(), key));
+                (about.unwrap_or(key).to_owned(), fault)
+            }));
         }
         // A job that only runs by hand may leave a parameter to `--param`.
         let by_hand = matches!(job.trigger, lantern_jobs::job::Trigger::ByHand);
-        faults.retain(|fault| !(by_hand && fault.message().contains("needs the parameter")));
+        faults.retain(|(_, fault)| !(by_hand && fault.message().contains("needs the parameter")));
         faults
     }
 
@@ -66,11 +80,15 @@ impl Api {
             Some(session) => session,
             None => self.reach(agent).await?.0,
         };
-        self.ask(&session, Question::Inspect(v1::Inspect { subject: Some(subject) })).await
+        let answer = self.ask(&session, Question::Inspect(v1::Inspect { subject: Some(subject) })).await;
+        answer.map_err(|fault| match fault.code() {
+            Code::InvalidArgument => Status::invalid_argument(format!("on {agent}: {}", fault.message())),
+            _ => fault,
+        })
     }
 
-    async fn inspect_sql(&self, job: &Job, schemas: &mut Schemas) -> Vec<Status> {
-        let mut stores = Vec::new();
+    async fn inspect_sql(&self, job: &Job, schemas: &mut Schemas) -> Vec<Fault> {
+        let (mut stores, mut missing) = (Vec::new(), Vec::new());
         for store in job.snapshots() {
             if !schemas.contains_key(store) {
                 let answer = self.look(&store.agent, Subject::Store(store.name.clone())).await;
@@ -81,17 +99,27 @@ impl Api {
             }
             match &schemas[store] {
                 Ok(tables) => stores.push((store.clone(), tables.clone())),
-                Err(fault) => return vec![fault.clone()],
+                Err(fault) => missing.push(("snapshot".to_owned(), fault.clone())),
             }
+        }
+        if !missing.is_empty() {
+            return missing;
         }
         let statements = job.kind.statements();
         let prepared = self.coordinator.blocking(move |_| prepare(&stores, &statements)).await;
-        prepared.map_or_else(|fault| vec![fault], |faults| faults.into_iter().map(Status::invalid_argument).collect())
+        prepared.unwrap_or_else(|fault| vec![("snapshot".to_owned(), fault)])
     }
 }
 
+/// The agent sends only words, in which a write-back's fault names its key or its store.
+fn is_about(fault: &str, key: &str) -> bool {
+    [format!("`{key}`"), format!("offers no {key} "), format!("cannot open the {key} ")]
+        .iter()
+        .any(|words| fault.contains(words))
+}
+
 /// Prepares each statement against empty tables that have the stores' columns.
-fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]) -> anyhow::Result<Vec<String>> {
+fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]) -> anyhow::Result<Vec<Fault>> {
     let folder = tempfile::tempdir()?;
     let mut empty = Vec::new();
     for (index, (target, tables)) in schemas.iter().enumerate() {
@@ -110,11 +138,14 @@ fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]
     }
     let database = stores::open(&empty, &lantern_jobs::stop::Stop::never())?;
     let period = Period { since: jiff::Timestamp::UNIX_EPOCH, until: jiff::Timestamp::UNIX_EPOCH };
-    let faults = statements.iter().filter_map(|(key, text)| match sql::prepare(&database, text, period) {
-        Ok(statement) => (!statement.readonly()).then(|| format!("{key}: it can only read; write a SELECT")),
-        // The stand-in tables have no indexes, and none is virtual.
-        Err(cause) => Some(format!("{key}: {cause}"))
-            .filter(|fault| !fault.contains("is not a function") && !fault.contains("no such index")),
+    let faults = statements.iter().filter_map(|(key, text)| {
+        let cause = match sql::prepare(&database, text, period) {
+            Ok(statement) if statement.readonly() => return None,
+            Ok(_) => "it can only read; write a SELECT".to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        let is_real = !STAND_IN_GAPS.iter().any(|gap| cause.contains(gap));
+        is_real.then(|| (key.clone(), Status::invalid_argument(format!("{key}: {cause}"))))
     });
     Ok(faults.collect())
 }
