@@ -1,1 +1,7 @@
-//! The examples in the manual.
+//! The manual, and the commands that help with writing files and fitting in with other tools.
+
+mod authoring;
+mod check;
+mod coverage;
+mod fitting_in;
+mod pages;
