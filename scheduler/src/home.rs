@@ -12,7 +12,7 @@ use lantern_proto::credentials::Credentials;
 use lantern_proto::token::Role;
 
 use crate::catalog::JOBS_FOLDER;
-use crate::ledger::{Ledger, Location, Verdict};
+use crate::ledger::{Ledger, Location, Unreachable, Verdict};
 use crate::settings::{self, LEDGER_FILE, Settings};
 use crate::vault::Vault;
 
@@ -46,7 +46,7 @@ pub fn init(home: &Path, settings_text: &str) -> anyhow::Result<()> {
     let settings = Settings::parse(settings_text).usage()?;
     durable::private_folder(home)?;
     let made = || {
-        let mut ledger = Ledger::create(&settings.ledger_location(home).usage()?)?;
+        let mut ledger = connect(Ledger::create, &settings.ledger_location(home).usage()?)?;
         durable::private_folder(&home.join(JOBS_FOLDER))?;
         let (certificate, key) = Authority::generate()?;
         durable::write(&home.join(AUTHORITY_KEY), key.as_bytes(), PRIVATE)?;
@@ -93,7 +93,15 @@ pub fn local_credentials(home: &Path) -> anyhow::Result<Credentials> {
 }
 
 pub fn open_ledger(home: &Path) -> anyhow::Result<Ledger> {
-    Ledger::open(&Settings::load(home).and_then(|settings| settings.ledger_location(home)).usage()?)
+    connect(Ledger::open, &Settings::load(home).and_then(|settings| settings.ledger_location(home)).usage()?)
+}
+
+/// A database that answers and will not do is a fault in the configuration.
+pub fn connect(how: fn(&Location) -> anyhow::Result<Ledger>, location: &Location) -> anyhow::Result<Ledger> {
+    how(location).map_err(|cause| match location {
+        Location::Postgres { .. } if !cause.is::<Unreachable>() => usage(cause),
+        _ => cause,
+    })
 }
 
 /// Copies the home into a new folder that is itself a home, while the coordinator runs. Gives the
@@ -114,6 +122,10 @@ pub fn back_up(home: &Path, out: &Path) -> anyhow::Result<(Verdict, Vec<String>)
     let mut copy = Ledger::create(&Location::Sqlite(draft.path().join(LEDGER_FILE)))?;
     ledger.copy_into(&mut copy)?;
     copy_folder(home, draft.path(), &|name| name.starts_with(LEDGER_FILE) || ["tmp", "serve.lock"].contains(&name))?;
+    if ledger.is_shared() {
+        let own = without_ledger(&text::read(&home.join(settings::FILE_NAME))?)?;
+        durable::write(&draft.path().join(settings::FILE_NAME), own.as_bytes(), PRIVATE)?;
+    }
     let vault = Vault::open(draft.path().join(VAULT_FOLDER))?;
     let digests: std::collections::BTreeSet<String> =
         copy.snapshots()?.into_iter().map(|(_, kept)| kept.digest).collect();
@@ -125,6 +137,15 @@ pub fn back_up(home: &Path, out: &Path) -> anyhow::Result<(Verdict, Vec<String>)
     std::fs::rename(draft.path(), &out).with_context(|| format!("cannot create {}", out.display()))?;
     durable::sync_folder(&parent)?;
     Ok(checked)
+}
+
+/// A backup must use its own copy of the ledger, and not the database that it was taken from.
+fn without_ledger(settings_text: &str) -> anyhow::Result<String> {
+    let names_it = |line: &str| Settings::parse(line).is_ok_and(|alone| alone.ledger.is_some());
+    let lines = settings_text.lines().map(|line| format!("{}{line}\n", if names_it(line) { "# " } else { "" }));
+    let text: String = lines.collect();
+    ensure!(Settings::parse(&text)?.ledger.is_none(), "write `ledger` on one line of {}", settings::FILE_NAME);
+    Ok(text)
 }
 
 fn copy_folder(from: &Path, to: &Path, leave_out: &dyn Fn(&str) -> bool) -> anyhow::Result<()> {
@@ -161,23 +182,34 @@ pub fn move_ledger(home: &Path, keys: &str) -> anyhow::Result<Verdict> {
         )));
     }
     let _lock = lantern_agent::home::lock(home, PROGRAM).usage()?;
-    let moved_text = format!("{keys}{}", text::read(&path)?);
+    // A backup's settings may still name the old database's password file.
+    let new_file = Settings::parse(keys).usage()?.ledger_password_file.is_some();
+    let replaced =
+        |line: &&str| new_file && Settings::parse(line).is_ok_and(|alone| alone.ledger_password_file.is_some());
+    let old_text = text::read(&path)?;
+    let moved_text: String =
+        [keys].into_iter().chain(old_text.split_inclusive('\n').filter(|line| !replaced(line))).collect();
     let location = Settings::parse(&moved_text).and_then(|moved| moved.ledger_location(home)).usage()?;
     let mut source = open_ledger(home)?;
     let before = source.verify()?;
-    if let Some(fault) = before.fault {
+    if let Some(fault) = &before.fault {
         bail!("the ledger does not verify, so it was not moved: {fault}");
     }
-    let mut target = Ledger::create(&location)?;
-    source.copy_into(&mut target)?;
-    let after = target.verify()?;
-    ensure!(
-        after == before,
-        "the copy does not verify, so the built-in ledger stays in use: {}",
-        after.fault.unwrap_or_default()
-    );
+    // A move that was cut short after its commit has only the rest to do.
+    if !Ledger::open(&location).and_then(|mut target| target.verify()).is_ok_and(|found| found == before) {
+        let mut target = connect(Ledger::create, &location)?;
+        let after = source.copy_into(&mut target).and_then(|()| target.verify());
+        let after = after.context("the move failed, so the built-in ledger stays in use")?;
+        ensure!(
+            after == before,
+            "the copy does not verify, so the built-in ledger stays in use: {}",
+            after.fault.unwrap_or_default()
+        );
+    }
+    source.checkpoint()?;
     drop(source);
     durable::write(&path, moved_text.as_bytes(), PRIVATE)?;
     std::fs::rename(home.join(LEDGER_FILE), home.join("ledger.moved.db"))?;
-    Ok(after)
+    durable::sync_folder(home)?;
+    Ok(before)
 }

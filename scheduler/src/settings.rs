@@ -121,12 +121,16 @@ impl Settings {
     }
 
     pub fn ledger_location(&self, home: &Path) -> anyhow::Result<Location> {
-        let Some(url) = self.ledger.clone() else { return Ok(Location::Sqlite(home.join(LEDGER_FILE))) };
+        let Some(url) = &self.ledger else { return Ok(Location::Sqlite(home.join(LEDGER_FILE))) };
         let password = match &self.ledger_password_file {
-            Some(file) => Some(text::read(&config::resolve(home, file))?.trim_end_matches(['\r', '\n']).to_owned()),
+            Some(file) => {
+                let read =
+                    text::read(&config::resolve(home, file)).context("the ledger's password file is of no use")?;
+                Some(read.trim_end_matches(['\r', '\n']).to_owned())
+            }
             None => std::env::var(&self.ledger_password_env).ok(),
         };
-        Ok(Location::Postgres { url, password })
+        Ok(Location::postgres(url, password.filter(|password| !password.is_empty()), home))
     }
 
     /// Where other machines dial: the names, else what can be told from `listen`.

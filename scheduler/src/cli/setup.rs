@@ -15,15 +15,18 @@ use crate::client::Client;
 use crate::coordinator::api;
 use crate::engine::Refusal;
 use crate::home;
-use crate::ledger::Verdict;
+use crate::ledger::{Unreachable, Verdict};
 use crate::settings::{self, Settings};
 
 const SETTINGS_TEMPLATE: &str = include_str!("templates/lantern.toml");
 
 pub fn init(context: &Context, init: &Init) -> anyhow::Result<u8> {
     let system = jiff::tz::TimeZone::system();
-    let ledger =
-        init.ledger.as_deref().map(|url| ledger_keys(url, init.ledger_password_file.as_deref())).transpose()?;
+    let ledger = init
+        .ledger
+        .as_deref()
+        .map(|url| ledger_keys(&context.home, url, init.ledger_password_file.as_deref()))
+        .transpose()?;
     // A JSON string or list is also a TOML one.
     let text = SETTINGS_TEMPLATE
         .replace("{ledger}", &ledger.unwrap_or_default())
@@ -35,7 +38,7 @@ pub fn init(context: &Context, init: &Init) -> anyhow::Result<u8> {
             &json!(system.iana_name().filter(|name| lantern_jobs::moment::zone(name).is_ok()).unwrap_or("UTC"))
                 .to_string(),
         );
-    home::init(&context.home, &text)?;
+    home::init(&context.home, &text).map_err(unavailable)?;
     let addresses = Settings::parse(&text)?.addresses();
     Ok(context.say(&json!({ "home": context.home, "addresses": addresses }), || {
         let (home, addresses) = (context.home.display(), addresses.join(" or "));
@@ -56,12 +59,22 @@ fn with_real_port(address: &str) -> anyhow::Result<String> {
     }
 }
 
-fn ledger_keys(url: &str, password_file: Option<&Path>) -> anyhow::Result<String> {
-    let file = password_file
-        .map(std::path::absolute)
-        .transpose()?
-        .map(|file| format!("ledger_password_file = {}\n", json!(file)));
-    Ok(format!("# The ledger is in PostgreSQL.\nledger = {}\n{}\n", json!(url), file.unwrap_or_default()))
+fn ledger_keys(home: &Path, url: &str, password_file: Option<&Path>) -> anyhow::Result<String> {
+    // Relative if it lies in the home, so that a copy of the home uses its own.
+    let key = |file: std::path::PathBuf| {
+        format!("ledger_password_file = {}\n", json!(file.strip_prefix(home).unwrap_or(&file).to_string_lossy()))
+    };
+    let file = password_file.map(std::path::absolute).transpose()?.map(key);
+    Ok(format!(
+        "# Where the ledger is, in place of ledger.db.\nledger = {}\n{}\n",
+        json!(url),
+        file.unwrap_or_default()
+    ))
+}
+
+/// A database that is away gives the same exit status as a coordinator that is.
+fn unavailable(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<Unreachable>() { tonic::Status::unavailable(format!("{error:#}")).into() } else { error }
 }
 
 pub fn invite(context: &Context, name: String, operator: bool, valid_for: Span) -> anyhow::Result<u8> {
@@ -75,8 +88,9 @@ pub fn invite(context: &Context, name: String, operator: bool, valid_for: Span) 
                 (home::open_ledger(&context.home).map_err(|_| error)?, home::authority(&context.home)?.fingerprint());
             let made =
                 api::token(&mut ledger, fingerprint, &Settings::load(&context.home)?, &request, home::LOCAL_OPERATOR);
-            let invitation = made.map_err(|error| if error.is::<Refusal>() { usage(error) } else { error })?;
-            ledger.commit()?;
+            let invitation =
+                made.map_err(|error| if error.is::<Refusal>() { usage(error) } else { unavailable(error) })?;
+            ledger.commit().map_err(unavailable)?;
             note("The coordinator is not running; start `lantern serve` before the token is used.");
             invitation
         }
@@ -119,11 +133,12 @@ pub async fn test_channel(context: &Context, client: &mut Client, channel: Strin
 }
 
 pub fn verify(context: &Context) -> anyhow::Result<u8> {
-    Ok(tell(context, &home::open_ledger(&context.home)?.verify()?, "The record is whole"))
+    let verdict = home::open_ledger(&context.home).and_then(|mut ledger| ledger.verify()).map_err(unavailable)?;
+    Ok(tell(context, &verdict, "The record is whole"))
 }
 
 pub fn backup(context: &Context, out: &Path) -> anyhow::Result<u8> {
-    let (mut verdict, broken) = home::back_up(&context.home, out)?;
+    let (mut verdict, broken) = home::back_up(&context.home, out).map_err(unavailable)?;
     if verdict.ok && !broken.is_empty() {
         let fault = format!("these snapshots did not come across whole, so back up again: {}", broken.join(", "));
         (verdict.ok, verdict.fault) = (false, Some(fault));
@@ -132,7 +147,8 @@ pub fn backup(context: &Context, out: &Path) -> anyhow::Result<u8> {
 }
 
 pub fn move_ledger(context: &Context, url: &str, password_file: Option<&Path>) -> anyhow::Result<u8> {
-    let verdict = home::move_ledger(&context.home, &ledger_keys(url, password_file)?)?;
+    let verdict =
+        home::move_ledger(&context.home, &ledger_keys(&context.home, url, password_file)?).map_err(unavailable)?;
     Ok(tell(context, &verdict, "Moved the ledger to PostgreSQL, and kept the old file as ledger.moved.db"))
 }
 

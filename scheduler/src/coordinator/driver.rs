@@ -1,6 +1,8 @@
 //! The thread that owns the engine. Requests that arrive together share one commit, and nobody gets
 //! an answer, nor any agent a message, before it.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
@@ -13,10 +15,14 @@ use tonic::Status;
 
 use super::Coordinator;
 use crate::engine::{Clock, Effect, Engine, Refusal, Seat};
-use crate::ledger::{Claim, Ledger};
+use crate::ledger::{Claim, LEASE, Ledger, Unreachable};
 
+/// How a standby begins its answer to every call.
+pub const STANDING_BY: &str = "it is a standby";
 /// The longest sleep, which bounds how late a step of the wall clock is noticed.
 const TICK: Duration = Duration::from_millis(500);
+/// Between tries at the lease.
+const RETRY: Duration = Duration::from_millis(250);
 const BATCH: usize = 256;
 /// The mailbox holds this much, and each request counts for at least `REQUEST_KIB`.
 const MAILBOX_KIB: usize = 32 << 10;
@@ -46,6 +52,7 @@ pub fn status_of(error: anyhow::Error) -> Status {
         Ok(Refusal::Invalid(cause)) => Status::invalid_argument(cause),
         Ok(Refusal::NotFound(cause)) => Status::not_found(cause),
         Ok(Refusal::NotNow(cause)) => Status::failed_precondition(cause),
+        Err(error) if error.is::<Unreachable>() => Status::unavailable(format!("{error:#}")),
         Err(error) => error.downcast().unwrap_or_else(|error| Status::internal(format!("{error:#}"))),
     }
 }
@@ -110,7 +117,7 @@ impl Coordinator {
     pub(super) fn resign(&self) {
         let (done, resigned) = mpsc::sync_channel(1);
         if self.mailbox.letters.try_send(Letter::Resign(done)).is_ok() {
-            let _ = resigned.recv_timeout(Duration::from_secs(1));
+            let _ = resigned.recv_timeout(LEASE);
         }
     }
 }
@@ -118,18 +125,21 @@ impl Coordinator {
 struct Driver {
     coordinator: Arc<Coordinator>,
     inbox: Receiver<Letter>,
-    /// Names this process in the lease.
+    /// Names this coordinator in the lease.
     holder: String,
     began: Instant,
+    /// Another coordinator led when the ledger was last reached.
+    standing_by: bool,
     /// The answers that wait for the next commit.
     replies: Vec<Reply>,
 }
 
 /// Returns once it is known whether this coordinator leads, so that no early caller is turned away.
 pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::Result<()> {
-    let holder = format!("{} ({})", coordinator.name.as_deref().unwrap_or_default(), random_hex(4));
+    let holder = format!("{} ({})", coordinator.name.as_deref().unwrap_or_default(), home_mark(&coordinator.home));
     let (runtime, mut standing) = (coordinator.runtime.clone(), coordinator.standing.subscribe());
-    let mut driver = Driver { coordinator, inbox, holder, began: Instant::now(), replies: Vec::new() };
+    let mut driver =
+        Driver { coordinator, inbox, holder, began: Instant::now(), standing_by: false, replies: Vec::new() };
     std::thread::Builder::new().name("engine".into()).spawn(move || {
         // Without its engine a coordinator would look alive and do nothing.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| driver.run())).is_err() {
@@ -139,15 +149,26 @@ pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::
     Ok(runtime.block_on(standing.changed())?)
 }
 
+/// The same for each `serve` on this very folder until the machine restarts, and different for a copy.
+/// The home's lock shows that the last such process has gone, so its lease need not be waited out.
+fn home_mark(home: &Path) -> String {
+    let (Ok(boot), Ok(folder)) = (std::fs::read_to_string("/proc/sys/kernel/random/boot_id"), home.metadata()) else {
+        return random_hex(4);
+    };
+    blake3::hash(format!("{boot} {} {}", folder.dev(), folder.ino()).as_bytes()).to_hex()[..8].to_owned()
+}
+
 impl Driver {
     fn run(&mut self) {
         let mut connection = None;
         loop {
             let cause = match self.try_to_lead(&mut connection) {
                 Ok(None) => return,
+                Ok(Some(holder)) if holder == self.holder => "the database has yet to end its last transaction".into(),
                 Ok(Some(holder)) => {
+                    self.standing_by = true;
                     self.coordinator.bench.abandon_all();
-                    format!("it is a standby, and {holder} leads")
+                    format!("{STANDING_BY}, and {holder} leads")
                 }
                 Err(error) => format!("{error:#}"),
             };
@@ -157,7 +178,7 @@ impl Driver {
             }
             self.replies.clear();
             self.coordinator.links.close_all(&cause);
-            let retry_at = Instant::now() + TICK;
+            let retry_at = Instant::now() + RETRY;
             while let Ok(letter) = self.inbox.recv_timeout(retry_at.saturating_duration_since(Instant::now())) {
                 if matches!(letter, Letter::Resign(_)) {
                     return;
@@ -168,7 +189,15 @@ impl Driver {
 
     /// Leads until it resigns or fails, or else says who does. A standby keeps its connection.
     fn try_to_lead(&mut self, connection: &mut Option<Ledger>) -> anyhow::Result<Option<String>> {
-        let mut ledger = connection.take().map_or_else(|| Ledger::open(&self.coordinator.location), Ok)?;
+        let Some(mut ledger) = connection.take() else {
+            *connection = Some(Ledger::open(&self.coordinator.location)?);
+            if self.standing_by {
+                // The lease runs out while the database is away. The leader gets the first try at it, since
+                // a change of leader would cost it the work on its bench.
+                std::thread::sleep(LEASE / 2);
+            }
+            return self.try_to_lead(connection);
+        };
         let lease = match ledger.lead(&self.holder)? {
             Claim::Won(lease) => lease,
             Claim::HeldBy(holder) => {
@@ -176,17 +205,24 @@ impl Driver {
                 return Ok(Some(holder));
             }
         };
+        self.standing_by = false;
         let Coordinator { home, name, bench, readers, .. } = &*self.coordinator;
         // They may have broken with the engine's own.
         drop(std::mem::take(&mut *readers.lock()));
         let seat =
             Seat { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns(), id_seed: None };
         let mut engine = Engine::open(ledger, seat, self.coordinator.catalog(), self.clock())?;
+        // Another coordinator may have led in between, unseen, and counted these as lost.
+        for turn in bench.turns().iter().filter(|turn| !engine.is_running(turn, None)) {
+            bench.stop(turn, "another coordinator took over");
+        }
         if name.is_some() {
             tracing::info!(lease, "leading");
         }
         let resigned = self.lead(&mut engine)?;
-        let _ = engine.into_ledger().resign();
+        let mut ledger = engine.into_ledger();
+        // The checkpoint leaves a built-in ledger whole in its one file, for whoever copies that.
+        let _ = ledger.resign().and_then(|()| ledger.checkpoint());
         drop(resigned);
         Ok(None)
     }

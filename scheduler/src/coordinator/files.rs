@@ -1,5 +1,6 @@
 //! Noticing edits to `lantern.toml` and `jobs/`, without listing thousands of files every second.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -98,7 +99,8 @@ impl Coordinator {
     /// Names the jobs whose files differ on another coordinator.
     pub(super) fn differing_files(&self) -> anyhow::Result<Vec<String>> {
         let Some(own_name) = &self.name else { return Ok(Vec::new()) };
-        let (own, now) = (digests(&self.catalog()), moment::now());
+        // Worked out only if there is another coordinator, since thousands of jobs take a while.
+        let (own, now) = (LazyCell::new(|| digests(&self.catalog())), moment::now());
         let others = self.read_blocking(|ledger| ledger.notes::<Published>(FILES_NOTE))?.into_iter();
         // One that has been silent for a day has been taken out of service.
         let others =
@@ -116,14 +118,6 @@ impl Coordinator {
         });
         Ok(differing.collect())
     }
-
-    fn publish_files(&self, catalog: &Catalog) -> anyhow::Result<()> {
-        let Some(name) = &self.name else { return Ok(()) };
-        let published = Published { at: moment::now(), digests: digests(catalog) };
-        self.read_blocking(|ledger| {
-            ledger.set_note(&format!("{FILES_NOTE}{name}"), &published).and_then(|()| ledger.commit())
-        })
-    }
 }
 
 fn digests(catalog: &Catalog) -> BTreeMap<JobName, String> {
@@ -134,19 +128,33 @@ fn digests(catalog: &Catalog) -> BTreeMap<JobName, String> {
 }
 
 pub async fn watch(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
-    let watching = move || {
-        let mut published: Option<(Arc<Catalog>, Instant)> = None;
+    let publishing = publish(coordinator.clone());
+    let watching = tokio::task::spawn_blocking(move || {
         loop {
-            let catalog = coordinator.refresh_catalog();
-            let current = published
-                .as_ref()
-                .is_some_and(|(known, at)| Arc::ptr_eq(known, &catalog) && at.elapsed() < PUBLISH_EVERY);
-            if !current && coordinator.publish_files(&catalog).is_ok() {
-                published = Some((catalog, Instant::now()));
-            }
+            coordinator.refresh_catalog();
             coordinator.keepers.retire_idle();
             std::thread::sleep(POLL);
         }
-    };
-    Ok(tokio::task::spawn_blocking(watching).await?)
+    });
+    tokio::select! {
+        failed = watching => Ok(failed?),
+        never = publishing => never,
+    }
+}
+
+/// Apart from the watching, which a silent database must not hold up.
+async fn publish(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
+    let Some(name) = &coordinator.name else { return std::future::pending().await };
+    let mut last: Option<(Arc<Catalog>, Instant)> = None;
+    loop {
+        let catalog = coordinator.catalog();
+        if !last.as_ref().is_some_and(|(known, at)| Arc::ptr_eq(known, &catalog) && at.elapsed() < PUBLISH_EVERY) {
+            let (key, files) = (format!("{FILES_NOTE}{name}"), catalog.clone());
+            let written = coordinator.read(move |ledger| {
+                ledger.publish_note(&key, &Published { at: moment::now(), digests: digests(&files) })
+            });
+            last = written.await.ok().map(|()| (catalog, Instant::now()));
+        }
+        tokio::time::sleep(POLL).await;
+    }
 }

@@ -15,6 +15,7 @@ mod retention;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use lantern_agent::process::Keepers;
@@ -30,13 +31,16 @@ use crate::bench::Bench;
 use crate::catalog::Catalog;
 use crate::engine::Topic;
 use crate::home;
-use crate::ledger::{Ledger, Location, Peer};
+use crate::ledger::{Ledger, Location, Peer, Unreachable};
 use crate::settings::{self, Settings};
 use crate::vault::Vault;
+pub(crate) use driver::STANDING_BY;
 pub use fetch::{Fetched, Purpose, Unfetched};
 
 /// Connections for reading the ledger beside the engine.
 const READERS: usize = 4;
+/// One that has been idle for longer is tried before it is used, since the server may have dropped it.
+const READER_TRUSTED: Duration = Duration::from_millis(250);
 /// A ledger up to this size has every page checked at each start. A larger one waits for the daily check.
 const QUICK_CHECK_BYTES: u64 = 64 << 20;
 
@@ -61,7 +65,8 @@ pub struct Coordinator {
     links: links::Links,
     watcher: Mutex<files::Watcher>,
     catalog: RwLock<Arc<Catalog>>,
-    readers: Mutex<Vec<Ledger>>,
+    /// Each with when it was last used.
+    readers: Mutex<Vec<(Ledger, Instant)>>,
     reading: Semaphore,
     /// Held while the list of kept snapshots and the vault are brought into step.
     pruning: Mutex<()>,
@@ -103,12 +108,15 @@ impl Coordinator {
 
     pub fn read_blocking<T>(&self, read: impl FnOnce(&mut Ledger) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let idle = self.readers.lock().pop();
+        let idle = idle.and_then(|(mut ledger, used)| {
+            (used.elapsed() < READER_TRUSTED || ledger.is_connected()).then_some(ledger)
+        });
         let mut ledger = idle.map_or_else(|| Ledger::open(&self.location), Ok)?;
         let value = read(&mut ledger)?;
         // A connection that failed is dropped, in case it is the connection that is broken.
         let mut readers = self.readers.lock();
         if readers.len() < READERS {
-            readers.push(ledger);
+            readers.push((ledger, Instant::now()));
         }
         Ok(value)
     }
@@ -180,11 +188,18 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
     served
 }
 
-/// Refuses a damaged built-in ledger, and says whether it is small. PostgreSQL may only be away for now.
+/// Refuses a ledger that cannot be used, and says whether it is small. PostgreSQL may only be away for now.
 fn check_ledger(location: &Location) -> anyhow::Result<bool> {
-    let Location::Sqlite(path) = location else { return Ok(false) };
+    let Location::Sqlite(path) = location else {
+        let checked = home::connect(Ledger::open, location).and_then(|mut ledger| {
+            ledger.verify_head(false).context("the ledger is damaged, and was left as it is; restore it from a backup")
+        });
+        return checked.map(|()| false).or_else(|cause| if cause.is::<Unreachable>() { Ok(false) } else { Err(cause) });
+    };
     let is_small = path.metadata().is_ok_and(|found| found.len() <= QUICK_CHECK_BYTES);
-    let checked = Ledger::open(location)?.verify_head(is_small);
+    let mut ledger = Ledger::open(location)?;
+    // Closing it would fold the write-ahead log into the damaged file.
+    let checked = ledger.verify_head(is_small).inspect_err(|_| std::mem::forget(ledger));
     checked.with_context(|| {
         format!("the ledger {} is damaged, and was left as it is; restore it from a backup", path.display())
     })?;

@@ -4,7 +4,7 @@ use anyhow::ensure;
 
 use super::events::Head;
 use super::schema::TABLES;
-use super::{Cell, Ledger};
+use super::{Cell, LEASE_NOTE, Ledger};
 
 /// Small, since a row can hold a result of megabytes.
 const BATCH_ROWS: usize = 200;
@@ -12,9 +12,7 @@ const BATCH_ROWS: usize = 200;
 impl Ledger {
     /// The copy is of one moment, even while a coordinator writes, and is committed whole or not at all.
     pub fn copy_into(&mut self, target: &mut Self) -> anyhow::Result<()> {
-        self.engine.begin_reading()?;
-        let copied = self.copy_tables(target).and_then(|()| target.commit());
-        self.rollback();
+        let copied = self.reading(|source| source.copy_tables(target)).and_then(|()| target.commit());
         copied.inspect_err(|_| target.rollback())
     }
 
@@ -38,7 +36,10 @@ impl Ledger {
                 target.write(&format!("INSERT INTO {table} VALUES ({})", tuples.join("), (")), &cells)?;
             }
         }
-        target.head = Some(Head::load(self)?);
+        if self.is_shared() {
+            target.set_note(LEASE_NOTE, &0)?;
+        }
+        target.writing()?.head = Head::load(self)?;
         Ok(())
     }
 }

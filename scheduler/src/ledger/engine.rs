@@ -12,14 +12,22 @@ pub enum Claim {
     HeldBy(String),
 }
 
+/// The database is away or silent. Unlike other faults, this one may pass by itself.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(pub(super) String);
+
 /// Statements number their parameters as `?1`, `?2`.
 pub(super) trait Engine: Send {
     fn execute(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64>;
     fn query(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<Vec<Row>>;
-    fn batch(&mut self, sql: &str) -> anyhow::Result<()>;
+    /// Inside a transaction: a write that need not be waited for, whose failure a later call may report.
+    fn send(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<()>;
     fn begin(&mut self) -> anyhow::Result<()>;
     /// Opens a transaction that only reads, and sees one state throughout.
     fn begin_reading(&mut self) -> anyhow::Result<()>;
+    fn commit(&mut self) -> anyhow::Result<()>;
+    fn rollback(&mut self) -> anyhow::Result<()>;
     /// Inside a transaction: shuts other writers out, and renews the lease. False if it is stale.
     fn fence(&mut self, lease: Option<i64>) -> anyhow::Result<bool>;
     fn claim(&mut self, holder: &str) -> anyhow::Result<Claim>;

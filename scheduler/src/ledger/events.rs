@@ -1,4 +1,4 @@
-//! The append-only chain of events, each hashed with the one before, and the check of it.
+//! The append-only chain of events, each hashed with the one before.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ pub(super) const PAGE_ROWS: i64 = 2000;
 /// The end of the chain is also kept outside it, so that cutting events off the end shows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Head {
-    seq: i64,
-    hash: String,
+    pub seq: i64,
+    pub hash: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -26,16 +26,6 @@ pub struct Event {
     pub hash: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Verdict {
-    pub ok: bool,
-    /// How many events were found whole.
-    pub events: i64,
-    /// The last hash. Anyone who can rewrite the ledger can rewrite the chain, but not a copy of this.
-    pub head: String,
-    pub fault: Option<String>,
-}
-
 impl Head {
     pub fn load(ledger: &mut Ledger) -> anyhow::Result<Self> {
         Ok(ledger.note(HEAD_NOTE)?.unwrap_or_default())
@@ -43,6 +33,17 @@ impl Head {
 
     pub fn save(&self, ledger: &mut Ledger) -> anyhow::Result<()> {
         ledger.set_note(HEAD_NOTE, self)
+    }
+
+    pub fn is_the_end(&self, ledger: &mut Ledger) -> anyhow::Result<()> {
+        let expected = Self::load(ledger)?;
+        anyhow::ensure!(
+            *self == expected,
+            "the chain should end at event {}, but ends at {} or with another hash",
+            expected.seq,
+            self.seq
+        );
+        Ok(())
     }
 
     fn next(&self, at: Timestamp, kind: &str, subject: &str, data: &str) -> Self {
@@ -58,12 +59,13 @@ impl Head {
 impl Ledger {
     /// Appends an event, and gives its number.
     pub fn record(&mut self, at: Timestamp, kind: &str, subject: &str, data: &impl Serialize) -> anyhow::Result<i64> {
-        self.begin()?;
         let data = serde_json::to_string(data)?;
-        let head = self.head.clone().unwrap_or_default().next(at, kind, subject, &data);
+        let head = self.writing()?.head.next(at, kind, subject, &data);
         let insert = "INSERT INTO events (seq, at, kind, subject, data, hash) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         self.write(insert, cells![head.seq, at, kind, subject, data, head.hash.as_str()])?;
-        Ok(self.head.insert(head).seq)
+        let seq = head.seq;
+        self.writing()?.head = head;
+        Ok(seq)
     }
 
     /// The next events after number `seq`, oldest first. None means that there are no more.
@@ -72,28 +74,8 @@ impl Ledger {
         self.all(select, cells![seq, PAGE_ROWS], event)
     }
 
-    /// Checks the file, the chain, and that each run is as its last event left it.
-    pub fn verify(&mut self) -> anyhow::Result<Verdict> {
-        self.engine.begin_reading()?;
-        let mut head = Head::default();
-        let checked = self.engine.check().and_then(|()| self.walk(&mut head)).and_then(|()| self.verify_runs());
-        self.rollback();
-        let fault = checked.err().map(|cause| format!("{cause:#}"));
-        Ok(Verdict { ok: fault.is_none(), events: head.seq, head: head.hash, fault })
-    }
-
-    /// The quick part of `verify`, for each start: the chain ends where it should, and, if asked, no
-    /// page of the file is damaged.
-    pub fn verify_head(&mut self, pages: bool) -> anyhow::Result<()> {
-        if pages {
-            self.engine.check()?;
-        }
-        let select = "SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1";
-        let last = self.first(select, &[], |row| Ok(Head { seq: row.int(0)?, hash: row.string(1)? }))?;
-        ends_at(&last.unwrap_or_default(), &Head::load(self)?)
-    }
-
-    fn walk(&mut self, head: &mut Head) -> anyhow::Result<()> {
+    /// Moves `head` along the chain for as long as that is whole.
+    pub(super) fn walk(&mut self, head: &mut Head) -> anyhow::Result<()> {
         let mut page = self.events_after(i64::MIN)?;
         while !page.is_empty() {
             for Event { seq, at, kind, subject, data, hash } in page {
@@ -107,18 +89,8 @@ impl Ledger {
             }
             page = self.events_after(head.seq)?;
         }
-        ends_at(head, &Head::load(self)?)
+        head.is_the_end(self)
     }
-}
-
-fn ends_at(last: &Head, expected: &Head) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        last == expected,
-        "the chain should end at event {}, but ends at {} or with another hash",
-        expected.seq,
-        last.seq
-    );
-    Ok(())
 }
 
 fn event(row: &Row) -> anyhow::Result<Event> {

@@ -10,7 +10,7 @@ use crate::planner::Memory;
 impl Ledger {
     /// A job whose file was removed has no source, and keeps its memory.
     pub fn jobs(&mut self) -> anyhow::Result<Vec<(JobName, Option<String>, Memory)>> {
-        self.all("SELECT name, source, memory FROM jobs", &[], |row| {
+        self.all("SELECT name, source, memory FROM jobs ORDER BY name", &[], |row| {
             Ok((row.text(0)?.parse()?, row.maybe(1, Row::string)?, row.json(2)?))
         })
     }
@@ -30,11 +30,10 @@ impl Ledger {
         )?;
         let upsert = "INSERT INTO jobs (name, source, memory) VALUES (?1, ?2, ?3)
                       ON CONFLICT (name) DO UPDATE SET source = excluded.source, memory = excluded.memory";
-        self.write(upsert, cells![&**name, source, serde_json::to_string(memory)?]).map(drop)
+        self.write(upsert, cells![&**name, source, serde_json::to_string(memory)?])
     }
 
     pub fn remember(&mut self, name: &JobName, memory: &Memory) -> anyhow::Result<()> {
         self.write("UPDATE jobs SET memory = ?2 WHERE name = ?1", cells![&**name, serde_json::to_string(memory)?])
-            .map(drop)
     }
 }

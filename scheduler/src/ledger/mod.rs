@@ -6,6 +6,7 @@ mod copy;
 mod engine;
 mod events;
 mod jobs;
+mod notes;
 mod outbox;
 mod peers;
 mod postgres;
@@ -14,26 +15,30 @@ mod runs;
 mod schema;
 mod snapshots;
 mod sqlite;
+mod verify;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 pub use changes::AgentChange;
-pub use engine::Claim;
 use engine::{Cell, Engine, Row, cells};
+pub use engine::{Claim, Unreachable};
+pub use events::Event;
 use events::Head;
-pub use events::{Event, Verdict};
 pub use outbox::Message;
 pub use peers::{Invite, Peer};
 pub use readouts::{Freeze, Score};
 pub use snapshots::KeptSnapshot;
+pub use verify::Verdict;
 
 /// How long a leader's lease lasts without being renewed.
 pub const LEASE: Duration = Duration::from_secs(4);
+
+/// In a built-in ledger that was copied from a shared one: the lease that it leads with, or 0 until it has.
+const LEASE_NOTE: &str = "lease";
+const CANNOT_WRITE: &str = "cannot write the ledger";
 
 /// Not `Debug`, since it can hold a password.
 #[derive(Clone, PartialEq, Eq)]
@@ -42,13 +47,28 @@ pub enum Location {
     Postgres { url: String, password: Option<String> },
 }
 
+impl Location {
+    /// A file that the URL names is relative to `home`.
+    pub fn postgres(url: &str, password: Option<String>, home: &Path) -> Self {
+        Self::Postgres { url: postgres::anchored(url, home), password }
+    }
+}
+
 /// One connection. The first write opens a transaction, which `commit` ends.
 pub struct Ledger {
     engine: Box<dyn Engine>,
     /// The lease that fences each write, and when it was last renewed.
     lease: Option<(i64, Instant)>,
-    /// The end of the event chain, while a transaction is open.
-    head: Option<Head>,
+    writing: Option<Transaction>,
+}
+
+struct Transaction {
+    /// The end of the event chain.
+    head: Head,
+    /// The number of the last event before it.
+    began_at: i64,
+    /// PostgreSQL answers the commit of a failed transaction as if all were well, and SQLite commits the rest.
+    failed: bool,
 }
 
 impl Ledger {
@@ -64,7 +84,7 @@ impl Ledger {
 
     /// A ledger that is never on disk, for simulations.
     pub fn in_memory() -> anyhow::Result<Self> {
-        Ok(Self { engine: Box::new(sqlite::Sqlite::in_memory()?), lease: None, head: None })
+        Ok(Self { engine: Box::new(sqlite::Sqlite::in_memory()?), lease: None, writing: None })
     }
 
     fn connect(location: &Location, create: bool) -> anyhow::Result<Self> {
@@ -74,21 +94,32 @@ impl Ledger {
                 Box::new(postgres::Postgres::connect(url, password.as_deref(), create)?)
             }
         };
-        Ok(Self { engine, lease: None, head: None })
+        Ok(Self { engine, lease: None, writing: None })
     }
 
     /// Tries to become the one coordinator that may write. From then on, a write by this connection
     /// fails once another has taken over.
     pub fn lead(&mut self, holder: &str) -> anyhow::Result<Claim> {
         let asked = Instant::now();
-        let claim = self.engine.claim(holder)?;
-        self.lease = if let Claim::Won(lease) = claim { Some((lease, asked)) } else { None };
+        let mut claim = self.engine.claim(holder)?;
+        if !self.is_shared()
+            && let Some(kept) = self.note::<i64>(LEASE_NOTE)?
+        {
+            // Its agents have seen the shared ledger's leases, which follow the clock.
+            let lease = if kept == 0 { lantern_jobs::moment::now().as_millisecond() } else { kept };
+            self.set_note(LEASE_NOTE, &lease).and_then(|()| self.commit())?;
+            claim = Claim::Won(lease);
+        }
+        // A lease that was lost is kept, so that it goes on fencing this connection.
+        if let Claim::Won(lease) = claim {
+            self.lease = Some((lease, asked));
+        }
         Ok(claim)
     }
 
     /// Lets a standby take over at once.
     pub fn resign(&mut self) -> anyhow::Result<()> {
-        self.lease.take().map_or(Ok(()), |(lease, _)| self.engine.resign(lease))
+        self.lease.map_or(Ok(()), |(lease, _)| self.engine.resign(lease))
     }
 
     /// Whether another coordinator could take over.
@@ -96,25 +127,36 @@ impl Ledger {
         self.engine.is_shared()
     }
 
+    /// A leader must call this every second or so, even with nothing written, since it renews the lease.
     pub fn commit(&mut self) -> anyhow::Result<()> {
-        if self.is_shared() && self.lease.is_some_and(|(_, renewed)| renewed.elapsed() > LEASE / 4) {
-            self.begin()?;
-            self.fence()?;
+        if self.lease_is_older_than(LEASE / 4) {
+            if self.writing.is_some() { self.fence()? } else { self.begin()? }
         }
-        let Some(head) = self.head.clone() else { return Ok(()) };
-        head.save(self)?;
-        self.engine.batch("COMMIT").context("cannot write the ledger")?;
-        self.head = None;
+        let Some(Transaction { head, began_at, failed }) = &self.writing else { return Ok(()) };
+        ensure!(!failed, "{CANNOT_WRITE}: an earlier part of the transaction failed");
+        if head.seq != *began_at {
+            head.clone().save(self)?;
+        }
+        self.call(|engine| engine.commit()).context(CANNOT_WRITE)?;
+        self.writing = None;
         // A process that was paused here must not act on what it has just committed.
-        let lapsed = self.is_shared() && self.lease.is_some_and(|(_, renewed)| renewed.elapsed() > LEASE);
-        ensure!(!lapsed, "this coordinator's lease ran out");
+        ensure!(!self.lease_is_older_than(LEASE), "this coordinator's lease ran out");
         Ok(())
     }
 
+    fn lease_is_older_than(&self, age: Duration) -> bool {
+        self.is_shared() && self.lease.is_some_and(|(_, renewed)| renewed.elapsed() > age)
+    }
+
     pub fn rollback(&mut self) {
-        self.head = None;
+        self.writing = None;
         // The engine may already have rolled back by itself, as SQLite does on a full disk.
-        let _ = self.engine.batch("ROLLBACK");
+        let _ = self.engine.rollback();
+    }
+
+    /// False once the server has dropped the connection.
+    pub fn is_connected(&mut self) -> bool {
+        !self.is_shared() || self.engine.query("SELECT number FROM lease", &[]).is_ok()
     }
 
     /// Returns space and shortens the next start. It must not be called inside a transaction.
@@ -122,44 +164,54 @@ impl Ledger {
         self.engine.checkpoint()
     }
 
-    /// A small fact that is no part of the record.
-    pub fn note<T: DeserializeOwned>(&mut self, key: &str) -> anyhow::Result<Option<T>> {
-        self.first("SELECT value FROM notes WHERE key = ?1", cells![key], |row| row.json(0))
-    }
-
-    /// The notes whose keys start with `prefix`, by the rest of their keys.
-    pub fn notes<T: DeserializeOwned>(&mut self, prefix: &str) -> anyhow::Result<Vec<(String, T)>> {
-        let select = "SELECT key, value FROM notes WHERE substr(key, 1, length(?1)) = ?1 ORDER BY key";
-        self.all(select, cells![prefix], |row| Ok((row.text(0)?[prefix.len()..].to_owned(), row.json(1)?)))
-    }
-
-    pub fn set_note(&mut self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
-        let upsert =
-            "INSERT INTO notes (key, value) VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
-        self.write(upsert, cells![key, serde_json::to_string(value)?]).map(drop)
-    }
-
     /// Opens the transaction if need be. Until it ends, no other connection can write.
     pub fn begin(&mut self) -> anyhow::Result<()> {
-        if self.head.is_none() {
-            self.engine.begin().context("cannot write the ledger")?;
-            self.fence()?;
-            self.head = Some(Head::load(self)?);
-        }
-        Ok(())
+        self.writing().map(drop)
+    }
+
+    fn writing(&mut self) -> anyhow::Result<&mut Transaction> {
+        let transaction = match self.writing.take() {
+            Some(open) => open,
+            None => {
+                self.engine.begin().context(CANNOT_WRITE)?;
+                let head = self.fence().and_then(|()| Head::load(self)).inspect_err(|_| self.rollback())?;
+                Transaction { began_at: head.seq, head, failed: false }
+            }
+        };
+        Ok(self.writing.insert(transaction))
+    }
+
+    /// All that `read` sees is of one moment.
+    fn reading<T>(&mut self, read: impl FnOnce(&mut Self) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        ensure!(self.writing.is_none(), "the ledger has a transaction open");
+        self.engine.begin_reading().context("cannot read the ledger")?;
+        let value = read(self);
+        self.rollback();
+        value
+    }
+
+    fn call<T>(&mut self, call: impl FnOnce(&mut dyn Engine) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        call(&mut *self.engine).inspect_err(|_| self.writing.iter_mut().for_each(|open| open.failed = true))
     }
 
     fn fence(&mut self) -> anyhow::Result<()> {
         let asked = Instant::now();
         let lease = self.lease.map(|(lease, _)| lease);
-        ensure!(self.engine.fence(lease).context("cannot write the ledger")?, "another coordinator has taken over");
+        ensure!(self.call(|engine| engine.fence(lease)).context(CANNOT_WRITE)?, "another coordinator has taken over");
         self.lease = lease.map(|lease| (lease, asked));
         Ok(())
     }
 
-    fn write(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64> {
+    /// Its failure may show only at the next read, or at the commit.
+    fn write(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<()> {
         self.begin()?;
-        self.engine.execute(sql, params).context("cannot write the ledger")
+        self.call(|engine| engine.send(sql, params)).context(CANNOT_WRITE)
+    }
+
+    /// Gives how many rows it changed.
+    fn write_counting(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64> {
+        self.begin()?;
+        self.call(|engine| engine.execute(sql, params)).context(CANNOT_WRITE)
     }
 
     fn all<T>(
@@ -168,8 +220,7 @@ impl Ledger {
         params: &[Cell],
         read: impl FnMut(&Row) -> anyhow::Result<T>,
     ) -> anyhow::Result<Vec<T>> {
-        self.engine
-            .query(sql, params)
+        self.call(|engine| engine.query(sql, params))
             .and_then(|rows| rows.iter().map(read).collect())
             .context("cannot read the ledger")
     }

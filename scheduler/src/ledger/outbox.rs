@@ -30,7 +30,7 @@ impl Ledger {
     pub fn settle(&mut self, message: &Message, refusal: Option<&str>, now: Timestamp) -> anyhow::Result<()> {
         let kind = if refusal.is_some() { "message.refused" } else { "message.sent" };
         self.record(now, kind, &message.channel, &json!({ "message": message.seq, "cause": refusal }))?;
-        self.write("DELETE FROM outbox WHERE seq = ?1", cells![message.seq]).map(drop)
+        self.write("DELETE FROM outbox WHERE seq = ?1", cells![message.seq])
     }
 
     /// How many messages wait in each channel that has any.

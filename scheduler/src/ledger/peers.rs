@@ -28,7 +28,7 @@ pub struct Invite {
 
 impl Ledger {
     pub fn peers(&mut self) -> anyhow::Result<Vec<Peer>> {
-        self.all("SELECT key, name, role, revoked, seen_at FROM peers", &[], |row| {
+        self.all("SELECT key, name, role, revoked, seen_at FROM peers ORDER BY key", &[], |row| {
             let (key, name, role) = (row.string(0)?, row.text(1)?.parse()?, role(row, 2)?);
             Ok(Peer { key, name, role, revoked: row.int(3)? != 0, seen_at: row.maybe(4, Row::time)? })
         })
@@ -42,13 +42,12 @@ impl Ledger {
             "INSERT INTO peers (key, name, role, revoked) VALUES (?1, ?2, ?3, 0)",
             cells![key, &**name, role.as_str()],
         )
-        .map(drop)
     }
 
     /// Withdraws the name's key and its unused invitations. False if it had neither.
     pub fn revoke(&mut self, name: &PeerName, by: &str, now: Timestamp) -> anyhow::Result<bool> {
-        let withdrawn = self.write("UPDATE peers SET revoked = 1 WHERE name = ?1", cells![&**name])?
-            + self.write("DELETE FROM invites WHERE name = ?1 AND used_by IS NULL", cells![&**name])?;
+        let withdrawn = self.write_counting("UPDATE peers SET revoked = 1 WHERE name = ?1", cells![&**name])?
+            + self.write_counting("DELETE FROM invites WHERE name = ?1 AND used_by IS NULL", cells![&**name])?;
         if withdrawn > 0 {
             self.record(now, "peer.revoked", name, &json!({ "by": by }))?;
         }
@@ -56,7 +55,7 @@ impl Ledger {
     }
 
     pub fn saw(&mut self, name: &PeerName, at: Timestamp) -> anyhow::Result<()> {
-        self.write("UPDATE peers SET seen_at = ?2 WHERE name = ?1 AND revoked = 0", cells![&**name, at]).map(drop)
+        self.write("UPDATE peers SET seen_at = ?2 WHERE name = ?1 AND revoked = 0", cells![&**name, at])
     }
 
     /// Only the secret's hash is stored.
@@ -64,7 +63,7 @@ impl Ledger {
         let Invite { name, role, expires_at, .. } = invite;
         self.record(now, "peer.invited", name, &json!({ "role": role, "by": by, "expires_at": expires_at }))?;
         let insert = "INSERT INTO invites (secret_hash, name, role, expires_at) VALUES (?1, ?2, ?3, ?4)";
-        self.write(insert, cells![hashed(secret), &**name, role.as_str(), *expires_at]).map(drop)
+        self.write(insert, cells![hashed(secret), &**name, role.as_str(), *expires_at])
     }
 
     pub fn invite(&mut self, secret: &str) -> anyhow::Result<Option<Invite>> {
@@ -83,7 +82,7 @@ impl Ledger {
     }
 
     pub fn spend_invite(&mut self, secret: &str, key: &str) -> anyhow::Result<()> {
-        self.write("UPDATE invites SET used_by = ?2 WHERE secret_hash = ?1", cells![hashed(secret), key]).map(drop)
+        self.write("UPDATE invites SET used_by = ?2 WHERE secret_hash = ?1", cells![hashed(secret), key])
     }
 }
 

@@ -1,18 +1,24 @@
 //! The PostgreSQL engine, whose one-row `lease` table decides which coordinator leads.
 
+mod session;
+mod target;
+mod text;
 mod tls;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use postgres::{Client, Statement};
+use anyhow::{Context, bail, ensure};
+use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
-use super::LEASE;
 use super::engine::{Cell, Claim, Engine, Row, cells};
 use super::schema::MIGRATIONS;
+use super::{LEASE, Unreachable};
+use session::{PATIENCE, Session};
+use target::Target;
+pub use target::anchored;
 
+/// For a migration, or a pass over a whole table.
+const LONG_PATIENCE: Duration = Duration::from_secs(600);
 /// The lease runs on the database's clock, so the coordinators' own need not agree.
 const NOW_MS: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
 
@@ -25,77 +31,78 @@ const APPEND_ONLY: &str = "
     CREATE TRIGGER events_are_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse_rewrite();
 ";
 
-pub(super) struct Postgres {
-    client: Client,
-    statements: HashMap<String, Statement>,
-}
+pub(super) struct Postgres(Session);
 
 impl Postgres {
     pub fn connect(url: &str, password: Option<&str>, create: bool) -> anyhow::Result<Self> {
-        let (mut config, tls) = tls::configure(url)?;
-        if let Some(password) = password {
-            config.password(password);
-        }
-        let patience = Duration::from_secs(5);
-        config
-            .connect_timeout(patience)
-            .tcp_user_timeout(patience)
-            .keepalives_idle(patience)
-            .application_name("lantern");
-        let client = config.connect(tls).map_err(explain).context("cannot reach the ledger's database")?;
-        let mut engine = Self { client, statements: HashMap::new() };
-        // Whatever the server's default, a commit must be on disk.
-        engine.batch(
-            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-        )?;
+        let target = Target::parse(url, password)?;
+        let session = Session::connect(&target).map_err(|cause| match cause {
+            cause if cause.is::<Unreachable>() => cause.context("cannot reach the ledger's database"),
+            cause if format!("{cause:#}").contains("password") => cause.context(
+                "cannot log in to the ledger's database; put its password in PGPASSWORD, or in the file that \
+                 `ledger_password_file` (or --ledger-password-file) names",
+            ),
+            cause => cause.context("cannot connect to the ledger's database; check its URL"),
+        })?;
+        let mut engine = Self(session);
+        // Whatever the server's default, a commit must be on disk. And a leader that is paused inside a
+        // transaction holds the lease's row, so the server must end its session, idle or not reading.
+        engine.batch(&format!(
+            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+             SET idle_in_transaction_session_timeout = {0}; SET tcp_user_timeout = {0};
+             SET default_transaction_isolation = 'read committed'",
+            LEASE.as_millis()
+        ))?;
         engine.migrate(create)?;
         Ok(engine)
     }
 
+    fn batch(&mut self, sql: &str) -> anyhow::Result<()> {
+        self.0.ask(async |client| client.batch_execute(sql).await)
+    }
+
+    fn only_row(&mut self, sql: &str) -> anyhow::Result<Row> {
+        self.query(sql, &[])?.pop().context("the ledger's lease is missing; restore it from a backup")
+    }
+
     fn format(&mut self) -> anyhow::Result<Option<usize>> {
-        if self.query("SELECT count(to_regclass('lease'))", &[])?[0].int(0)? == 0 {
+        if self.only_row("SELECT count(to_regclass('lease'))")?.int(0)? == 0 {
             return Ok(None);
         }
-        Ok(Some(
-            self.query("SELECT format FROM lease", &[])?.first().context("the lease is missing")?.int(0)?.try_into()?,
-        ))
+        Ok(Some(self.only_row("SELECT format FROM lease")?.int(0)?.try_into()?))
     }
 
     fn migrate(&mut self, create: bool) -> anyhow::Result<()> {
         match self.format()? {
-            None => ensure!(create, "the database holds no ledger; check the URL, or restore it from a backup"),
+            None => {
+                ensure!(create, "the database holds no ledger; check the URL, or restore it from a backup");
+                let encoding = self.only_row("SELECT current_setting('server_encoding')")?.string(0)?;
+                ensure!(
+                    ["UTF8", "SQL_ASCII"].contains(&&*encoding),
+                    "the database's encoding is {encoding}, which cannot hold all text; make one with ENCODING UTF8"
+                );
+            }
             Some(_) if create => {
-                let used =
-                    self.query("SELECT count(*) FROM (SELECT 1 FROM events LIMIT 1) AS one", &[])?[0].int(0)? > 0;
+                let used = self.only_row("SELECT count(*) FROM (SELECT 1 FROM events LIMIT 1) AS one")?.int(0)? > 0;
                 ensure!(!used, "the database already holds a ledger; for a standby, copy the leader's home instead");
             }
             Some(format) if format == MIGRATIONS.len() => return Ok(()),
             Some(_) => {}
         }
+        self.0.patience = LONG_PATIENCE;
         self.batch("BEGIN; SELECT pg_advisory_xact_lock(hashtext('lantern migration'))")?;
         let found = self.format()?;
         let Some(pending) = MIGRATIONS.get(found.unwrap_or(0)..) else {
             bail!("the ledger's format is newer than this lantern knows ({}); upgrade lantern", MIGRATIONS.len());
         };
-        pending.iter().try_for_each(|step| self.batch(&step.replace("INTEGER", "BIGINT")))?;
-        if found.is_none() {
-            self.batch(&format!("{FOUNDATION}{APPEND_ONLY}"))?;
-        }
-        self.batch(&format!("UPDATE lease SET format = {}; COMMIT", MIGRATIONS.len()))
+        // Text sorts by its bytes, as in SQLite, whatever the database's locale.
+        let mut steps = pending.concat().replace(" INTEGER", " BIGINT").replace(" TEXT", " TEXT COLLATE \"C\"");
+        steps.extend([FOUNDATION, APPEND_ONLY].into_iter().filter(|_| found.is_none()));
+        self.batch(&format!("{steps} UPDATE lease SET format = {}; COMMIT", MIGRATIONS.len()))
+            .context("cannot make the ledger's tables; give lantern a database of its own, owned by its role")?;
+        self.0.patience = PATIENCE;
+        Ok(())
     }
-
-    fn prepared(&mut self, sql: &str) -> anyhow::Result<Statement> {
-        if !self.statements.contains_key(sql) {
-            let statement = self.client.prepare(&sql.replace('?', "$")).map_err(explain)?;
-            self.statements.insert(sql.to_owned(), statement);
-        }
-        Ok(self.statements[sql].clone())
-    }
-}
-
-/// The server's own words, where it spoke.
-fn explain(error: postgres::Error) -> anyhow::Error {
-    error.as_db_error().map(|said| anyhow!("{}", said.message())).unwrap_or_else(|| error.into())
 }
 
 impl ToSql for Cell {
@@ -107,7 +114,7 @@ impl ToSql for Cell {
         match self {
             Self::Null => Ok(IsNull::Yes),
             Self::Int(number) => number.to_sql_checked(kind, out),
-            Self::Text(text) => text.to_sql_checked(kind, out),
+            Self::Text(plain) => text::stored(plain).to_sql_checked(kind, out),
         }
     }
 
@@ -118,68 +125,76 @@ impl ToSql for Cell {
     to_sql_checked!();
 }
 
-fn bound(params: &[Cell]) -> Vec<&(dyn ToSql + Sync)> {
-    params.iter().map(|cell| cell as &(dyn ToSql + Sync)).collect()
-}
-
 impl Engine for Postgres {
     fn execute(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64> {
-        let statement = self.prepared(sql)?;
-        self.client.execute(&statement, &bound(params)).map_err(explain)
+        let statement = self.0.prepared(sql)?;
+        self.0.ask(async |client| client.execute_raw(&statement, params).await)
+    }
+
+    fn send(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<()> {
+        self.0.queue(sql, params)
     }
 
     fn query(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<Vec<Row>> {
-        // PostgreSQL's text cannot hold a NUL, so nothing stored equals such a parameter.
-        if params.iter().any(|cell| matches!(cell, Cell::Text(text) if text.contains('\0'))) {
-            return Ok(Vec::new());
-        }
-        let statement = self.prepared(sql)?;
-        let cell = |row: &postgres::Row, index: usize| match *row.columns()[index].type_() {
+        let statement = self.0.prepared(sql)?;
+        let params: Vec<_> = params.iter().map(|cell| cell as &(dyn ToSql + Sync)).collect();
+        let cell = |row: &tokio_postgres::Row, index: usize| match *row.columns()[index].type_() {
             Type::INT8 => row.try_get::<_, Option<i64>>(index).map(Cell::from),
-            _ => row.try_get::<_, Option<String>>(index).map(Cell::from),
+            _ => row.try_get::<_, Option<String>>(index).map(|stored| stored.map(text::plain).into()),
         };
-        let rows = self.client.query(&statement, &bound(params)).map_err(explain)?;
+        let rows = self.0.ask(async |client| client.query(&statement, &params).await)?;
         rows.iter()
             .map(|row| Ok(Row((0..row.len()).map(|index| cell(row, index)).collect::<Result<_, _>>()?)))
             .collect()
     }
 
-    fn batch(&mut self, sql: &str) -> anyhow::Result<()> {
-        self.client.batch_execute(sql).map_err(explain)
-    }
-
     fn begin(&mut self) -> anyhow::Result<()> {
-        // A leader that is paused inside a transaction holds the lease's row. This ends its session.
-        self.batch(&format!("BEGIN; SET LOCAL idle_in_transaction_session_timeout = {}", LEASE.as_millis()))
+        self.0.queue("BEGIN", &[])
     }
 
     fn begin_reading(&mut self) -> anyhow::Result<()> {
-        self.batch("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        // It holds no lock that a writer needs, so it may take its time.
+        self.batch(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+             SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL tcp_user_timeout = 0",
+        )?;
+        self.0.patience = LONG_PATIENCE;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> anyhow::Result<()> {
+        self.batch("COMMIT")
+    }
+
+    fn rollback(&mut self) -> anyhow::Result<()> {
+        self.0.take_queue();
+        self.0.patience = PATIENCE;
+        self.batch("ROLLBACK")
     }
 
     fn fence(&mut self, lease: Option<i64>) -> anyhow::Result<bool> {
-        let Some(lease) = lease else { return self.batch("SELECT 1 FROM lease FOR UPDATE").map(|()| true) };
+        let Some(lease) = lease else { return self.only_row("SELECT number FROM lease FOR UPDATE").map(|_| true) };
         let renew = format!("UPDATE lease SET expires_ms = {NOW_MS} + {} WHERE number = ?1", LEASE.as_millis());
         Ok(self.execute(&renew, cells![lease])? == 1)
     }
 
     fn claim(&mut self, holder: &str) -> anyhow::Result<Claim> {
         // The number follows the clock too, so that it still rises after the database is restored.
+        // A locked row is a leader in mid-transaction, which is not waited for.
         let claim = format!(
             "UPDATE lease SET number = greatest(number + 1, {NOW_MS}), holder = ?1, expires_ms = {NOW_MS} + {}
-             WHERE holder = ?1 OR expires_ms < {NOW_MS} RETURNING number",
+             WHERE number = (SELECT number FROM lease WHERE holder = ?1 OR expires_ms < {NOW_MS} FOR UPDATE SKIP LOCKED)
+             RETURNING number",
             LEASE.as_millis()
         );
         match self.query(&claim, cells![holder])?.first() {
             Some(won) => Ok(Claim::Won(won.int(0)?)),
-            None => Ok(Claim::HeldBy(
-                self.query("SELECT holder FROM lease", &[])?.first().context("the lease is missing")?.string(0)?,
-            )),
+            None => Ok(Claim::HeldBy(self.only_row("SELECT holder FROM lease")?.string(0)?)),
         }
     }
 
     fn resign(&mut self, lease: i64) -> anyhow::Result<()> {
-        self.execute("UPDATE lease SET expires_ms = 0 WHERE number = ?1", cells![lease]).map(drop)
+        self.execute("UPDATE lease SET number = number + 1, expires_ms = 0 WHERE number = ?1", cells![lease]).map(drop)
     }
 
     fn is_shared(&self) -> bool {

@@ -35,7 +35,6 @@ impl Ledger {
             "INSERT INTO freezes (seq, job, record) VALUES (?1, ?2, ?3)",
             cells![seq, &**job, serde_json::to_string(freeze)?],
         )
-        .map(drop)
     }
 
     /// Oldest first. The last is in force.
@@ -49,7 +48,6 @@ impl Ledger {
             "INSERT INTO scores (seq, job, score) VALUES (?1, ?2, ?3)",
             cells![seq, &*score.job, serde_json::to_string(score)?],
         )
-        .map(drop)
     }
 
     /// Newest first.

@@ -31,7 +31,7 @@ impl Ledger {
     pub fn add_snapshot(&mut self, snapshot: &KeptSnapshot, now: Timestamp) -> anyhow::Result<()> {
         let seq = self.record(now, "snapshot.taken", &snapshot.digest, snapshot)?;
         let insert = "INSERT INTO snapshots (seq, run, snapshot) VALUES (?1, ?2, ?3)";
-        self.write(insert, cells![seq, snapshot.run.as_deref(), serde_json::to_string(snapshot)?]).map(drop)
+        self.write(insert, cells![seq, snapshot.run.as_deref(), serde_json::to_string(snapshot)?])
     }
 
     /// Newest first, each with the number that `drop_snapshot` takes.
@@ -40,6 +40,6 @@ impl Ledger {
     }
 
     pub fn drop_snapshot(&mut self, seq: i64) -> anyhow::Result<()> {
-        self.write("DELETE FROM snapshots WHERE seq = ?1", cells![seq]).map(drop)
+        self.write("DELETE FROM snapshots WHERE seq = ?1", cells![seq])
     }
 }

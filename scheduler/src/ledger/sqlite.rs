@@ -72,16 +72,24 @@ impl Engine for Sqlite {
         statement.query_map(rusqlite::params_from_iter(params), read).and_then(Iterator::collect).map_err(sql::explain)
     }
 
-    fn batch(&mut self, text: &str) -> anyhow::Result<()> {
-        self.0.execute_batch(text).map_err(sql::explain)
+    fn send(&mut self, text: &str, params: &[Cell]) -> anyhow::Result<()> {
+        self.execute(text, params).map(drop)
     }
 
     fn begin(&mut self) -> anyhow::Result<()> {
-        self.batch("BEGIN IMMEDIATE")
+        self.send("BEGIN IMMEDIATE", &[])
     }
 
     fn begin_reading(&mut self) -> anyhow::Result<()> {
-        self.batch("BEGIN")
+        self.send("BEGIN", &[])
+    }
+
+    fn commit(&mut self) -> anyhow::Result<()> {
+        self.send("COMMIT", &[])
+    }
+
+    fn rollback(&mut self) -> anyhow::Result<()> {
+        self.send("ROLLBACK", &[])
     }
 
     fn fence(&mut self, _: Option<i64>) -> anyhow::Result<bool> {

@@ -1,10 +1,9 @@
-//! `sslmode` and `sslrootcert`, with the meanings that libpq gives them.
+//! TLS to PostgreSQL, checking as much of the server's certificate as `sslmode` asks.
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use lantern_proto::authority::provider;
-use postgres::config::SslMode;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -14,55 +13,42 @@ use rustls::server::ParsedCertificate;
 use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-pub fn configure(url: &str) -> anyhow::Result<(postgres::Config, MakeRustlsConnect)> {
-    // The URL is never quoted in an error, in case it holds a password.
-    let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (ours, others): (Vec<&str>, Vec<&str>) = query
-        .split('&')
-        .filter(|pair| !pair.is_empty())
-        .partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
-    let ours = reqwest::Url::parse(&format!("postgres:?{}", ours.join("&")))?;
-    let value =
-        |key: &str| ours.query_pairs().filter(|(name, _)| name == key).last().map(|(_, value)| value.into_owned());
-    let mut config: postgres::Config =
-        format!("{base}?{}", others.join("&")).parse().context("the ledger's URL cannot be read")?;
-    let (mode, root_file) = (value("sslmode"), value("sslrootcert"));
-    let (mode, check_chain, check_name) = match mode.as_deref().unwrap_or("prefer") {
-        "disable" => (SslMode::Disable, false, false),
-        "allow" | "prefer" => (SslMode::Prefer, false, false),
-        "require" => (SslMode::Require, root_file.is_some(), false),
-        "verify-ca" => (SslMode::Require, true, false),
-        "verify-full" => (SslMode::Require, true, true),
-        other => bail!("sslmode={other} is not one of disable, allow, prefer, require, verify-ca and verify-full"),
+pub enum Check {
+    /// Encrypts without checking who answers.
+    Nothing,
+    /// Against the certificates in this file.
+    Issuer(String),
+    /// With no file, against the machine's authorities.
+    IssuerAndName(Option<String>),
+}
+
+pub fn connector(check: Check) -> anyhow::Result<MakeRustlsConnect> {
+    let (trusted, check_name) = match check {
+        Check::Nothing => (None, false),
+        Check::Issuer(file) => (Some(certificates_in(&file)?), false),
+        Check::IssuerAndName(Some(file)) => (Some(certificates_in(&file)?), true),
+        Check::IssuerAndName(None) => (Some(rustls_native_certs::load_native_certs().certs), true),
     };
-    config.ssl_mode(mode);
-    let roots = check_chain.then(|| roots(root_file.as_deref())).transpose()?;
-    let verifier = Verifier { roots, check_name, algorithms: provider().signature_verification_algorithms };
+    let verifier = Verifier { trusted, check_name, algorithms: provider().signature_verification_algorithms };
     let tls = rustls::ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok((
-        config,
-        MakeRustlsConnect::new(
-            tls.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth(),
-        ),
+    Ok(MakeRustlsConnect::new(
+        tls.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth(),
     ))
 }
 
-fn roots(file: Option<&str>) -> anyhow::Result<RootCertStore> {
-    let certificates = match file {
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(file) => CertificateDer::pem_file_iter(file)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("cannot read sslrootcert {file}"))?,
+fn certificates_in(file: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let read = || {
+        let text = lantern_jobs::text::read(file.as_ref())?;
+        let certificates: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>()?;
+        ensure!(!certificates.is_empty(), "it holds no PEM certificate");
+        Ok(certificates)
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    Ok(roots)
+    read().with_context(|| format!("cannot read sslrootcert {file}"))
 }
 
 #[derive(Debug)]
 struct Verifier {
-    /// `None` encrypts without checking who answers, as `prefer` and `require` do.
-    roots: Option<RootCertStore>,
+    trusted: Option<Vec<CertificateDer<'static>>>,
     check_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -78,11 +64,16 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let leaf = ParsedCertificate::try_from(leaf)?;
-            verify_server_cert_signed_by_trust_anchor(&leaf, roots, chain, now, self.algorithms.all)?;
+        if let Some(trusted) = &self.trusted {
+            let parsed = ParsedCertificate::try_from(leaf)?;
+            // A self-signed certificate is often given as its own root, which no chain can express.
+            if !trusted.iter().any(|known| known.as_ref() == leaf.as_ref()) {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(trusted.iter().cloned());
+                verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, self.algorithms.all)?;
+            }
             if self.check_name {
-                verify_server_name(&leaf, name)?;
+                verify_server_name(&parsed, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())

@@ -1,0 +1,33 @@
+//! Small facts that are no part of the record, by key.
+
+use anyhow::Context;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{CANNOT_WRITE, Ledger, cells};
+
+const SET_NOTE: &str =
+    "INSERT INTO notes (key, value) VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+
+impl Ledger {
+    pub fn note<T: DeserializeOwned>(&mut self, key: &str) -> anyhow::Result<Option<T>> {
+        self.first("SELECT value FROM notes WHERE key = ?1", cells![key], |row| row.json(0))
+    }
+
+    /// The notes whose keys start with `prefix`, by the rest of their keys.
+    pub fn notes<T: DeserializeOwned>(&mut self, prefix: &str) -> anyhow::Result<Vec<(String, T)>> {
+        let select = "SELECT key, value FROM notes WHERE substr(key, 1, length(?1)) = ?1 ORDER BY key";
+        self.all(select, cells![prefix], |row| Ok((row.text(0)?[prefix.len()..].to_owned(), row.json(1)?)))
+    }
+
+    pub fn set_note(&mut self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
+        self.write(SET_NOTE, cells![key, serde_json::to_string(value)?])
+    }
+
+    /// For a note that only this coordinator writes, leading or not. It takes effect at once, and
+    /// locks nothing that the leader needs.
+    pub fn publish_note(&mut self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
+        let value = serde_json::to_string(value)?;
+        self.call(|engine| engine.execute(SET_NOTE, cells![key, value])).context(CANNOT_WRITE).map(drop)
+    }
+}
