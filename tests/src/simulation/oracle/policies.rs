@@ -46,7 +46,9 @@ pub fn check<'h>(step: &Step<'_, 'h>, open: &Open<'h>, dues: &Dues<'h>, attempts
                 format_args!("{} is caught up beside a later time", run.id),
             );
         }
-        let was_cancelled = earlier.is_some_and(|earlier| earlier.detail.cancel.is_some());
+        // A backfill may take up a run that was cancelled unstarted, even within one commit.
+        let backfills = step.commit.orders.iter().any(|order| matches!(order, Order::Backfill { .. }));
+        let was_cancelled = !backfills && earlier.is_some_and(|earlier| earlier.detail.cancel.is_some());
         found.require(
             Rule::Policy,
             !was_cancelled || !(starts || run.state == State::Waiting),
