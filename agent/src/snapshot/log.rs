@@ -106,6 +106,10 @@ impl LiveLog {
                 break;
             }
         }
+        // Otherwise the whole file would pass for one half-written line, and read as an empty log.
+        if end == 0 && self.read(0, self.bytes.min(PIECE_BYTES))?.windows(3).any(|bytes| bytes == b"}\r{") {
+            anyhow::bail!("its lines end in a carriage return alone; save it with LF or CRLF line ends");
+        }
         if self.bytes - end > LONGEST_LINE_BYTES as u64 {
             return Ok(end);
         }

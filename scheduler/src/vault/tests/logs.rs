@@ -49,6 +49,13 @@ fn a_last_line_without_a_newline_counts_only_if_it_is_surely_finished() {
 }
 
 #[test]
+fn a_log_with_carriage_returns_alone_is_refused_and_not_read_as_empty() {
+    let rig = Rig::new("log.jsonl");
+    fs::write(&rig.store, "{}\r{}\r").unwrap();
+    assert_says(&rig.agent_error(), "carriage return");
+}
+
+#[test]
 fn a_log_saved_on_windows_reads_like_a_clean_one() {
     let text = "\u{FEFF}[\"\u{0A00}\u{010A}\"]\r\n\r\n{}\r\n{\"half";
     let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
