@@ -71,7 +71,7 @@ pub struct Command {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Flag {
-    /// JSON if the name ends in `.json`, else `KEY=value` lines.
+    /// JSON if the name ends in `.json` or the file is an off switch, else `KEY=value` lines.
     pub file: PathBuf,
     /// Dots reach into nested JSON.
     pub key: String,
@@ -79,6 +79,9 @@ pub struct Flag {
     pub values: Vec<Scalar>,
     /// The service to restart after a change.
     pub restart: Option<String>,
+    /// Its file is one of this policy's off switches.
+    #[serde(skip)]
+    pub is_switch: bool,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -143,6 +146,10 @@ impl Policy {
             .chain(policy.flags.values_mut().map(|flag| Some(&mut flag.file)))
             .chain(policy.files.values_mut().map(|file| Some(&mut file.path)));
         paths.flatten().for_each(|path| *path = config::resolve(home, &*path));
+        for flag in policy.flags.values_mut() {
+            let of_stores = policy.stores.values().filter_map(|store| store.off_switch.as_ref());
+            flag.is_switch = policy.off_switches.values().chain(of_stores).any(|switch| *switch == flag.file);
+        }
         Ok(policy)
     }
 

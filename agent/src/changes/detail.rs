@@ -113,7 +113,8 @@ pub fn digest(bytes: Option<&[u8]>) -> Option<String> {
 
 impl Target {
     pub fn flag(name: &str, flag: &policy::Flag) -> Self {
-        Self { name: name.to_owned(), declared: flag.file.clone(), key: Some(Key::new(&flag.file, &flag.key)) }
+        let key = if flag.is_switch { Key::of_switch(&flag.key) } else { Key::new(&flag.file, &flag.key) };
+        Self { name: name.to_owned(), declared: flag.file.clone(), key: Some(key) }
     }
 
     pub fn file(name: &str, file: &policy::File) -> Self {

@@ -4,7 +4,6 @@ use anyhow::ensure;
 use indexmap::IndexMap;
 use lantern_jobs::change::ChangeKind;
 use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
 
 use super::Changes;
 use super::detail::{Entry, Target};
@@ -27,24 +26,22 @@ pub fn with_extended(records: &Records, newest: Entry) -> anyhow::Result<Vec<Ent
 }
 
 /// The latest set that stands, with those that it only repeated or extended; and the set before them.
-pub fn to_restore(records: &Records, target: &Target) -> anyhow::Result<(Vec<Entry>, Option<ChangeId>)> {
-    let mut sets = records.of_kinds(&[ChangeKind::Flag])?;
-    sets.retain(|set| set.change.state == State::Succeeded && set.change.undone_by.is_none());
-    let mut sets = Entry::among(sets);
-    sets.retain(|set| {
-        set.flag_edit().is_some_and(|edit| edit.target.declared == target.declared && edit.target.key == target.key)
-    });
-    ensure!(!sets.is_empty(), "no `flag set` of {} still stands, so there is nothing to restore", target.name);
-    sets.sort_by_key(|set| std::cmp::Reverse(set.detail.ordinal));
-    let joined = |[later, earlier]: &[Entry; 2]| {
+pub fn to_restore(changes: &Changes, target: &Target) -> anyhow::Result<(Vec<Entry>, Option<ChangeId>)> {
+    let joined = |later: &Entry, earlier: &Entry| {
         let repeats = (later.flag_edit().zip(earlier.flag_edit()))
             .is_some_and(|(later, earlier)| !later.changes_bytes() && later.after.value == earlier.after.value);
         repeats || later.detail.extends.as_ref() == Some(&earlier.change.id)
     };
-    let count = 1 + sets.array_windows().take_while(|pair| joined(pair)).count();
-    let earlier = sets.get(count).map(|set| set.change.id.clone());
-    sets.truncate(count);
-    Ok((sets, earlier))
+    let mut sets: Vec<Entry> = Vec::new();
+    for id in changes.standing.lock().newest_first(target) {
+        let set = Entry::load(&changes.records, id)?;
+        if sets.last().is_some_and(|later| !joined(later, &set)) {
+            return Ok((sets, Some(set.change.id)));
+        }
+        sets.push(set);
+    }
+    ensure!(!sets.is_empty(), "no `flag set` of {} still stands, so there is nothing to restore", target.name);
+    Ok((sets, None))
 }
 
 /// Saves a change that has succeeded, and all that follows from it for others, in one transaction.
@@ -54,7 +51,10 @@ pub fn commit(changes: &Changes, entry: &mut Entry) -> anyhow::Result<()> {
     others.mark_undone(entry)?;
     others.end_timers(entry)?;
     others.resume_timers(entry)?;
-    Entry::save_all(&changes.records, others.entries.values_mut().chain([entry]))
+    let mut standing = changes.standing.lock();
+    Entry::save_all(&changes.records, others.entries.values_mut().chain([&mut *entry]))?;
+    others.entries.values().chain([&*entry]).for_each(|saved| standing.note(saved));
+    Ok(())
 }
 
 /// Saves a revert that can never happen, and ends the timer behind it.

@@ -18,6 +18,7 @@ mod prepare;
 mod recovery;
 mod reverse;
 mod service;
+mod standing;
 mod timers;
 mod work;
 
@@ -57,6 +58,7 @@ pub struct Changes {
     inherited: Arc<Mutex<Option<Vec<recovery::Unfinished>>>>,
     /// Endings that the journal refused, to be saved once it has room again.
     unsaved: Arc<Mutex<Vec<Entry>>>,
+    standing: Arc<Mutex<standing::Standing>>,
     next_ordinal: Arc<AtomicU64>,
     observer: Arc<dyn Fn(Step) + Send + Sync>,
 }
@@ -72,6 +74,7 @@ impl Changes {
             amending: Arc::default(),
             inherited: Arc::default(),
             unsaved: Arc::default(),
+            standing: Arc::default(),
             next_ordinal: Arc::default(),
             observer: Arc::new(|_| {}),
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::flags::JsonType;
+use lantern_jobs::flags::{JsonType, Key};
 use lantern_jobs::names::ChangeId;
 use lantern_jobs::span::Span;
 use lantern_jobs::state::State;
@@ -153,7 +153,7 @@ fn undo(policy: &Policy, Entry { change, detail }: Entry) -> anyhow::Result<Reso
             Some(_) => policy.flag(&then.name).map(|flag| (Target::flag(&then.name, flag), &flag.restart))?,
             None => policy.file(&then.name).map(|file| (Target::file(&then.name, file), &file.restart))?,
         };
-        if now != then {
+        if now.declared != then.declared || now.key.as_ref().map(Key::name) != then.key.as_ref().map(Key::name) {
             bail!("agent.toml has pointed {} elsewhere since change {id}; point it back to undo that", then.name);
         }
         targets.push(now);

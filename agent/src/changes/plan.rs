@@ -6,6 +6,7 @@ use lantern_jobs::names::ChangeId;
 use lantern_jobs::span::Span;
 use lantern_jobs::stop::Halt;
 
+use super::Changes;
 use super::detail::{Edit, Entry, Target};
 use super::history;
 use super::live::{self, Access};
@@ -48,14 +49,15 @@ impl Draft {
 }
 
 impl Plan {
-    pub fn of(goal: &Goal, records: &Records) -> anyhow::Result<Self> {
+    pub fn of(goal: &Goal, changes: &Changes) -> anyhow::Result<Self> {
+        let records = &changes.records;
         match goal {
             Goal::Set { target, value, if_new, lasting } => set(records, target, value, *if_new, *lasting),
             Goal::Install { files } => install(files),
             Goal::Restart => Ok(Self { matters: true, ..Self::default() }),
             Goal::Refuse { because } => bail!("{because}"),
             Goal::Restore { target } => {
-                let (latest, earlier) = history::to_restore(records, target)?;
+                let (latest, earlier) = history::to_restore(changes, target)?;
                 let mut plan = take_back(&latest, LostBackup::Refuse)?;
                 if let Some(id) = earlier {
                     plan.summary += &format!("; the earlier set {id} still stands, and another restore takes it back");

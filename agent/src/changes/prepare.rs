@@ -26,7 +26,7 @@ impl Work<'_> {
         let line = [Resource::Queue(intent.files_and_services()?)];
         let place = queued.then(|| self.changes.claims.share(&self.entry.change.id, &line));
         let mut _claim = self.claim(&intent.files()?, stop)?;
-        let mut plan = Plan::of(&intent.goal, &self.changes.records)?;
+        let mut plan = Plan::of(&intent.goal, self.changes)?;
         self.entry.detail.services.clone_from(&intent.services);
         let checks = matches!(&intent.goal, Goal::Install { files } if files.iter().any(|file| file.check.is_some()));
         let behind = place.as_ref().is_some_and(|place| place.ahead().is_some());
@@ -34,11 +34,11 @@ impl Work<'_> {
             // The files stay free for others during the wait, so the plan is made again after it.
             drop(_claim);
             _claim = self.watched(stop, |work, stop| work.check_and_wait(intent, place.as_ref(), stop))?;
-            plan = Plan::of(&intent.goal, &self.changes.records)?;
+            plan = Plan::of(&intent.goal, self.changes)?;
         }
         for _ in 0..MOST_REDRAFTS {
             match self.apply(plan, stop) {
-                Err(cause) if cause.is::<Overtaken>() => plan = Plan::of(&intent.goal, &self.changes.records)?,
+                Err(cause) if cause.is::<Overtaken>() => plan = Plan::of(&intent.goal, self.changes)?,
                 other => return other,
             }
         }

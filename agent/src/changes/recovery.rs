@@ -29,6 +29,7 @@ pub fn take_stock(changes: &Changes) -> anyhow::Result<()> {
     let mut inherited = changes.inherited.lock();
     if inherited.is_none() {
         let all = Entry::among(changes.records.of_kinds(&KINDS)?);
+        all.iter().for_each(|entry| changes.standing.lock().note(entry));
         let last = all.iter().map(|entry| entry.detail.ordinal).max();
         changes.next_ordinal.store(last.unwrap_or(0) + 1, Ordering::Relaxed);
         let unfinished = all.into_iter().filter(|entry| !entry.change.state.has_ended()).map(|entry| {

@@ -3,6 +3,7 @@
 mod encoding;
 mod env;
 mod json;
+mod switch;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ pub use json::JsonType;
 enum Format {
     Json,
     Env,
+    Switch,
 }
 
 /// One key, in a file of a known format. No bytes at all stand for a file that is missing.
@@ -36,6 +38,11 @@ impl Key {
         Self { format: if json { Format::Json } else { Format::Env }, name: name.to_owned() }
     }
 
+    /// A key of an off-switch file, which is never `KEY=value` lines.
+    pub fn of_switch(name: &str) -> Self {
+        Self { format: Format::Switch, name: name.to_owned() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -46,6 +53,7 @@ impl Key {
         match self.format {
             Format::Json => json::get(&text, &self.name),
             Format::Env => env::get(&text, &self.name),
+            Format::Switch => switch::get(&text, &self.name),
         }
     }
 
@@ -58,6 +66,7 @@ impl Key {
         let edited = match self.format {
             Format::Json => json::set(&text, &self.name, value, if_new)?,
             Format::Env => env::set(&text, &self.name, value)?,
+            Format::Switch => switch::set(&text, &self.name, value, if_new)?,
         };
         self.proven(encoding.encode(edited), Some(value))
     }
@@ -68,6 +77,7 @@ impl Key {
         let edited = match self.format {
             Format::Json => json::put_back(&text, &self.name, &earlier_text)?,
             Format::Env => env::put_back(&text, &self.name, &earlier_text)?,
+            Format::Switch => switch::put_back(&text, &self.name, &earlier_text)?,
         };
         self.proven(encoding.encode(edited), self.get(earlier)?.as_deref())
     }

@@ -173,3 +173,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_switch_file_keeps_its_form_and_always_reads_as_what_was_set() {
+    for (name, before, value, after, position) in [
+        ("mode", "on\n", "off", Some("off\n"), "off"),
+        ("mode", " 'OFF'\r\n", "on", Some(" 'on'\r\n"), "on"),
+        ("enabled", "on", "false", Some("off"), "off"),
+        ("mode", r#"{"mode":"on", "by": 1}"#, "off", Some(r#"{"mode":"off", "by": 1}"#), "off"),
+        ("mode", "on\n", "shadow", None, "shadow"),
+        ("mode", "", "off", None, "off"),
+        ("note", "off", "hello", None, "off"),
+    ] {
+        let key = Key::of_switch(name);
+        let edited = set(&key, before, value).unwrap();
+        assert!(after.is_none_or(|after| after == edited), "{before:?} became {edited:?}");
+        assert_eq!(crate::switch::parse(edited.as_bytes()).word(), position, "{edited:?}");
+        let back = key.put_back(edited.as_bytes(), before.as_bytes()).unwrap();
+        assert_eq!(key.get(&back).unwrap(), key.get(before.as_bytes()).unwrap(), "{before:?}");
+    }
+}
