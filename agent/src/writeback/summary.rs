@@ -41,13 +41,13 @@ fn of_tally(tally: &Tally) -> Vec<String> {
     let Labels { helped, hurt, mixed, none } = tally.labels;
     let keys = helped + hurt + mixed + none;
     let mut parts = vec![format!("of {keys} labelled, {helped} helped, {hurt} hurt, {mixed} mixed, {none} none")];
-    let unknown: Vec<String> = tally.unknown_work_values.keys().take(5).map(|value| format!("{value:?}")).collect();
+    // A run's reason is on record for good, so a store's values go only in the result, which can be purged.
     let oddities = [
-        (tally.unknown_work, format!("with an unknown `work` value ({})", unknown.join(", "))),
-        (tally.unknown_recurrences, "with `recurrences` that is not a number".into()),
-        (tally.unmatched_keys, "not in the table".into()),
-        (tally.null_keys, "without a key".into()),
-        (tally.deferred, "left for the next run".into()),
+        (tally.unknown_work, "with an unknown `work` value"),
+        (tally.unknown_recurrences, "with `recurrences` that is not a number"),
+        (tally.unmatched_keys, "not in the table"),
+        (tally.null_keys, "without a key"),
+        (tally.deferred, "left for the next run"),
     ];
     parts.extend(
         oddities.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", rows(*count))),

@@ -1,3 +1,4 @@
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -134,6 +135,36 @@ fn what_is_committed_during_the_wait_for_the_lock_is_labelled_and_is_what_an_und
     bed.apply(&outcome(SIGNALS));
     assert_eq!(bed.column(OUTCOMES), "'hurt' 'hurt' 'mixed' 'none'");
     assert_eq!((bed.undo(), bed.column(OUTCOMES).as_str()), ((4, 0), "'theirs' NULL NULL NULL"));
+}
+
+#[test]
+fn a_row_that_someone_labels_during_the_second_labelling_is_left_for_the_next_run() {
+    let bed = Bed::cards();
+    bed.execute(
+        "PRAGMA journal_mode = WAL;
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
+         INSERT INTO lookups (work) SELECT 'ok' FROM n",
+    );
+    // The reasons are more than a pipe holds, so their reader can stop each labelling half-way, and commit.
+    let (reasons, other) = (bed.path("labels.jsonl"), bed.connect());
+    assert!(std::process::Command::new("mkfifo").arg(&reasons).status().unwrap().success());
+    let meddler = std::thread::spawn(move || {
+        for (label, is_last) in [("first", false), ("theirs", true)] {
+            let mut pipe = std::fs::File::open(&reasons).unwrap();
+            pipe.read_exact(&mut [0]).unwrap();
+            other.execute("UPDATE lookups SET outcome = ?1 WHERE id = 1", [label]).unwrap();
+            // A new pipe for each labelling, so that the two cannot run together.
+            std::fs::remove_file(&reasons).unwrap();
+            assert!(is_last || std::process::Command::new("mkfifo").arg(&reasons).status().unwrap().success());
+            std::io::copy(&mut pipe, &mut std::io::sink()).unwrap();
+        }
+    });
+    let report = bed.apply(&outcome(SIGNALS));
+    assert_eq!((report.tally.unwrap().deferred, report.changes.changed), (1, 30_003));
+    meddler.join().unwrap();
+    let first = "SELECT outcome FROM lookups WHERE id = 1";
+    assert_eq!(bed.column(first), "'theirs'");
+    assert_eq!((bed.apply(&outcome(SIGNALS)).changes.changed, bed.column(first).as_str()), (1, "'helped'"));
 }
 
 #[test]

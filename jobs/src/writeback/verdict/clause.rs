@@ -38,6 +38,8 @@ pub fn read(phrase: &Phrase, tokens: &[Token<'_>], found: Range<usize>) -> Resul
     let (before, after) = (words(&tokens[start..found.start]), words(&tokens[found.end..end]));
 
     let subject = subject(phrase, &before).ok_or_else(|| doubt_in(&before))?;
+    let subject =
+        if subject == Subject::Other && judges_a_product(phrase, &before) { Subject::Pointed } else { subject };
     let says_now = tokens[start..end].iter().any(|token| token.text == "now");
     let thanked = || tokens.iter().any(|token| token.is(THANKS));
     if subject == Subject::Other && !(phrase.persists() || says_now && thanked()) {
@@ -47,6 +49,14 @@ pub fn read(phrase: &Phrase, tokens: &[Token<'_>], found: Range<usize>) -> Resul
     let tail = if subject == Subject::Unspoken && phrase.good { Tail::Closed } else { phrase.tail };
     check_tail(phrase, tail, &after)?;
     Ok(Clause { span: start..end, subject, compares: phrase.persists() || says_now })
+}
+
+/// "The script did not work" judges the turn's script. "The import script" is another, and "the script failed"
+/// may only be news.
+fn judges_a_product(phrase: &Phrase, before: &[Token<'_>]) -> bool {
+    let is_news = phrase.words.iter().any(|word| matches!(word.as_str(), "failed" | "broke" | "broken" | "crashed"));
+    let named = without_auxiliary(phrase, before);
+    !is_news && matches!(named, [.., the, thing] if the.text == "the" && thing.is(PRODUCT))
 }
 
 /// The words that carry meaning.

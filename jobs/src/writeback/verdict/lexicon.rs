@@ -128,6 +128,8 @@ pub const ANSWER: Class = 1 << 15;
 pub const THANKS: Class = 1 << 16;
 /// Cannot be part of a plain noun phrase.
 pub const PRONOUN: Class = 1 << 17;
+/// What a turn often produces, but the operator has others of too.
+pub const PRODUCT: Class = 1 << 18;
 
 const CLASSES: &[(Class, &str)] = &[
     (
@@ -182,6 +184,7 @@ const CLASSES: &[(Class, &str)] = &[
         "fix fixes patch answer answers suggestion solution change changes command workaround advice figure figures \
          number numbers total result tip idea approach snippet date calculation link explanation instructions steps",
     ),
+    (PRODUCT, "script code query regex function formula config diff recipe example method trick translation"),
     (THANKS, "thanks thank thx ty cheers tysm"),
     (PRONOUN, "that which who whose what whatever where why how it this i we he she they you there"),
 ];
