@@ -20,6 +20,8 @@ pub struct Audit {
     pub calls: u64,
     pub cost_usd: Option<f64>,
     pub incomplete: Option<String>,
+    /// The rows had no evidence but the record's own reason.
+    pub saw_only_why: bool,
 }
 
 /// `None` if there is no judge, or nothing to judge.
@@ -33,10 +35,11 @@ pub fn run(
     // Every family's repeats go before any clean row, in turns, so that a short budget is shared out.
     let mut cases: Vec<_> = families.iter_mut().flat_map(|family| family.sample.iter_mut().enumerate()).collect();
     cases.sort_by_key(|(turn, case)| (case.outcome != Outcome::Repeat, *turn));
-    let rows: Vec<_> = cases.iter_mut().map(|(_, case)| std::mem::take(&mut case.for_the_judge)).collect();
+    let mut rows: Vec<_> = cases.iter_mut().map(|(_, case)| std::mem::take(&mut case.row)).collect();
     if rows.is_empty() {
         return Ok(None);
     }
+    let saw_only_why = super::evidence::blind(&mut rows);
     let Judged { model, labels, calls, cost_usd, incomplete, .. } = ask(&rows)?;
     for ((_, case), label) in cases.iter_mut().zip(labels) {
         case.model_label = label.filter(|label| LABELS.contains(&label.as_str()));
@@ -48,7 +51,7 @@ pub fn run(
         family.audit = Some(agreement(family));
     }
     save(setting, families, &model)?;
-    Ok(Some(Audit { judge: spec.judge.clone(), model, asked, judged, calls, cost_usd, incomplete }))
+    Ok(Some(Audit { judge: spec.judge.clone(), model, asked, judged, calls, cost_usd, incomplete, saw_only_why }))
 }
 
 fn agreement(family: &Family) -> Agreement {

@@ -84,7 +84,7 @@ pub struct Case {
     pub id: String,
     pub severity: String,
     pub why: String,
-    pub for_the_judge: sql::Row,
+    pub row: sql::Row,
     pub model_label: Option<String>,
 }
 
@@ -92,8 +92,8 @@ impl Case {
     /// With no text yet.
     pub fn of(chance: &Chance) -> Self {
         let (ordinal, at, outcome) = (chance.ordinal, time_of(chance.at_seconds), chance.outcome);
-        let (id, severity, why, for_the_judge, model_label) = Default::default();
-        Self { ordinal, at, outcome, id, severity, why, for_the_judge, model_label }
+        let (id, severity, why, row, model_label) = Default::default();
+        Self { ordinal, at, outcome, id, severity, why, row, model_label }
     }
 }
 

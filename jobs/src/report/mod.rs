@@ -3,6 +3,7 @@
 mod audit;
 mod chances;
 pub mod chart;
+mod evidence;
 mod figures;
 mod history;
 mod html;

@@ -8,13 +8,11 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::chances::{ID, RESULT, SEVERITY, VERIFIER, WHY};
+use super::chances::{ID, SEVERITY, WHY};
 use super::figures::{Case, Family};
 use crate::rows::{Cell, Header, Row};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// Each of these gives the recorded result away.
-const HIDDEN_FROM_THE_JUDGE: [usize; 3] = [RESULT, VERIFIER, WHY];
 
 /// A record is its row's ordinal, its length, and for each cell a tag and a value.
 pub struct Spool {
@@ -53,16 +51,15 @@ impl Spool {
         }
         let mut file = BufReader::with_capacity(BUFFER_BYTES, self.file.into_inner()?);
         file.rewind()?;
-        let hidden = HIDDEN_FROM_THE_JUDGE.map(|column| header.position(column));
         for (ordinal, cases) in wanted {
             find(&mut file, ordinal, &mut self.record)?;
             let cells = cells(&self.record).context("a record is damaged")?;
             let text =
                 |column| header.position(column).and_then(|at| cells.get(at)).map(|cell| cell.text().into_owned());
-            let shown = header.names().iter().zip(&cells).enumerate().filter(|(at, _)| !hidden.contains(&Some(*at)));
+            let shown = header.names().iter().zip(&cells);
             for case in cases {
                 [case.id, case.severity, case.why] = [ID, SEVERITY, WHY].map(|column| text(column).unwrap_or_default());
-                case.for_the_judge = shown.clone().map(|(_, (name, cell))| (name.clone(), cell.json())).collect();
+                case.row = shown.clone().map(|(name, cell)| (name.clone(), cell.json())).collect();
             }
         }
         Ok(())

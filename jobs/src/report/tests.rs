@@ -241,7 +241,7 @@ fn the_sample_is_seeded_blind_and_independent_of_the_rows_order() {
     bench.add(200, "L1", THIS_WEEK, "clean").add(1, "L1", THIS_WEEK, "repeat").add(9, "L1", THIS_WEEK, "pending");
     let sample = |spec: &str| bench.judged(&format!("{spec}\nsample = 5"), |_| Some("clean")).1;
     let first = sample(ALL);
-    let repeat = json!({"id": 200, "family": "L1", "at": THIS_WEEK, "severity": null, "log": "evidence"});
+    let repeat = json!({"id": 200, "family": "L1", "at": THIS_WEEK, "log": "evidence"});
     assert_eq!((first.len(), Value::from(first[0].clone())), (5, repeat));
     assert_eq!(sample(&ALL.replace("cases", "cases ORDER BY id DESC")), first);
     assert_ne!(sample(&format!("{ALL}seed = 1")), first);
@@ -304,7 +304,7 @@ fn a_programs_rows_are_read_as_it_saved_them_and_left_there() {
     std::fs::write(bench.out.path().join("rows.csv"), &rows).unwrap();
     let (made, seen) = bench.judged("run = './rows'", |_| Some("repeat"));
     assert_eq!((column(&made, "rate"), bench.file("rows.csv")), (json!([0.5]), rows));
-    assert_eq!(seen[0].keys().collect::<Vec<_>>(), ["ID", "Family", "At"]);
+    assert_eq!(seen[0].keys().collect::<Vec<_>>(), ["ID", "Family", "At", "Why"]);
 }
 
 #[test]

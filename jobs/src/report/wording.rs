@@ -121,7 +121,8 @@ pub fn sources(report: &Report<'_>) -> Vec<(&'static str, String)> {
         let asked = counted(audit.asked as u64, "sampled row");
         let judge =
             one_line(&audit.judge.as_ref().map_or(audit.model.clone(), |name| format!("{name} ({})", audit.model)));
-        ("Audit", format!("{} of {asked} model-labelled by {judge}{cost}", audit.judged))
+        let basis = if audit.saw_only_why { ". It saw only the recorded `why`, so it is not independent" } else { "" };
+        ("Audit", format!("{} of {asked} model-labelled by {judge}{cost}{basis}", audit.judged))
     });
     snapshots.chain(audit).collect()
 }
