@@ -4,9 +4,9 @@ use anyhow::Context as _;
 use lantern_agent::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE, Usage, usage};
 use lantern_jobs::names::{ChangeId, Target};
 use lantern_jobs::state::State;
-use lantern_proto::LARGEST_PAYLOAD_BYTES;
 use lantern_proto::v1::change_action::Action;
 use lantern_proto::v1::{self, Change};
+use lantern_proto::{LARGEST_PAYLOAD_BYTES, dial};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::arguments::{Flag, Why};
@@ -108,11 +108,13 @@ async fn make(context: &Context, client: &mut Client, agent: &str, action: Actio
             },
             _ = interrupts.recv() => {
                 if std::mem::replace(&mut interrupted, true) {
-                    break Err(anyhow::anyhow!("stopped waiting; `lantern changes` will show how it ended"));
+                    break Err(anyhow::anyhow!("stopped waiting"));
                 }
                 note("Cancelling. A change that has already touched a file is finished or rolled back first.");
-                if let Err(status) = client.cancel_change(cancel.clone()).await {
-                    note(format!("It could not be cancelled: {}", terminal::describe(&status.into())));
+                match client.cancel_change(cancel.clone()).await {
+                    Ok(_) => {}
+                    Err(status) if dial::is_unreachable(&status) => break Err(status.into()),
+                    Err(status) => note(format!("It could not be cancelled: {}", terminal::describe(&status.into()))),
                 }
             }
         }
@@ -123,6 +125,7 @@ async fn make(context: &Context, client: &mut Client, agent: &str, action: Actio
     context.say(&change, || describe(context, &change));
     if let Err(error) = ended {
         note(format!("error: {}", terminal::describe(&error)));
+        note(format!("The change {} is not cancelled by this. `lantern changes` will show how it ends.", change.id));
         return Ok(UNREACHABLE);
     }
     let succeeded = change.state == State::Succeeded.as_str();

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::names::{ChangeId, PeerName};
+use lantern_jobs::job::Trigger;
+use lantern_jobs::names::{ChangeId, JobName, PeerName, RunId};
 use lantern_jobs::state::State;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
@@ -13,13 +14,16 @@ use lantern_proto::v1::change_action::Action;
 use lantern_proto::v1::{self};
 use serde_json::json;
 use tokio::time::Instant;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::{Api, Feed, Outlet, emit, parse};
 use crate::coordinator::links::Session;
 use crate::engine::Topic;
 use crate::ledger::{AgentChange, Ledger};
+use crate::run::Origin;
 
+/// How long an undo waits for its job's runs to stop.
+const STOP_PATIENCE: Duration = Duration::from_secs(45);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the operator is kept waiting for an agent whose link broke in the middle of a change.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(45);
@@ -61,7 +65,15 @@ impl Api {
             return Err(Status::invalid_argument("--force needs --reason, since the override is recorded"));
         }
         let agent = self.agent_for(&request).await?;
-        let (session, pong_ms) = self.reach(&agent).await?;
+        let (mut session, mut pong_ms) = self.reach(&agent).await?;
+        let mut paused = None;
+        if let Some(job) = self.job_to_quieten(&request).await? {
+            paused = self.quieten(job, &id).await?;
+            match self.reach(&agent).await {
+                Ok(reached) => (session, pong_ms) = reached,
+                Err(unreachable) => return self.end_pause(paused).await.and(Err(unreachable)),
+            }
+        }
         let (subject, asked) = (
             format!("{agent}/{id}"),
             json!({ "by": self.by, "why": why, "force": request.force, "what": describe(&request) }),
@@ -81,7 +93,69 @@ impl Api {
             pong_ms,
         };
         let answer = session.ask(Question::Order(order));
-        Ok(self.feed(move |api, outlet| async move { api.follow(&agent, id, answer, outlet).await }))
+        Ok(self.feed(move |api, outlet| async move {
+            let ended = api.follow(&agent, id, answer, outlet).await;
+            let was_refused =
+                |status: &Status| matches!(status.code(), Code::InvalidArgument | Code::FailedPrecondition);
+            // While it is unknown whether the undo was made, the job stays paused.
+            if ended.as_ref().map_or_else(was_refused, |state| *state != State::Succeeded) {
+                api.end_pause(paused).await?;
+            }
+            ended.map(drop)
+        }))
+    }
+
+    /// The scheduled job that made the write-back which this request would undo.
+    async fn job_to_quieten(&self, request: &v1::ChangeRequest) -> Result<Option<JobName>, Status> {
+        let Some(Action::Undo(id)) = action(request).cloned() else { return Ok(None) };
+        let finding = self.coordinator.act(move |engine| {
+            let Some(AgentChange { agent, change }) = engine.ledger().change(&id)? else { return Ok(None) };
+            let stands = change.undone_by.is_none() && matches!(change.state, State::Succeeded | State::Lost);
+            let name = change.job.filter(|_| change.kind == ChangeKind::Writeback && stands);
+            Ok(name.filter(|name| {
+                engine.job(name).is_ok_and(|job| {
+                    job.touches(&agent) && matches!(job.trigger, Trigger::Repeating(_) | Trigger::After { .. })
+                })
+            }))
+        });
+        finding.await
+    }
+
+    /// Pauses the job and ends its scheduled runs before the undo is ordered, since a run already on its
+    /// way would write everything again just after it. Gives the job unless it was paused already.
+    async fn quieten(&self, job: JobName, undo: &ChangeId) -> Result<Option<JobName>, Status> {
+        let scheduled_runs = |ledger: &mut Ledger, job: &JobName| -> anyhow::Result<Vec<RunId>> {
+            let runs = ledger.active_runs()?.into_iter();
+            Ok(runs.filter(|run| run.job == *job && run.detail.origin != Origin::Manual).map(|run| run.id).collect())
+        };
+        let (name, by) = (job.clone(), format!("the undo {undo}"));
+        let pausing = self.coordinator.act(move |engine| {
+            let was_paused = engine.status().jobs.iter().any(|job| job.name == *name && job.paused);
+            if !was_paused {
+                engine.pause(&name, None, &by)?;
+            }
+            scheduled_runs(engine.ledger(), &name)?.iter().try_for_each(|run| engine.cancel(run, &by))?;
+            Ok((!was_paused).then_some(name))
+        });
+        let (paused, give_up_at) = (pausing.await?, Instant::now() + STOP_PATIENCE);
+        loop {
+            let name = job.clone();
+            let Some(run) = self.coordinator.read(move |ledger| scheduled_runs(ledger, &name)).await?.pop() else {
+                return Ok(paused);
+            };
+            if Instant::now() > give_up_at {
+                self.end_pause(paused).await?;
+                return Err(Status::failed_precondition(format!(
+                    "the run {run} has not stopped, so nothing was undone; try again"
+                )));
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn end_pause(&self, job: Option<JobName>) -> Result<(), Status> {
+        let (Some(job), by) = (job, self.by.clone()) else { return Ok(()) };
+        self.coordinator.act(move |engine| engine.resume(&job, &by)).await.map(drop)
     }
 
     /// The change itself arrives through the ledger. The answer only matters if it is a refusal.
@@ -91,7 +165,7 @@ impl Api {
         id: ChangeId,
         answer: impl Future<Output = Option<Answer>>,
         outlet: Outlet<v1::Change>,
-    ) -> Result<(), Status> {
+    ) -> Result<State, Status> {
         let (mut topics, mut answer) = (self.coordinator.subscribe(), std::pin::pin!(answer));
         let (mut shown, mut answered, mut give_up_at) = (None, false, None);
         loop {
@@ -108,17 +182,18 @@ impl Api {
                 .await?;
             if let Some(change) = found.filter(|change| Some(change) != shown.as_ref()) {
                 emit(&outlet, change.clone()).await?;
-                if parse::<State>(&change.state)?.has_ended() {
-                    return Ok(());
+                let state: State = parse(&change.state)?;
+                if state.has_ended() {
+                    return Ok(state);
                 }
                 shown = Some(change);
             }
             if shown.is_some() && self.coordinator.links.session(agent).is_some() {
                 give_up_at = None;
             } else if answered && *give_up_at.get_or_insert(Instant::now() + RECONNECT_PATIENCE) <= Instant::now() {
-                return Err(Status::unavailable(format!(
-                    "the link to {agent} was lost, which does not cancel the change {id}; `lantern changes` will show how it ended"
-                )));
+                let doubt = format!(" before it confirmed the change {id}; `lantern changes` will show if it was made");
+                let doubt = if shown.is_some() { "" } else { &doubt };
+                return Err(Status::unavailable(format!("the link to {agent} was lost{doubt}")));
             }
             let changed = async { while topics.recv().await.is_ok_and(|topic| topic != Topic::Change(id.clone())) {} };
             tokio::select! {
@@ -169,7 +244,7 @@ fn describe(request: &v1::ChangeRequest) -> serde_json::Value {
 }
 
 fn silent(agent: &PeerName) -> Status {
-    Status::unavailable(format!("the agent {agent} does not answer, so nothing was read or changed"))
+    Status::unavailable(format!("the agent {agent} does not answer"))
 }
 
 fn accept(answer: Answer) -> Result<Answer, Status> {
