@@ -8,6 +8,11 @@ use crate::run::Run;
 
 /// Deeper than any result of lantern's own. An agent's could be nested without end.
 const DEEPEST: usize = 5;
+/// Counts of a write-back's oddities, which are worth a line only if there are any.
+const ODDITIES: [&str; 6] =
+    ["unknown_work", "unknown_recurrences", "unmatched_keys", "null_keys", "deferred", "unexplained"];
+/// The parts of a write-back's example, each a few columns with their values.
+const EXAMPLE_PARTS: [&str; 3] = ["key", "old", "new"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Section {
@@ -53,7 +58,7 @@ impl Layout<'_> {
             object.iter().partition(|(_, value)| depth < DEEPEST && (value.is_object() || is_table(value)));
         let facts: Vec<_> = plain
             .into_iter()
-            .filter(|(_, value)| !is_empty(value))
+            .filter(|(key, value)| !(is_empty(value) || depth == 0 && is_noise(key, value)))
             .map(|(key, value)| (key.clone(), self.cell(key, value, true)))
             .collect();
         let own_rows = object.get("rows").filter(|rows| is_table(rows)).and_then(Value::as_array);
@@ -72,6 +77,10 @@ impl Layout<'_> {
                     facts: Vec::new(),
                     table: Some(self.table(rows, title.is_empty())),
                 }),
+                Value::Object(cells) if inner == "cells" => {
+                    let table = Some(self.table(&named_rows("cell", cells), true));
+                    self.sections.push(Section { title: inner, facts: Vec::new(), table })
+                }
                 Value::Object(object) => self.object(&inner, object, depth + 1),
                 _ => {}
             }
@@ -81,9 +90,9 @@ impl Layout<'_> {
     fn table(&self, rows: &[Value], ours: bool) -> Table {
         let shown = &rows[..rows.len().min(self.most_rows)];
         let entries = shown.iter().filter_map(Value::as_object).flatten();
-        let columns: indexmap::IndexSet<&String> =
-            entries.filter(|(_, value)| !value.is_object()).map(|(key, _)| key).collect();
-        let flat = |key: &&String| shown.iter().all(|row| !row[key].is_object());
+        let columns: indexmap::IndexSet<&String> = entries.map(|(key, _)| key).collect();
+        let flat =
+            |key: &&String| EXAMPLE_PARTS.contains(&key.as_str()) || shown.iter().all(|row| !row[key].is_object());
         let columns: Vec<String> = columns.into_iter().filter(flat).cloned().collect();
         let rows_shown =
             shown.iter().map(|row| columns.iter().map(|key| self.cell(key, &row[key], ours)).collect()).collect();
@@ -109,9 +118,25 @@ impl Layout<'_> {
                     .to_string()
             }
             Value::Array(items) => items.iter().map(|item| self.cell("", item, false)).collect::<Vec<_>>().join(", "),
+            Value::Object(columns) => {
+                columns.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+            }
             other => other.to_string(),
         }
     }
+}
+
+fn is_noise(key: &str, value: &Value) -> bool {
+    key == "format" || ODDITIES.contains(&key) && value == 0
+}
+
+/// A row for each entry, with the entry's name in the first column.
+fn named_rows(column: &str, entries: &Map<String, Value>) -> Vec<Value> {
+    let row = |(name, entry): (&String, &Value)| {
+        let own = entry.as_object().cloned().unwrap_or_default();
+        Value::Object([(column.to_owned(), name.as_str().into())].into_iter().chain(own).collect())
+    };
+    entries.iter().map(row).collect()
 }
 
 /// The few lines that `send` gives a phone.
@@ -137,23 +162,32 @@ pub fn lines(run: &Run, zone: &TimeZone) -> Vec<String> {
     lines
 }
 
-/// For `purge`: the result with its hashes and figures, and none of a store's rows. The numbers of
-/// a one-row query count as figures.
+/// For `purge`: the result with its hashes and figures, and none of a store's rows or values. The
+/// numbers of a one-row query count as figures, unless it has an id and so is a row of the store.
 pub fn without_rows(result: &str) -> String {
     let Ok(Value::Object(mut result)) = serde_json::from_str(result) else { return "{}".into() };
-    for rows in
-        result.get_mut("queries").and_then(Value::as_object_mut).into_iter().flat_map(|queries| queries.values_mut())
-    {
+    let mut queries = result.get_mut("queries").map(Value::take);
+    for rows in queries.iter_mut().filter_map(Value::as_object_mut).flat_map(|queries| queries.values_mut()) {
         match rows.as_array_mut().map(Vec::as_mut_slice) {
-            Some([Value::Object(only)]) => only.retain(|_, value| value.is_number()),
+            Some([Value::Object(only)]) if !only.keys().any(|column| is_an_id(column)) => {
+                only.retain(|_, value| value.is_number())
+            }
             _ => *rows = Value::Array(Vec::new()),
         }
     }
-    result.shift_remove("sections");
+    result.shift_remove("unknown_work_values");
     result.insert("purged".into(), true.into());
     let mut result = Value::Object(result);
     empty_lists(&mut result);
+    if let Some(queries) = queries {
+        result["queries"] = queries;
+    }
     result.to_string()
+}
+
+fn is_an_id(column: &str) -> bool {
+    let last_word = column.rsplit(['_', ' ', '.']).next().unwrap_or_default().to_lowercase();
+    ["id", "rowid", "key"].contains(&last_word.as_str()) || column.ends_with("Id")
 }
 
 fn empty_lists(value: &mut Value) {
@@ -162,7 +196,7 @@ fn empty_lists(value: &mut Value) {
         Value::Object(object) => {
             for (key, value) in object {
                 match value {
-                    Value::Array(rows) if ["rows", "examples"].contains(&key.as_str()) => rows.clear(),
+                    Value::Array(rows) if ["rows", "examples", "labels"].contains(&key.as_str()) => rows.clear(),
                     other => empty_lists(other),
                 }
             }
@@ -199,5 +233,21 @@ mod tests {
         let purged: Value = serde_json::from_str(&without_rows(&audit())).unwrap();
         assert_eq!(purged["queries"], json!({"open": [{"n": 31}], "all": [], "none": []}));
         assert_eq!(purged["checks"]["dangling"], json!({"violations": 1, "rows": []}));
+    }
+
+    #[test]
+    fn purging_leaves_no_value_of_a_store_in_any_kind_of_result() {
+        let result = json!({
+            "queries": {"one": [{"TrackId": 4242, "price": 4242}], "rows": [{"n": 3}]},
+            "samples": {"s": {"population": 9, "rows": [{"text": "4242"}], "judged": {"labels": ["4242"], "judged": 1}}},
+            "sections": {"Cards": {"count": 1, "rows": [["4242"]]}},
+            "examples": [{"key": 4242}], "unknown_work_values": {"4242": 1}, "labels": {"helped": 2},
+        });
+        let purged = without_rows(&result.to_string());
+        assert!(!purged.contains("4242"), "{purged}");
+        let purged: Value = serde_json::from_str(&purged).unwrap();
+        let figures =
+            [&purged["queries"]["rows"][0]["n"], &purged["sections"]["Cards"]["count"], &purged["labels"]["helped"]];
+        assert_eq!(figures, [3, 1, 2]);
     }
 }

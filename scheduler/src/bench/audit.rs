@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use lantern_agent::work;
 use lantern_jobs::audit::{self, Findings, Spec};
+use lantern_jobs::report::Judged;
 use lantern_jobs::state::State;
 use lantern_jobs::text::counted;
 use lantern_proto::v1::Outcome;
@@ -11,6 +13,9 @@ use serde_json::json;
 
 use super::workshop::{Workshop, succeeded};
 use crate::engine::Ending;
+
+/// A judge with no `labels` list may give every row a label of its own.
+const LABELS_COUNTED: usize = 12;
 
 pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     shop.take_snapshots(false)?;
@@ -37,9 +42,27 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
         (true, 0) => "audited".to_owned(),
         (true, checks) => format!("{} found nothing in", counted(checks, "check")),
     };
-    let reason =
+    let mut reason =
         format!("{}{finding} {}", if dry_run { "dry run, without its program or judges: " } else { "" }, shop.looked());
-    Ok(shop.ending(Outcome { exit_code, ..work::outcome(state, reason) }, json!(findings)))
+    let mut result = json!(findings);
+    // Part of a sample's labels would be a score from a void run.
+    for (name, sample) in findings.samples.iter().filter(|_| state != State::Void) {
+        let Some(judged) = &sample.judged else { continue };
+        let counts = commonest_labels(judged);
+        let each: Vec<String> = counts.iter().map(|(label, count)| format!("{count} {label}")).collect();
+        let each = if each.is_empty() { "no data".to_owned() } else { each.join(", ") };
+        reason += &format!("; of {} in the sample {name}, model-labelled: {each}", counted(judged.judged, "row"));
+        result["samples"][name]["judged"]["counts"] = json!(counts);
+    }
+    Ok(shop.ending(Outcome { exit_code, ..work::outcome(state, reason) }, result))
+}
+
+fn commonest_labels(judged: &Judged) -> IndexMap<&str, usize> {
+    let mut counts = IndexMap::new();
+    judged.labels.iter().flatten().for_each(|label| *counts.entry(label.as_str()).or_default() += 1);
+    counts.sort_by(|a, of_a: &usize, b, of_b| of_b.cmp(of_a).then(a.cmp(b)));
+    counts.truncate(LABELS_COUNTED);
+    counts
 }
 
 /// Gives a sentence for each sample that was not judged whole. A judge has one budget for all its samples.

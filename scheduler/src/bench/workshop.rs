@@ -48,6 +48,12 @@ impl<'a> Workshop<'a> {
 
     pub fn database(&self) -> anyhow::Result<Connection> {
         let store = |fetched: &Fetched| {
+            // Checks would find nothing wrong in the empty table.
+            let unreadable = fetched.snapshot.log.as_ref().filter(|log| log.lines > 1 && log.bad_lines == log.lines);
+            if let Some(log) = unreadable {
+                let (store, lines) = (&fetched.kept.store, log.lines);
+                anyhow::bail!("no line is JSON among the {lines} of {store}; a log must have one JSON value a line");
+            }
             Ok(stores::Store {
                 target: fetched.kept.store.clone(),
                 uri: fetched.snapshot.uri()?,

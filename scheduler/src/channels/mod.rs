@@ -50,6 +50,15 @@ impl Channel {
         }
     }
 
+    /// What is wrong with its secret, which can be known before any message is due.
+    pub fn missing_secret(&self, home: &Path) -> Option<String> {
+        let (what, file) = match self.kind {
+            Kind::Telegram => ("the bot's token", &self.token_file),
+            Kind::Webhook => ("the webhook's URL", &self.url_file),
+        };
+        secret::Secret::read(what, self.secret_env(), file.as_deref(), home).err().map(|cause| format!("{cause:#}"))
+    }
+
     /// The secret is read afresh each time, so a corrected `token_file` needs no restart.
     pub async fn deliver(
         &self,

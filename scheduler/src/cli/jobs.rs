@@ -39,13 +39,15 @@ pub async fn freeze(context: &Context, client: &mut Client, job: String) -> anyh
     let frozen = client.freeze(named(job)).await?.into_inner();
     let files: indexmap::IndexMap<String, String> = serde_json::from_str(frozen.seal.as_deref().unwrap_or("{}"))?;
     Ok(context.say(&frozen, || {
+        let count = files.len();
         let again =
             if frozen.times > 1 { format!(" again (freeze {} is on record)", frozen.times) } else { String::new() };
         let rows =
             files.into_iter().map(|(file, hash)| [format!("  {}", hash.chars().take(16).collect::<String>()), file]);
         format!(
-            "Froze {}{again} at {}, as {}.\n{}",
+            "Froze the definition of {}{}{again} at {}, as {}.\n{}",
             frozen.job,
+            if count > 0 { format!(" and {}", counted(count, "file")) } else { String::new() },
             context.time(&frozen.at),
             frozen.digest,
             table(["", ""], rows)

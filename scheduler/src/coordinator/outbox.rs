@@ -28,6 +28,8 @@ pub struct ChannelState {
     /// The chat in `lantern.toml`, and the number that it moved to.
     moved: Option<(String, i64)>,
     pub error: Option<String>,
+    /// `error` only says that the service asked for a pause.
+    pub asked_to_wait: bool,
     /// When `error` was last set or cleared.
     pub tried_at: Option<Timestamp>,
 }
@@ -37,7 +39,7 @@ impl ChannelState {
         Ok(ledger.note(&format!("{CHANNEL_NOTE}{channel}"))?.unwrap_or_default())
     }
 
-    fn rest_left(&self) -> Duration {
+    pub fn rest_left(&self) -> Duration {
         let left_ms = self.rest.map_or(0, |(began, ms)| ms - ms_between(began, moment::now()).max(0));
         Duration::from_millis(left_ms.max(0).unsigned_abs())
     }
@@ -116,7 +118,9 @@ async fn try_once(
         Delivery::Failed { cause } => (Some(cause.clone()), None),
         Delivery::Wait { seconds } => {
             state.rest_for(Duration::from_secs(*seconds).max(channel.pace()));
-            (Some(format!("the service asked for a pause of {seconds} s")), None)
+            let until = moment::plus_ms(moment::now(), state.rest_left().as_millis() as i64);
+            let until = moment::local(until, &coordinator.settings().zone());
+            (Some(format!("the service asked for a pause of {seconds} s, until {until}")), None)
         }
         Delivery::Moved { chat_id } => {
             state.moved = Some((chat, *chat_id));
@@ -126,6 +130,7 @@ async fn try_once(
     if let Some(error) = error.as_ref().filter(|_| error != state.error) {
         tracing::warn!(channel = message.channel, "{error}");
     }
+    state.asked_to_wait = matches!(delivery, Delivery::Wait { .. });
     (state.error, state.tried_at) = (error, Some(moment::now()));
     // Giving up here would send it again, so wait for the ledger.
     while save(coordinator, &message, &state, settled.clone()).await.is_err() {

@@ -59,8 +59,10 @@ impl Api {
                 .coordinator
                 .read(move |ledger| Ok((ledger.next_message(&channel)?, ChannelState::load(ledger, &channel)?)))
                 .await?;
-            let given_up = tokio::time::Instant::now() > deadline;
-            match (next, state.error.filter(|_| given_up || state.tried_at >= Some(asked_at))) {
+            let given_up = next.is_some() && tokio::time::Instant::now() + state.rest_left() > deadline;
+            // A short pause that the service asks for is no failure.
+            let has_failed = !state.asked_to_wait && state.tried_at >= Some(asked_at);
+            match (next, state.error.filter(|_| given_up || has_failed)) {
                 (None, None) => return Ok(()),
                 (None, Some(error)) => return Err(Status::failed_precondition(error)),
                 (Some(_), None) if !given_up => tokio::time::sleep(Duration::from_millis(50)).await,
@@ -95,8 +97,10 @@ fn channels(coordinator: &Coordinator, ledger: &mut Ledger) -> anyhow::Result<Ve
     let (settings, unsent) = (coordinator.settings(), ledger.unsent()?);
     let names = settings.channels.keys().chain(unsent.keys().filter(|name| !settings.channels.contains_key(*name)));
     let status = names.map(|name| {
-        let error =
-            settings.channel(name).err().map(|cause| cause.to_string()).or(ChannelState::load(ledger, name)?.error);
+        let unusable = settings
+            .channel(name)
+            .map_or_else(|cause| Some(cause.to_string()), |channel| channel.missing_secret(&coordinator.home));
+        let error = unusable.or(ChannelState::load(ledger, name)?.error);
         Ok(v1::ChannelStatus { name: name.clone(), unsent: unsent.get(name).copied().unwrap_or(0), error })
     });
     status.collect()
