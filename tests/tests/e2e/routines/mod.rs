@@ -1,1 +1,13 @@
-//! Readouts, write-backs, reports and changes.
+//! The operator's routines, through both programs: changes, write-backs, readouts, reports and messages.
+
+mod alerts;
+mod flags;
+mod judges;
+mod outbox;
+mod phone;
+mod piper;
+mod purge;
+mod readouts;
+mod reports;
+mod restarts;
+mod writebacks;

@@ -1,0 +1,180 @@
+//! Restarts that wait for a worker, installs that roll back, and jobs that follow a change.
+
+use lantern_tests::{Background, Lab, Signal, wait_for, wait_for_some};
+use serde_json::Value;
+
+use super::piper::{assert_says, changes, ended_run, execute, text, time};
+
+/// The service is busy while `worker` exists, and each restart adds the code that it loaded to `loaded`.
+const POLICY: &str = "
+[services.reason]
+busy = ['test', '-e', 'worker']
+quiet = '100ms'
+restart = ['sh', '-c', 'cat reason.py >> loaded']
+health = ['sh', '-c', '! grep -q sick reason.py']
+health_wait = '300ms'
+[services.hasty]
+busy = ['true']
+wait = '300ms'
+restart = ['touch', 'loaded']
+[files.reason]
+path = 'reason.py'
+check = ['sh', '-c', '! grep typo \"$0\"', '{}']
+restart = 'reason'
+[files.extra]
+path = 'extra.py'
+restart = 'reason'
+[flags.antecedent]
+file = 'reason.env'
+key = 'ANTECEDENT'
+values = ['0', '1']
+restart = 'reason'
+[stores.memory]
+path = 'memory.db'
+";
+
+fn unstarted() -> Lab {
+    let lab = Lab::new();
+    lab.agent.write("agent.toml", POLICY);
+    lab.agent.write("reason.py", "old\n");
+    lab.agent.write("reason.env", "ANTECEDENT=0\n");
+    lab
+}
+
+fn started() -> Lab {
+    let lab = unstarted();
+    lab.start();
+    lab
+}
+
+fn waiting_restart(lab: &Lab) -> Background {
+    lab.agent.write("worker", "");
+    let restart = lab.bench.spawn(&["restart", "firefly/reason", "--json"]);
+    wait_for("it to say what it waits for", || restart.stderr().contains("reason to be idle (it is busy)"));
+    restart
+}
+
+fn latest_change_once(lab: &Lab, state: &str) -> Value {
+    wait_for_some(&format!("a change that is {state}"), || {
+        changes(lab).into_iter().next().filter(|it| it["state"] == state)
+    })
+}
+
+#[test]
+fn a_restart_waits_for_the_worker_and_ctrl_c_cancels_the_wait() {
+    let lab = started();
+    let mut restart = waiting_restart(&lab);
+    restart.signal(Signal::INT);
+    assert_eq!(restart.finish().exits(1).json()["state"], "cancelled");
+
+    let restart = waiting_restart(&lab);
+    assert_eq!((text(&changes(&lab)[0]["state"]), lab.agent.has("loaded")), ("waiting", false));
+    lab.agent.remove("worker");
+    assert_eq!(restart.finish().ok().json()["state"], "succeeded");
+    assert_eq!(lab.agent.read("loaded"), "old\n");
+}
+
+#[test]
+fn a_restart_gives_up_unless_it_is_forced_for_a_reason() {
+    let lab = started();
+    assert_eq!(lab.cli(&["restart", "firefly/hasty", "--json"]).exits(1).says("gave up").json()["state"], "timed_out");
+    lab.cli(&["restart", "firefly/hasty", "--force"]).exits(2).says("--reason");
+    lab.cli(&["restart", "firefly/hasty", "--force", "--reason", " "]).exits(2).says("--reason");
+    assert!(!lab.agent.has("loaded"));
+    lab.cli(&["restart", "firefly/hasty", "--force", "--reason", "stuck worker"]).ok();
+    assert!(lab.agent.has("loaded"));
+    lab.cli(&["changes"]).ok().says("forced").says("stuck worker");
+}
+
+#[test]
+fn a_lost_link_cancels_nothing_and_ctrl_c_then_says_so() {
+    let lab = unstarted();
+    let relay = lab.start_relayed();
+    let mut restart = waiting_restart(&lab);
+    relay.cut();
+    lab.wait_online("firefly", false);
+    restart.signal(Signal::INT);
+    assert_eq!(restart.finish().exits(3).says("is not cancelled").json()["state"], "waiting");
+    lab.agent.remove("worker");
+    wait_for("the restart", || lab.agent.has("loaded"));
+    relay.resume();
+    latest_change_once(&lab, "succeeded");
+}
+
+#[test]
+fn a_command_that_is_waiting_hears_the_end_over_a_new_link_and_a_dead_coordinator_cancels_nothing() {
+    let lab = unstarted();
+    let relay = lab.start_relayed();
+    let restart = waiting_restart(&lab);
+    relay.cut();
+    lab.wait_online("firefly", false);
+    lab.agent.remove("worker");
+    relay.resume();
+    restart.finish().ok();
+
+    let restart = waiting_restart(&lab);
+    lab.bench.kill();
+    restart.finish().exits(3).says("is not cancelled");
+    lab.agent.remove("worker");
+    wait_for("the second restart", || lab.agent.read("loaded") == "old\nold\n");
+}
+
+#[test]
+fn files_install_and_roll_back_together() {
+    let lab = started();
+    let install = |code: &str| {
+        let (reason, extra) = (lab.bench.write("reason.new", code), lab.bench.write("extra.new", "extra\n"));
+        let (reason, extra) = (reason.to_str().unwrap(), extra.to_str().unwrap());
+        lab.cli(&["install", "firefly/reason", reason, "firefly/extra", extra, "--json"])
+    };
+    let on_disk = || (lab.agent.read("reason.py"), lab.agent.has("extra.py"), lab.agent.read("loaded"));
+
+    assert_eq!(install("typo\n").exits(1).says("typo").json()["state"], "failed");
+    assert_eq!(on_disk(), ("old\n".into(), false, String::new()));
+    assert_eq!(install("sick\n").exits(1).says("health").json()["state"], "failed");
+    assert_eq!(on_disk(), ("old\n".into(), false, "sick\nold\n".into()));
+
+    let installed = install("new\n").ok().json();
+    assert_eq!(on_disk(), ("new\n".into(), true, "sick\nold\nnew\n".into()));
+    assert_eq!(std::fs::read_to_string(text(&installed["backup"])).unwrap(), "old\n");
+    lab.cli(&["undo", text(&installed["id"])]).ok();
+    assert_eq!(on_disk(), ("old\n".into(), false, "sick\nold\nnew\nold\n".into()));
+    lab.cli(&["install", "firefly/reason", "nowhere.py"]).exits(2).says("nowhere.py");
+}
+
+#[test]
+fn a_revert_that_must_wait_for_a_worker_shows_as_overdue_until_it_happens() {
+    let lab = started();
+    lab.agent.write("worker", "");
+    lab.cli(&["flag", "set", "firefly/antecedent", "1", "--for", "200ms", "--force", "--reason", "trial"]).ok();
+    wait_for("status to say so", || lab.cli(&["status"]).text().contains("is overdue"));
+    lab.cli(&["changes"]).ok().says("revert overdue").says("it is busy");
+    assert_eq!(lab.agent.read("reason.env"), "ANTECEDENT=1\n");
+    lab.agent.remove("worker");
+    assert_eq!(latest_change_once(&lab, "succeeded")["kind"], "revert");
+    wait_for("the warning to go", || !lab.cli(&["status"]).text().contains("overdue"));
+    assert_eq!([lab.agent.read("reason.env"), lab.agent.read("loaded")], ["ANTECEDENT=0\n", "old\nold\n"]);
+}
+
+#[test]
+fn a_job_follows_an_install_once_for_each_delay_and_looks_back_to_it() {
+    let lab = started();
+    execute(&lab.agent, "memory.db", "CREATE TABLE t (x)");
+    lab.job(
+        "follow-up",
+        "kind = 'audit'\nsnapshot = ['firefly/memory']\noverlap = 'queue'\n\
+         after = { change = 'firefly/reason', delay = ['500ms', '1s'] }\n\
+         [queries]\nperiod = 'SELECT :since AS since, :until AS until'",
+    );
+    assert_says(&lab.job_status("follow-up").unwrap()["waiting_for"], "firefly/reason");
+    let install =
+        |code| lab.cli(&["install", "firefly/reason", lab.bench.write("new", code).to_str().unwrap(), "--json"]);
+    install("sick\n").exits(1);
+    let changed_at = time(&install("new\n").ok().json()["facts"]["changed_at"]).as_millisecond();
+    for (index, delay_ms) in [500, 1000].into_iter().enumerate() {
+        let run = ended_run(&lab, "follow-up", index);
+        assert_eq!(time(&run["scheduled_at"]).as_millisecond(), changed_at + delay_ms, "{run:#}");
+        super::piper::assert_near(&run["result"]["queries"]["period"][0]["since"], changed_at as f64 / 1000.0, 0.002);
+    }
+    assert_eq!(lab.runs("follow-up").len(), 2);
+}
