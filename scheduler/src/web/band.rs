@@ -34,6 +34,9 @@ pub fn svg(label: &str, scores: &[&Score], zone: &TimeZone) -> Markup {
     let stretches = |has: fn(&Score) -> bool| {
         placed.chunk_by(move |(_, a), (_, b)| has(a) == has(b)).filter(move |stretch| has(stretch[0].1))
     };
+    let time = |score: &Score| Some(score.at.parse::<Timestamp>().ok()?.to_zoned_datetime(zone.clone()));
+    let day = |score: Option<&&Score>| time(score?).map(|time| time.date());
+    let is_one_day = scores.len() > 1 && day(scores.first()) == day(scores.last());
     let unit = if scores.iter().any(|score| score.scale == "percent") { "%" } else { "" };
     html! {
         svg.plot width="100%" height=(HEIGHT_PX) role="img" aria-label=(label) {
@@ -56,8 +59,8 @@ pub fn svg(label: &str, scores: &[&Score], zone: &TimeZone) -> Markup {
                 @if let Some(value) = score.value {
                     circle cx=(across) cy=(y(value)) r=(if age == 0 { 4.5 } else { 3.0 }) { title { (score.job) ": " (score.text) } }
                 }
-                @if let (0, Ok(at)) = (age % placed.len().div_ceil(MOST_DATES), score.at.parse::<Timestamp>()) {
-                    text x=(across) y=(HEIGHT_PX - 8.0) text-anchor="middle" { (at.to_zoned_datetime(zone.clone()).strftime("%b %-d")) }
+                @if let (0, Some(at)) = (age % placed.len().div_ceil(MOST_DATES), time(score)) {
+                    text x=(across) y=(HEIGHT_PX - 8.0) text-anchor="middle" { (at.strftime(if is_one_day { "%H:%M" } else { "%b %-d" })) }
                 }
             }
         }

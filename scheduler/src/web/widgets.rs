@@ -71,12 +71,18 @@ impl Visit {
         html! {
             time datetime=(time) title=(moment::local(time, &self.zone)) {
                 @match ms {
-                    -999..1000 => "now",
+                    -999..1000 => "just now",
                     1000.. => { "in " (coarse(ms)) },
                     _ => { (coarse(-ms)) " ago" },
                 }
             }
         }
+    }
+
+    /// For a due time, which is never shown as past before its run exists.
+    pub fn until(&self, due: Timestamp) -> Markup {
+        let ms = ms_between(self.now, due).max(1000);
+        html! { time datetime=(due) title=(moment::local(due, &self.zone)) { "in " (coarse(ms)) } }
     }
 
     /// With the year only if it is another.

@@ -35,7 +35,7 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
     changes = changes.into_iter().skip(((page - 1) * PAGE_CHANGES) as usize).take(PAGE_CHANGES as usize).collect();
     changes.retain(|each| !open.iter().any(|open| open.change.id == each.change.id));
     let content = html! {
-        div.heading #top { h1 { "Changes" } p.quiet { "All that lantern has changed on the agents, newest first" } }
+        div.heading #top { h1 { "Changes" } p.quiet { "On every agent, newest first" } }
         @if !open.is_empty() { section.card #open { header { h2 { "Under way, or with a revert to come" } } (table(&visit, &open)) } }
         section.card #ended {
             @if changes.is_empty() { p.empty { @if open.is_empty() { "No changes yet." } @else { "No others." } } } @else { (table(&visit, &changes)) }
@@ -109,7 +109,7 @@ fn facts(visit: &Visit, change: &Change) -> Markup {
             @if let Some(id) = &change.undoes { (fact("Undoes", link(id))) }
             @if let Some(id) = &change.undone_by { (fact("Undone by", link(id))) }
             @if let Some(run) = &change.run { (fact("Run", html! { a href=(run_path(run)) { (run) } })) }
-            @for (name, value) in change.facts.iter().filter(|(_, value)| !value.is_null()) {
+            @for (name, value) in change.facts.iter().filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())) {
                 @let text = value.as_str().map_or_else(|| value.to_string(), String::from);
                 (fact(&name.replace('_', " "), html! { code { (excerpt(&text, 2000)) } }))
             }

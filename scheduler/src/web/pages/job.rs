@@ -83,7 +83,7 @@ fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
             dl.facts {
                 (fact("Kind", html! { (job.kind.name()) ", on " (place) }))
                 @if !stores.is_empty() { (fact("Snapshots", stores.join(", "))) }
-                (fact("Runs", html! { (job.trigger) @if let Some(zone) = job.zone.iana_name() { " " span.quiet { "(" (zone) ")" } } }))
+                (fact("Due", job.trigger.to_string()))
                 (fact("Limits", html! { "timeout " (job.timeout) ", retries " (job.retries) @if let Some(deadline) = job.deadline { ", deadline " (deadline) } }))
                 @if let Some(until) = time(&status.paused_until) { (fact("Resumes", visit.both(until))) }
                 @if let Some(awaited) = &status.waiting_for { (fact("Now", prose(awaited))) }

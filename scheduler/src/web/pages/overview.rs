@@ -184,7 +184,7 @@ fn next(visit: &Visit, status: &v1::Status) -> Markup {
             @if due.is_empty() { p.empty { "Nothing is due." } }
             ul.lines {
                 @for (at, job) in due.into_iter().take(LISTED) {
-                    li { a.name href=(job_path(&job.name)) { (job.name) } span.quiet { (visit.relative(at)) } }
+                    li { a.name href=(job_path(&job.name)) { (job.name) } span.quiet { (visit.until(at)) } }
                 }
             }
         }
@@ -226,7 +226,7 @@ fn row(visit: &Visit, Row { status, job, runs }: &Row<'_>) -> Markup {
             td.next {
                 @match (coming.first(), &status.waiting_for) {
                     (Some(due), _) if timeline::is_paused_at(status, *due) => span.quiet { "paused" },
-                    (Some(due), _) => { (visit.relative(*due)) div.sub { (visit.absolute(*due)) } },
+                    (Some(due), _) => { (visit.until(*due)) div.sub { (visit.absolute(*due)) } },
                     (None, Some(awaited)) => div.sub { (prose(awaited)) },
                     (None, None) => span.quiet { "not due" },
                 }

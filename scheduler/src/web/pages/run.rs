@@ -114,19 +114,26 @@ fn facts(visit: &Visit, run: &v1::Run) -> Markup {
 }
 
 fn section(Section { title, facts, table }: &Section) -> Markup {
+    // A result's format version is for programs.
+    let facts: Vec<_> = facts.iter().filter(|(name, _)| !title.is_empty() || name != "version").collect();
+    let (group, name) = title.split_once(' ').unwrap_or(("", title));
     html! {
-        div.part {
-            @if !title.is_empty() { h3 { (title) } }
-            @if !facts.is_empty() {
-                dl.figures {
-                    @for (name, value) in facts {
-                        @if title.is_empty() && name == "change" {
-                            (fact(name, html! { a href=(change_path(&value.replace('/', ""))) { (value) } }))
-                        } @else { (fact(&name.replace('_', " "), excerpt(value, CELL_CHARS))) }
+        @if !facts.is_empty() || table.is_some() {
+            div.part {
+                h3 { span.sub { (group) } " " @if title.is_empty() { "figures" } @else { (name) } }
+                div {
+                    @if !facts.is_empty() {
+                        dl.figures {
+                            @for (name, value) in facts {
+                                @if title.is_empty() && name == "change" {
+                                    (fact(name, html! { a href=(change_path(&value.replace('/', ""))) { (value) } }))
+                                } @else { (fact(&name.replace('_', " "), excerpt(value, CELL_CHARS))) }
+                            }
+                        }
                     }
+                    @if let Some(table) = table { (rows(title, table)) }
                 }
             }
-            @if let Some(table) = table { (rows(title, table)) }
         }
     }
 }
@@ -135,8 +142,13 @@ fn rows(title: &str, Table { columns, rows, more }: &Table) -> Markup {
     let is_number = |cell: &String| cell.is_empty() || cell.parse::<f64>().is_ok();
     let numeric: Vec<bool> =
         (0..columns.len()).map(|at| rows.iter().filter_map(|row| row.get(at)).all(is_number)).collect();
+    // Such as the ids that a check found.
+    let is_list =
+        columns.len() == 1 && rows.len() > 1 && numeric == [true] && rows.iter().flatten().all(|cell| !cell.is_empty());
     html! {
-        @if rows.is_empty() { p.note { "No rows." } } @else {
+        @if rows.is_empty() { p.note { "No rows." } } @else if is_list {
+            dl.figures { (fact(&columns.concat(), html! { @for cell in rows.iter().flatten() { code.value { (excerpt(cell, CELL_CHARS)) } " " } })) }
+        } @else {
             div.scroll tabindex="0" role="region" aria-label=(title) {
                 table.data {
                     thead { tr { @for (column, numeric) in columns.iter().zip(&numeric) { th.number[*numeric] { (column) } } } }

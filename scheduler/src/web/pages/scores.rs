@@ -55,7 +55,7 @@ fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> 
                 p.key {
                     span.line { (latest.scale) }
                     @if recent.iter().any(|score| score.low.is_some()) { span.band { "interval" } }
-                    @if recent.iter().any(|score| score.baseline.is_some()) { span.baseline { "baseline" } }
+                    @if recent.iter().any(|score| score.baseline.is_some()) { span.baseline { "baseline" @if let Some(baseline) = latest.baseline { " " ((baseline * 1e3).round() / 1e3) } } }
                     @if recent.len() < scores.len() { "the last " (CHARTED) " of " (scores.len()) }
                 }
             }
