@@ -1,0 +1,48 @@
+"""Each test gets its own coordinator, and pages that are logged in to it."""
+
+import os
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lab import PATIENCE_S, Lab, chromium
+
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with sync_playwright() as playwright:
+        yield chromium(playwright)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    lab = Lab(Path(os.environ["LANTERN_PROGRAMS"]), tmp_path)
+    try:
+        lab.open()
+        yield lab
+    finally:
+        lab.close()
+
+
+@pytest.fixture
+def visit(browser, lab):
+    """Opens a page with these options. A script's error on it fails the test."""
+    contexts, errors = [], []
+
+    def open_page(path="/", **options):
+        contexts.append(browser.new_context(**options))
+        contexts[-1].set_default_timeout(PATIENCE_S * 1000)
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        if path:
+            page.goto(lab.cli("dashboard"))
+            page.goto(lab.url(path))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert errors == []
