@@ -93,15 +93,6 @@ impl RunId {
         let member = member.map(|agent| format!("..{agent}")).unwrap_or_default();
         Self(format!("{job}{member}-{}", due.strftime("%Y%m%dT%H%M%S%.fZ")))
     }
-
-    pub fn random(job: &JobName) -> Self {
-        Self(format!("{job}-{}", random_hex(6)))
-    }
-
-    /// The id of the row that stands for many missed due times, of which this is the first.
-    pub fn and_later(&self) -> Self {
-        Self(format!("{self}-{}", random_hex(3)))
-    }
 }
 
 impl ChangeId {

@@ -56,7 +56,8 @@ impl Machine {
     fn run(&self, spec: &str, scheduled: bool) -> anyhow::Result<Done> {
         let job: JobName = "outcomes".parse().unwrap();
         let (spec, period) = (parse(spec), Period { since: Timestamp::UNIX_EPOCH, until: moment::now() });
-        let (gate, run) = (Gate::new(&self.policy, Some(&job), Some("cards")), RunId::random(&job));
+        let (gate, run) =
+            (Gate::new(&self.policy, Some(&job), Some("cards")), RunId::scheduled(&job, None, period.until));
         let order = Order { job, run, by: "operator".into(), spec, input: None, period, dry_run: false, scheduled };
         self.writebacks.run(order, &self.policy, &gate, self.home.path(), &Stop::never())
     }

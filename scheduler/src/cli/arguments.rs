@@ -51,6 +51,7 @@ pub enum Offline {
     Serve,
     /// Print a one-time token for an agent or an operator's laptop
     Invite {
+        /// What the agent or operator will be called
         name: String,
         /// For an operator, not an agent
         #[arg(long)]
@@ -61,6 +62,7 @@ pub enum Offline {
     },
     /// Enrol this laptop as an operator
     Join {
+        /// From `lantern invite NAME --operator`
         token: String,
         /// Dial this address, for a tunnel or NAT; repeat it for a standby
         #[arg(long, value_name = "HOST:PORT")]
@@ -70,21 +72,32 @@ pub enum Offline {
     Check,
     /// List a job's next due times
     Next {
+        /// The job: its file's name without .toml
         job: String,
         /// Strictly after this time [default: now]
         #[arg(long, value_name = "TIME")]
         from: Option<String>,
+        /// How many
         #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
         count: u32,
     },
     /// Write a commented job file
-    New { kind: JobKind, name: String },
+    New {
+        /// The kind of job
+        kind: JobKind,
+        /// The new job's name
+        name: String,
+    },
     /// Print the JSON Schema of a kind of TOML file, for editors
-    Schema { file: TomlFile },
+    Schema {
+        /// The kind of file
+        file: TomlFile,
+    },
     /// Check the hash chain of the record
     Verify,
     /// Copy the home to a new folder, even while the coordinator runs
     Backup {
+        /// A folder that does not exist yet
         #[arg(required_unless_present = "out", conflicts_with = "out")]
         folder: Option<PathBuf>,
         /// The same as FOLDER
@@ -128,6 +141,7 @@ pub enum Online {
     Dashboard,
     /// Run a job now, and wait for it
     Run {
+        /// The job: its file's name without .toml
         job: String,
         /// Rehearse: change nothing, and send nothing
         #[arg(long)]
@@ -141,15 +155,20 @@ pub enum Online {
     },
     /// List runs, newest first
     Runs {
+        /// Only this job's runs
         job: Option<String>,
         /// 0 lists all
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: u32,
     },
     /// Show a run, with its result and files
-    Show { run: String },
+    Show {
+        /// A run's id, from `lantern runs`
+        run: String,
+    },
     /// Print a run's log
     Logs {
+        /// A run's id, from `lantern runs`
         run: String,
         /// Go on until the run ends
         #[arg(long, short)]
@@ -157,25 +176,37 @@ pub enum Online {
     },
     /// Save one of a run's files
     File {
+        /// A run's id, from `lantern runs`
         run: String,
+        /// The file's name, from `lantern show`
         name: String,
+        /// Where to write it
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
     /// Stop a waiting or running run
-    Cancel { run: String },
+    Cancel {
+        /// A run's id, from `lantern runs`
+        run: String,
+    },
     /// Skip a job's due times until it is resumed
     Pause {
+        /// The job: its file's name without .toml
         job: String,
         /// Resume by itself after this long
         #[arg(long = "for", value_name = "DURATION", value_parser = some_time)]
         lasting: Option<Span>,
     },
     /// End a pause
-    Resume { job: String },
+    Resume {
+        /// The job: its file's name without .toml
+        job: String,
+    },
     /// Run the due times of a past stretch that have not run
     Backfill {
+        /// The job: its file's name without .toml
         job: String,
+        /// From this time
         #[arg(long, value_name = "TIME")]
         from: String,
         /// Up to, not including, this time
@@ -183,11 +214,15 @@ pub enum Online {
         to: String,
     },
     /// Pin the hashes of a readout's definition and files
-    Freeze { job: String },
+    Freeze {
+        /// The job: its file's name without .toml
+        job: String,
+    },
     /// Each series' headline, with its interval, date and history
     Scores,
     /// Take a verified snapshot of a store
     Snapshot {
+        /// A store in the agent's agent.toml
         #[arg(value_name = "AGENT/STORE")]
         store: Target,
         /// Also write it here
@@ -200,16 +235,21 @@ pub enum Online {
     Export {
         /// A digest, or its first six characters or more
         digest: String,
+        /// Where to write it
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
     /// Delete a run's snapshots, rows, logs and files; its hashes and figures stay
-    Purge { run: String },
+    Purge {
+        /// A run's id, from `lantern runs`
+        run: String,
+    },
     /// Read and change an agent's flags
     #[command(subcommand)]
     Flag(Flag),
     /// Restart a service once that is safe
     Restart {
+        /// A service in the agent's agent.toml
         #[arg(value_name = "AGENT/SERVICE")]
         service: Target,
         #[command(flatten)]
@@ -217,6 +257,7 @@ pub enum Online {
     },
     /// Replace files on an agent, as one change
     Install {
+        /// A file in the agent's agent.toml, and its new content here
         #[arg(required = true, num_args = 2.., value_names = ["AGENT/FILE", "LOCAL_PATH"])]
         files: Vec<String>,
         #[command(flatten)]
@@ -230,29 +271,42 @@ pub enum Online {
     },
     /// Take a change back
     Undo {
+        /// A change's id, from `lantern changes`
         change: String,
         #[command(flatten)]
         why: Why,
     },
     /// Withdraw an agent's or an operator's certificate
-    Revoke { name: String },
+    Revoke {
+        /// The agent or operator
+        name: String,
+    },
     /// Send a test message to a channel
-    TestChannel { channel: String },
+    TestChannel {
+        /// A channel in lantern.toml
+        channel: String,
+    },
 }
 
 #[derive(Subcommand)]
 pub enum Flag {
     /// Read all of an agent's flags now
-    List { agent: String },
+    List {
+        /// The agent's name
+        agent: String,
+    },
     /// Read a flag now
     Get {
+        /// A flag in the agent's agent.toml
         #[arg(value_name = "AGENT/FLAG")]
         flag: Target,
     },
     /// Set a flag, with a backup
     Set {
+        /// A flag in the agent's agent.toml
         #[arg(value_name = "AGENT/FLAG")]
         flag: Target,
+        /// One of the flag's `values`
         #[arg(allow_negative_numbers = true)]
         value: String,
         /// Have the agent put the old value back after this long
@@ -263,6 +317,7 @@ pub enum Flag {
     },
     /// Put back the bytes from before the last set
     Restore {
+        /// A flag in the agent's agent.toml
         #[arg(value_name = "AGENT/FLAG")]
         flag: Target,
         #[command(flatten)]
