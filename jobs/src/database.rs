@@ -5,7 +5,30 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+/// Whatever else lantern stores leaves this much of a disk, or a fiftieth if that is less, so that a
+/// database can still record why it failed.
+const RESERVE_BYTES: u64 = 256 << 20;
+/// With less than this free, SQLite may be unable to make the files that it keeps beside a database.
+const WORKING_BYTES: u64 = 256 << 10;
+
+/// Whether the disk of `path` can take this much more and keep its reserve.
+pub fn has_room(path: &Path, bytes: u64) -> bool {
+    space(path).is_none_or(|(free, total)| free >= bytes + RESERVE_BYTES.min(total / 50))
+}
+
+/// Whether a database on the disk of `path` can no longer count on being written.
+pub fn is_full(path: &Path) -> bool {
+    space(path).is_some_and(|(free, _)| free < WORKING_BYTES)
+}
+
+/// Free and total bytes. Some file systems report no size at all.
+fn space(path: &Path) -> Option<(u64, u64)> {
+    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some((disk.f_bavail.saturating_mul(disk.f_frsize), disk.f_blocks.saturating_mul(disk.f_frsize)))
+}
 
 /// Makes a new file at the newest version. `migrations[n]` takes version `n` to `n + 1`.
 pub fn create(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
@@ -14,6 +37,7 @@ pub fn create(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
     let mut connection = connect(path)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     migrate(&mut connection, migrations)?;
+    leave_untouched(&connection, false)?;
     Ok(connection)
 }
 
@@ -25,14 +49,33 @@ pub fn open(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
         let mut connection = connect(path)?;
         ensure!(version(&connection)? > 0, "it is not one of lantern's databases");
         migrate(&mut connection, migrations)?;
+        leave_untouched(&connection, false)?;
         Ok(connection)
     };
-    open().with_context(|| format!("cannot open {}, which was left as it is", path.display()))
+    open().with_context(|| {
+        let full = if is_full(path) { "; its disk is full, so free some space before anything else" } else { "" };
+        format!("cannot open {}, which was left as it is{full}", path.display())
+    })
+}
+
+/// Reads every page, and says what is wrong with the first that is damaged.
+pub fn check(connection: &Connection) -> anyhow::Result<()> {
+    leave_untouched(connection, true)?;
+    let verdict = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+    let verdict = verdict.map_err(crate::sql::explain)?;
+    ensure!(verdict == "ok", verdict.replace('\n', " "));
+    leave_untouched(connection, false)
+}
+
+/// Closing a connection otherwise writes the WAL into the file, even a damaged one, and deletes it.
+fn leave_untouched(connection: &Connection, untouched: bool) -> anyhow::Result<()> {
+    Ok(connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, untouched).map(drop)?)
 }
 
 fn connect(path: &Path) -> anyhow::Result<Connection> {
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    leave_untouched(&connection, true)?;
     connection.busy_timeout(Duration::from_secs(5))?;
     connection.pragma_update(None, "synchronous", "FULL").map_err(crate::sql::explain)?;
     connection.set_prepared_statement_cache_capacity(64);
@@ -55,4 +98,27 @@ fn migrate(connection: &mut Connection, migrations: &[&str]) -> anyhow::Result<(
     pending.iter().try_for_each(|step| transaction.execute_batch(step))?;
     transaction.pragma_update(None, "user_version", migrations.len())?;
     Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_file_and_the_log_beside_it_are_left_as_they_are() {
+        let (folder, migrations) = (tempfile::tempdir().unwrap(), ["CREATE TABLE a (x); CREATE TABLE b (x)"]);
+        let (path, log) = (folder.path().join("d.db"), folder.path().join("d.db-wal"));
+        drop(create(&path, &migrations).unwrap());
+        let killed = open(&path, &migrations).unwrap();
+        killed.execute("INSERT INTO a VALUES (1)", []).unwrap();
+        leave_untouched(&killed, true).unwrap();
+        drop(killed);
+        let (whole, logged) = (std::fs::read(&path).unwrap(), std::fs::read(&log).unwrap());
+        for kept in [0, 4096] {
+            let damaged = [&whole[..kept], &vec![0x5a; whole.len() - kept]].concat();
+            std::fs::write(&path, &damaged).unwrap();
+            assert!(open(&path, &migrations).and_then(|connection| check(&connection)).is_err());
+            assert!(std::fs::read(&path).unwrap() == damaged && std::fs::read(&log).unwrap() == logged);
+        }
+    }
 }

@@ -1,5 +1,10 @@
 //! Opening a job's snapshots as one connection on which SQL can only read.
 
+mod quadratic;
+mod spill;
+
+use std::cell::Cell;
+
 use anyhow::Context;
 use jiff::tz::TimeZone;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
@@ -12,6 +17,10 @@ use crate::stop::Stop;
 
 /// A snapshot is untrusted, and its views could otherwise build values of a gigabyte.
 const LARGEST_VALUE_BYTES: i32 = 32 << 20;
+/// For all of SQLite in this process. Each value has a limit, but a view could hold thousands at once.
+const HEAP_BYTES: u64 = 512 << 20;
+/// How many of SQLite's steps pass between two looks at the limits.
+const STEPS: i32 = 1000;
 /// The pragmas that only describe, and those that full-text tables use to read.
 const READING_PRAGMAS: [&str; 14] = [
     "table_info",
@@ -32,6 +41,11 @@ const READING_PRAGMAS: [&str; 14] = [
 /// These read only when they are given no value.
 const SETTINGS: [&str; 5] = ["page_size", "user_version", "schema_version", "application_id", "encoding"];
 
+thread_local! {
+    /// Why a limit interrupted this thread's statement. SQLite itself only says "interrupted".
+    static OVERRUN: Cell<Option<String>> = const { Cell::new(None) };
+}
+
 #[derive(Debug, Clone)]
 pub struct Store {
     pub target: Target,
@@ -47,6 +61,10 @@ pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Connection> {
     let first = stores.first().map_or(":memory:", |store| &store.uri);
     let mut connection =
         Connection::open_with_flags(first, flags).map_err(sql::explain).context("cannot open the snapshot")?;
+    // Before any schema is read, since that is the agent's too.
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)?;
+    connection.pragma_update(None, "hard_heap_limit", HEAP_BYTES)?;
+    sql::interrupt_on(&mut connection, stop)?;
     let mut zones: Vec<(String, TimeZone)> = Vec::new();
     for (index, Store { target, uri, zone }) in stores.iter().enumerate() {
         let taken = zones
@@ -66,12 +84,44 @@ pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Connection> {
     }
     sql::add_instant(&connection, &zones)?;
     connection.execute_batch("PRAGMA query_only = ON; PRAGMA cell_size_check = ON")?;
-    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)?;
+    bound_work(&mut connection, stop).map_err(sql::explain).context("cannot open the snapshot")?;
     // This also stops VACUUM INTO, which attaches the file that it writes.
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.authorizer(Some(only_reading))?;
-    sql::interrupt_on(&mut connection, stop)?;
     Ok(connection)
+}
+
+/// The words for a statement that one of these limits ended.
+pub fn overrun(error: &rusqlite::Error) -> Option<String> {
+    match error.sqlite_error_code()? {
+        rusqlite::ErrorCode::OperationInterrupted => OVERRUN.take(),
+        rusqlite::ErrorCode::OutOfMemory => {
+            Some(format!("it needs over {} MiB of memory; select less, and check the store's views", HEAP_BYTES >> 20))
+        }
+        _ => None,
+    }
+}
+
+fn bound_work(connection: &mut Connection, stop: &Stop) -> rusqlite::Result<()> {
+    // By file, since the first store is there twice.
+    let mut schemas = std::collections::BTreeMap::<String, String>::new();
+    connection.pragma_query(None, "database_list", |row| {
+        schemas.entry(row.get(2)?).or_insert(row.get(1)?);
+        Ok(())
+    })?;
+    let schemas: Vec<String> = schemas.into_values().collect();
+    quadratic::guard(connection, &schemas, stop)?;
+    let mut store_bytes = 0;
+    for schema in &schemas {
+        let ask = |pragma| {
+            connection.query_row(&format!("PRAGMA {}.{pragma}", sql::quote(schema)), [], |row| row.get::<_, u64>(0))
+        };
+        store_bytes += ask("page_count")? * ask("page_size")?;
+    }
+    let (mut allowance, stop) = (spill::Allowance::for_stores_of(store_bytes), stop.clone());
+    OVERRUN.set(None);
+    let must_end = move || stop.check().is_err() || allowance.exceeded().map(|why| OVERRUN.set(Some(why))).is_some();
+    connection.progress_handler(STEPS, Some(must_end))
 }
 
 fn only_reading(context: AuthContext<'_>) -> Authorization {

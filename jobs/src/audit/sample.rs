@@ -41,7 +41,6 @@ impl Draw {
                 }
             };
         }
-        let bytes = hasher.count() as usize;
         let copy = self.copies.entry(leading(&hasher) as u64).and_modify(|seen| *seen += 1).or_insert(0);
         let rank = leading(hasher.update(&copy.to_le_bytes()));
         if self.drawn.len() == self.size {
@@ -50,6 +49,7 @@ impl Draw {
                 None => return Ok(()),
             }
         }
+        let bytes = super::table::row_bytes(columns, row);
         self.drawn_bytes += bytes;
         ensure!(self.drawn_bytes <= 2 * super::table::RESULT_BYTES, TOO_LARGE);
         self.drawn.insert(rank, (sql::row_json(columns, row), bytes));

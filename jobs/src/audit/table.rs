@@ -19,6 +19,8 @@ pub(super) const RESULT_BYTES: usize = 8 << 20;
 /// A table may always show this much, however little room the others left.
 const LEAST_BYTES: usize = 16 << 10;
 const FILE_BYTES: usize = 256 << 20;
+/// A row is copied several times on its way to JSON.
+const ROW_BYTES: usize = 32 << 20;
 
 pub(super) struct Reader<'a> {
     database: &'a Connection,
@@ -73,7 +75,9 @@ impl<'a> Reader<'a> {
         ensure!(statement.readonly() && statement.column_count() > 0, "an audit's SQL can only read; write a SELECT");
         let columns = sql::columns(&statement);
         let (mut rows, mut count) = (statement.raw_query(), 0);
-        while let Some(row) = rows.next().map_err(sql::explain)? {
+        let explain = |error| crate::stores::overrun(&error).map_or_else(|| sql::explain(error), anyhow::Error::msg);
+        while let Some(row) = rows.next().map_err(explain)? {
+            ensure!(row_bytes(&columns, row) <= ROW_BYTES, "a row is over 32 MiB; select fewer or shorter columns");
             visit(&columns, row)?;
             count += 1;
         }
@@ -91,4 +95,10 @@ fn write_line(file: &mut impl Write, row: &Row) -> anyhow::Result<usize> {
     line.push(b'\n');
     file.write_all(&line).context("cannot save its rows")?;
     Ok(line.len())
+}
+
+/// With the names, which the row's JSON repeats.
+pub(super) fn row_bytes(columns: &[String], row: &rusqlite::Row<'_>) -> usize {
+    let value_bytes = |index| row.get_ref_unwrap(index).as_bytes().map_or(1, <[u8]>::len);
+    columns.iter().enumerate().map(|(index, name)| name.len() + r#""":,"#.len() + value_bytes(index)).sum()
 }

@@ -101,3 +101,28 @@ fn an_endless_query_ends_at_the_timeout() {
     let error = audit_in(tempfile::tempdir().unwrap().path(), endless, &Stop::after(Span::millis(50))).unwrap_err();
     assert_eq!(format!("{error:#}"), "checks.q: interrupted");
 }
+
+#[test]
+fn guarded_functions_answer_as_the_plain_ones_do() {
+    let calls =
+        "SELECT instr('lantern', 'n'), instr(x'00ff', x'ff'), replace('a.b', '.', 1), trim('xax', 'x'), trim(' a '),
+        ltrim(NULL, 'x'), hex(rtrim(CAST(x'ff61' AS TEXT), 'a')), unhex('0a-0b', '-'), 'Ab' LIKE 'a_',
+        'a%' LIKE 'a!%' ESCAPE '!', 'Ab' GLOB 'a*', json_array(json_patch('{}', '{\"a\":1}'))";
+    let folder = tempfile::tempdir().unwrap();
+    Connection::open(folder.path().join("store.db"))
+        .unwrap()
+        .execute_batch(&format!("CREATE VIEW v AS {calls}"))
+        .unwrap();
+    let tables = format!("[queries]\nq = '''{calls} AS last'''");
+    assert_eq!(audit_in(folder.path(), &tables, &Stop::never()).unwrap(), audit(&tables));
+}
+
+#[test]
+fn a_schedule_written_below_a_table_is_not_taken_for_sql() {
+    let validated =
+        |line: &str| toml::from_str::<Spec>(&format!("snapshot = 'f/s'\n[checks]\n{line}")).unwrap().validate().is_ok();
+    for line in ["cron = '0 0 * * *'", "cron = '*/5 * * * *'", "at = '2026-10-12 03:30'", "every = '15 minutes'"] {
+        assert!(!validated(line), "{line}");
+    }
+    assert!(validated("at = '/* 1 */ SELECT 1'"));
+}
