@@ -23,6 +23,10 @@ use crate::{v1, version};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Once one coordinator has said that it does not lead, a silent one gets only this much longer.
 const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(1500);
+/// A day on which every coordinator's certificate is valid, 2020-01-02. A caller's own clock is not
+/// asked, so that a wrong one cannot cut it off. Nothing is lost by that: the certificate's key only
+/// ever exists in the memory of the process that also holds the authority's.
+const VALID_DAY: Duration = Duration::from_secs(1_577_923_200);
 pub const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// How much of one stream may be in flight.
 pub const WINDOW_BYTES: u32 = 4 << 20;
@@ -118,7 +122,10 @@ pub fn cause(status: &Status) -> String {
     let innermost = std::iter::successors(std::error::Error::source(status), |error| error.source()).last();
     let cause = innermost.map_or_else(|| status.message().to_owned(), ToString::to_string);
     if cause.contains("CertificateExpired") {
-        return "it takes this certificate for expired; check both clocks, or invite and join again".into();
+        return "it takes this certificate for expired; check the coordinator's clock, or invite and join again".into();
+    }
+    if cause.contains("close_notify") {
+        return "it closed the connection".into();
     }
     cause
 }
@@ -157,7 +164,7 @@ impl ServerCertVerifier for Pinned {
         chain: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         ocsp: &[u8],
-        now: UnixTime,
+        _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let root = chain.iter().find(|certificate| authority::fingerprint(certificate) == self.fingerprint);
         let stranger = "its certificate does not match the token's fingerprint, so it is another coordinator";
@@ -169,7 +176,7 @@ impl ServerCertVerifier for Pinned {
             &[],
             name,
             ocsp,
-            now,
+            UnixTime::since_unix_epoch(VALID_DAY),
         )
     }
 

@@ -1,6 +1,7 @@
 //! Lantern's gRPC protocol, and the certificates and channels that carry it.
 
 pub mod authority;
+pub mod bounds;
 pub mod credentials;
 pub mod dial;
 pub mod reconnect;

@@ -1,6 +1,7 @@
 //! The work that is under way, so that a cancel or a switch can find it.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use lantern_jobs::stop::Stop;
 use tokio::sync::watch;
@@ -8,6 +9,11 @@ use tokio::sync::watch;
 use crate::gate::Gate;
 use crate::lifecycle::Turn;
 use crate::policy::Policy;
+
+/// A switch file that is rewritten in place is empty, and so off, for an instant. Work under way is
+/// stopped only if its switch reads as closed this many times running.
+const CONFIRMATIONS: u32 = 5;
+const BETWEEN_CONFIRMATIONS: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Task {
@@ -47,11 +53,17 @@ impl Active {
 
     /// Stops each run and snapshot whose switches no longer let it through.
     pub fn enforce(&self, policy: &Policy) {
-        let tasks = self.0.borrow().clone();
-        for (_, handle) in tasks.iter().filter(|(task, _)| !matches!(task, Task::Change(_))) {
-            if let Err(closed) = Gate::new(policy, handle.job.as_deref(), handle.writes.as_deref()).read() {
-                handle.stop.cancel(closed.reason);
+        let closed = |handle: &Handle| Gate::new(policy, handle.job.as_deref(), handle.writes.as_deref()).read().err();
+        let mut tasks = self.0.borrow().clone();
+        for _ in 0..CONFIRMATIONS {
+            tasks.retain(|task, handle| !matches!(task, Task::Change(_)) && closed(handle).is_some());
+            if tasks.is_empty() {
+                return;
             }
+            std::thread::sleep(BETWEEN_CONFIRMATIONS);
+        }
+        for handle in tasks.values() {
+            closed(handle).inspect(|closed| handle.stop.cancel(&closed.reason));
         }
     }
 

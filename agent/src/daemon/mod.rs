@@ -62,7 +62,7 @@ impl Agent {
         {
             return Ok(policy.clone());
         }
-        let text = bytes.as_ref().ok().and_then(|bytes| lantern_jobs::text::decode(bytes).ok());
+        let text = bytes.as_ref().ok().and_then(|bytes| lantern_jobs::text::decode_lines(bytes).ok());
         let policy = text.map_or_else(|| Policy::load(&self.home), |text| Policy::parse(&self.home, &text));
         let policy =
             Arc::new(policy.map_err(|cause| format!("the agent refuses new work until this is fixed: {cause:#}"))?);
@@ -91,7 +91,8 @@ impl Agent {
     pub fn refresh_offer(&self) {
         self.offer.send_if_modified(|known| {
             let policy = self.policy();
-            let offer = offer::read(&self.home, policy.as_deref().map_err(String::as_str), self.is_draining());
+            let mut offer = offer::read(&self.home, policy.as_deref().map_err(String::as_str), self.is_draining());
+            offer.bound();
             if let Some(cause) = offer.error.as_ref().filter(|_| offer.error != known.error) {
                 tracing::error!("{cause}");
             }
@@ -122,7 +123,9 @@ pub async fn serve(home: &Path) -> anyhow::Result<()> {
 fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
     let attempts = Attempts::open(home)?;
     let path = home.join(journal::FILE_NAME);
-    attempts.check().with_context(|| format!("the journal {} is damaged, and was left as it is", path.display()))?;
+    attempts.check().with_context(|| {
+        format!("the journal {} is damaged, and was left as it is; {}", path.display(), journal::REMEDY)
+    })?;
     let instance = random_hex(8);
     let lifecycle = Lifecycle::open(attempts, &instance)?;
     let unsettled: Vec<_> = lifecycle.unsettled().collect();

@@ -83,7 +83,11 @@ fn launch(agent: Arc<Agent>, turn: Turn, start: Box<v1::Start>, runtime: &tokio:
         if outcome.reason == SHUT_DOWN {
             outcome.state = State::Lost.to_string();
         }
-        tracing::info!(run = %turn.run, state = outcome.state, "turn ended");
+        if outcome.state == State::Waiting.as_str() {
+            tracing::info!(run = %turn.run, reason = outcome.reason, "turn handed back");
+        } else {
+            tracing::info!(run = %turn.run, state = outcome.state, "turn ended");
+        }
         let _ = agent.events.blocking_send(Event::Ended(turn, outcome));
         drop(listed);
     });

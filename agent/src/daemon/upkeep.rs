@@ -35,6 +35,8 @@ pub(super) fn recover_then_prune(agent: &Agent) {
             }
             let _ = agent.events.blocking_send(Event::ForgetBefore(plus_ms(now, -MEMORY.ms())));
             warn(agent.records.set_note(PRUNED_AT, &now.to_string()));
+        } else {
+            tracing::warn!("the clock has leapt by over a year, so nothing is pruned until it has held for a day");
         }
         std::thread::sleep(PRUNE_EVERY.duration());
     }

@@ -86,9 +86,7 @@ impl Attempts {
 
     /// Reads every page, so that damage is found at the start and not in the middle of a run.
     pub fn check(&self) -> anyhow::Result<()> {
-        let verdict: String = self.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        anyhow::ensure!(verdict == "ok", verdict.replace('\n', " "));
-        Ok(())
+        lantern_jobs::database::check(&self.0)
     }
 }
 

@@ -13,6 +13,7 @@ pub use attempts::{Attempts, Entry};
 pub use records::{Record, Records};
 
 pub const FILE_NAME: &str = "journal.db";
+pub const REMEDY: &str = "restore it, or move it away and run `lantern-agent join` again";
 
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE attempts (
@@ -46,6 +47,10 @@ pub fn create(home: &Path) -> anyhow::Result<()> {
 }
 
 fn connect(home: &Path) -> anyhow::Result<Connection> {
-    database::open(&home.join(FILE_NAME), MIGRATIONS)
-        .context("the journal is damaged or missing; restore it, or move it away and run `lantern-agent join` again")
+    let opened = database::open(&home.join(FILE_NAME), MIGRATIONS);
+    // A full disk looks like damage to SQLite, and a whole journal must not be thrown away for that.
+    if database::is_full(home) {
+        return opened;
+    }
+    opened.with_context(|| format!("the journal is damaged or missing; {REMEDY}"))
 }

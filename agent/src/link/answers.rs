@@ -44,7 +44,7 @@ pub(super) fn answer(agent: &Arc<Agent>, courier: &Courier, ask: v1::Ask) {
     let link = courier.clone();
     courier.spawn(async move {
         let answer = work.await.unwrap_or_else(|_| unable("the agent hit a bug; its log has the details"));
-        link.send(from_agent::Message::Answer(v1::Answer { id: ask.id, answer: Some(answer) })).await;
+        link.send(from_agent::Message::Answer(v1::Answer { id: ask.id, answer: Some(answer) }.bounded())).await;
     });
 }
 
@@ -117,13 +117,17 @@ fn change(agent: &Agent, policy: &Policy, order: v1::ChangeOrder, stop: &Stop) -
         change_action::Action::Undo(change) => Action::Undo { change: change.parse()? },
     };
     let order = Order { id: order.id.parse()?, by: order.by, why: order.why, force: order.force, action };
-    match &order.action {
+    let ended = match &order.action {
         Action::Undo { change } if agent.writebacks.owns(change)? => {
             agent.writebacks.undo(order.id, change, &order.by, order.why, policy, stop)?
         }
         _ => agent.changes.submit(order, policy, stop)?,
     };
     agent.refresh_offer();
+    // The operator hears of a change through the journal, which a full disk can keep it out of.
+    if !agent.records.get(&ended.id)?.is_some_and(|record| record.change.state.has_ended()) {
+        return Ok(unable(ended.outcome));
+    }
     Ok(Answer::Done(v1::Done {}))
 }
 
@@ -139,7 +143,11 @@ fn send_snapshot(
     let (outbound, queue) = mpsc::channel(wire::QUEUE);
     let mut request = tonic::Request::new(ReceiverStream::new(queue));
     request.metadata_mut().insert(lantern_proto::TICKET_HEADER, take.ticket.parse()?);
-    let sent = guard.wait(courier.bulk().send_snapshot(request)).and_then(|opened| {
+    let opening = async {
+        let _call = courier.call().await;
+        courier.bulk().send_snapshot(request).await
+    };
+    let sent = guard.wait(opening).and_then(|opened| {
         let inbound = opened.map_err(|_| wire::broken())?.into_inner();
         snapshot::send(
             &store.path,

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use lantern_proto::dial;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, Outcome, from_agent};
+use lantern_proto::{bounds, dial};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tonic::transport::Channel;
 
 use super::Outbound;
@@ -22,8 +22,8 @@ use crate::terminal;
 use crate::work::{self, place::Place};
 
 const PIECE_BYTES: u64 = 1 << 20;
-/// Leaves room in the largest message that the coordinator takes from an agent.
-const RESULT_BYTES: usize = 3 << 20;
+/// Well under the coordinator's limit, which calls on a link that has died count against for a while.
+const CALLS: usize = bounds::CALLS / 4;
 
 #[derive(Clone)]
 pub struct Courier(Arc<Inner>);
@@ -33,6 +33,7 @@ struct Inner {
     runtime: tokio::runtime::Handle,
     outbound: Outbound,
     bulk: Mutex<Channel>,
+    calls: Semaphore,
     alive: watch::Receiver<()>,
     /// How much of each running turn's log has been sent.
     log_offsets: Mutex<HashMap<Turn, u64>>,
@@ -47,6 +48,7 @@ impl Courier {
             runtime,
             outbound,
             bulk,
+            calls: Semaphore::new(CALLS),
             alive,
             log_offsets: Mutex::default(),
             delivering: Mutex::default(),
@@ -59,6 +61,11 @@ impl Courier {
 
     pub(super) fn bulk(&self) -> LinkClient<Channel> {
         LinkClient::new(self.0.bulk.lock().clone())
+    }
+
+    /// To hold from before a call on the bulk connection until its answer.
+    pub(super) async fn call(&self) -> Option<SemaphorePermit<'_>> {
+        self.0.calls.acquire().await.ok()
     }
 
     pub(super) fn alive(&self) -> watch::Receiver<()> {
@@ -90,7 +97,7 @@ impl Courier {
             if let Err(cause) = courier.deliver_patiently(&turn).await {
                 work::spoil(&mut outcome, &terminal::describe(&cause));
             }
-            if outcome.result_json.take_if(|result| result.len() > RESULT_BYTES).is_some() {
+            if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
                 work::spoil(&mut outcome, "its result was too large to send");
             }
             outcome.reason = lantern_jobs::text::excerpt(&outcome.reason, 4000);
@@ -168,6 +175,7 @@ impl Courier {
         let mut file = tokio::fs::File::open(path).await.with_context(unreadable)?;
         file.seek(std::io::SeekFrom::Start(offset)).await.with_context(unreadable)?;
         loop {
+            let _call = self.call().await;
             let mut data = Vec::new();
             let length = (&mut file).take(PIECE_BYTES).read_to_end(&mut data).await.with_context(unreadable)? as u64;
             let at_end = length < PIECE_BYTES;

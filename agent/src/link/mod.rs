@@ -18,7 +18,7 @@ use lantern_proto::v1::{self, from_agent, to_agent};
 use lantern_proto::{LARGEST_MESSAGE_BYTES, MISSED_HEARTBEATS, version};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -29,6 +29,9 @@ pub use courier::Courier;
 /// The journal's note of the highest lease seen.
 pub const LEASE_NOTE: &str = "lease";
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
+const SHORTEST_RENEWAL: Duration = Duration::from_millis(250);
+/// A report that is still unacknowledged after this long was over the coordinator's allowance.
+const REPORT_AGAIN: Duration = Duration::from_secs(60);
 
 type Outbound = mpsc::Sender<from_agent::Message>;
 
@@ -76,15 +79,23 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
     tasks.spawn(send_state(agent.clone(), outbound.clone(), heartbeat));
     tasks.spawn(send_changes(agent.clone(), outbound.clone()));
     tasks.spawn(courier.clone().follow_logs(agent.active.clone()));
+    let mut renewal = renewal_time(credentials, connection.greeted.now * 1000);
+    let mut heard_at = Instant::now();
     loop {
-        let received = timeout(heartbeat * MISSED_HEARTBEATS, inbound.message()).await;
+        let received = tokio::select! {
+            received = timeout_at(heard_at + heartbeat * MISSED_HEARTBEATS, inbound.message()) => received,
+            () = sleep_until(renewal) => {
+                let due = credentials.renew_at;
+                courier.use_channel(bulk_channel(agent, credentials, &connection, due).await?);
+                renewal = renewal_time(credentials, due.saturating_mul(1000)).max(Instant::now() + SHORTEST_RENEWAL);
+                continue;
+            }
+        };
         let received =
             received.ok().context("the coordinator went silent")??.context("the coordinator closed the link")?;
         match received.message {
-            Some(to_agent::Message::Heartbeat(beat)) if beat.now_ms / 1000 >= credentials.renew_at => {
-                courier.use_channel(bulk_channel(agent, credentials, &connection, beat.now_ms / 1000).await?);
-            }
-            Some(to_agent::Message::Heartbeat(_)) | None => {}
+            Some(to_agent::Message::Heartbeat(beat)) => renewal = renewal_time(credentials, beat.now_ms),
+            None => {}
             Some(to_agent::Message::Ask(ask)) => answers::answer(agent, &courier, ask),
             Some(to_agent::Message::ChangeStored(stored)) => {
                 let records = agent.records.clone();
@@ -92,7 +103,14 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
             }
             Some(message) => agent.events.send(Event::Received(message)).await?,
         }
+        heard_at = Instant::now();
     }
+}
+
+/// Goes by the coordinator's clock, which is the one that judges the certificate.
+fn renewal_time(credentials: &Credentials, coordinator_ms: i64) -> Instant {
+    let left_ms = credentials.renew_at.saturating_mul(1000).saturating_sub(coordinator_ms);
+    Instant::now() + Duration::from_millis(left_ms.max(0).unsigned_abs())
 }
 
 async fn attach(
@@ -158,8 +176,11 @@ async fn send_state(agent: Arc<Agent>, outbound: Outbound, heartbeat: Duration) 
 
 async fn send_changes(agent: Arc<Agent>, outbound: Outbound) {
     let mut saves = agent.records.watch();
-    let mut sent = Vec::new();
+    let (mut sent, mut since) = (Vec::new(), Instant::now());
     loop {
+        if sent.is_empty() || since.elapsed() > REPORT_AGAIN {
+            (sent, since) = (Vec::new(), Instant::now());
+        }
         let records = agent.records.clone();
         let unreported = match tokio::task::spawn_blocking(move || records.unreported()).await {
             Ok(Ok(changes)) => changes,

@@ -11,8 +11,8 @@ use anyhow::{Context, ensure};
 use lantern_agent::lifecycle::Turn;
 use lantern_agent::work::log;
 use lantern_agent::work::place::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, Place};
-use lantern_jobs::durable;
 use lantern_jobs::names::PeerName;
+use lantern_jobs::{database, durable};
 use lantern_proto::v1::Piece;
 use tonic::Status;
 
@@ -36,7 +36,7 @@ impl Coordinator {
             return Ok(false);
         }
         self.blocking(move |coordinator| {
-            let stored = store(&session, &turn, &Place::of(&coordinator.home, &turn), &piece);
+            let stored = store(&session, &turn, &coordinator.home, &piece);
             stored.map_err(|cause| {
                 Status::failed_precondition(format!("the bench could not keep its files: {cause:#}")).into()
             })
@@ -44,10 +44,20 @@ impl Coordinator {
         .await?;
         Ok(true)
     }
+
+    /// A turn that is handed back never started, and is sent again. Files kept for it would give an
+    /// agent a fresh allowance each time.
+    pub(super) async fn discard_handed_back(self: &Arc<Self>, agent: PeerName, turn: Turn) {
+        let (place, asked) = (Place::of(&self.home, &turn), turn);
+        if place.exists() && self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await.unwrap_or(false)
+        {
+            let _ = self.blocking(move |_| place.discard()).await;
+        }
+    }
 }
 
-fn store(session: &Session, turn: &Turn, place: &Place, piece: &Piece) -> anyhow::Result<()> {
-    let is_log = piece.name.is_empty();
+fn store(session: &Session, turn: &Turn, home: &Path, piece: &Piece) -> anyhow::Result<()> {
+    let (place, is_log) = (Place::of(home, turn), piece.name.is_empty());
     let path = if is_log { place.log() } else { place.out().join(inside(&piece.name)?) };
     // Held throughout, so that two pieces at once cannot both fit under a limit.
     let mut delivered = session.delivered.lock();
@@ -69,19 +79,21 @@ fn store(session: &Session, turn: &Turn, place: &Place, piece: &Piece) -> anyhow
         );
         delivered.insert(turn.clone(), usage);
     }
-    durable::private_folder(durable::folder_of(&path))?;
     let write = || {
+        ensure!(database::has_room(home, piece.data.len() as u64), "the disk is full; free some space on the bench");
+        durable::private_folder(durable::folder_of(&path))?;
         let file = File::options().write(true).create(true).truncate(false).open(&path)?;
         file.write_all_at(&piece.data, piece.offset)?;
         if piece.last {
             file.sync_all()?;
             durable::sync_folder(durable::folder_of(&path))?;
         }
-        std::io::Result::Ok(())
+        Ok(())
     };
-    // Half a file is of no use, and the ledger needs the room to record the failure.
+    // Half a file is of no use, and the ledger needs the room to record the failure. The start of a
+    // log is of use, and its next piece counts on it.
     write()
-        .inspect_err(|_| drop(std::fs::remove_file(&path)))
+        .inspect_err(|_| drop((!is_log).then(|| std::fs::remove_file(&path))))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lantern_agent::lifecycle::Turn;
+use lantern_agent::work;
 use lantern_jobs::moment;
 use lantern_jobs::names::PeerName;
-use lantern_proto::MISSED_HEARTBEATS;
+use lantern_jobs::state::State;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, from_agent, to_agent};
+use lantern_proto::{MISSED_HEARTBEATS, bounds};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -25,9 +27,14 @@ use crate::ledger::Peer;
 /// An agent that lets this many messages pile up is cut off, and catches up when it reconnects.
 const QUEUE: usize = 4096;
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
+/// Reports of changes go into the record for good, so an agent has an allowance of them, which refills.
+const REPORT_BYTES: f64 = (32 << 20) as f64;
+const REPORT_BYTES_A_SECOND: f64 = 4096.0;
 
 #[derive(Default)]
 pub struct Links {
+    /// What is left of each agent's allowance, and when. It outlasts a session.
+    allowances: Mutex<HashMap<PeerName, (f64, Instant)>>,
     sessions: Mutex<HashMap<PeerName, Arc<Session>>>,
     numbers: AtomicU64,
 }
@@ -62,6 +69,13 @@ impl Links {
             session.send(message);
             session.welcomed.store(true, Ordering::Release);
         }
+    }
+
+    fn may_report(&self, agent: &PeerName, bytes: usize) -> bool {
+        let (mut allowances, now) = (self.allowances.lock(), Instant::now());
+        let (left, at) = allowances.entry(agent.clone()).or_insert((REPORT_BYTES, now));
+        (*left, *at) = (REPORT_BYTES.min(*left + (now - *at).as_secs_f64() * REPORT_BYTES_A_SECOND), now);
+        (*left >= bytes as f64).then(|| *left -= bytes as f64).is_some()
     }
 
     pub fn close_all(&self, cause: &str) {
@@ -178,7 +192,12 @@ impl Coordinator {
     }
 
     /// Says why the stream ended.
-    async fn listen(&self, session: &Session, inbound: &mut Streaming<v1::FromAgent>, heartbeat: Duration) -> String {
+    async fn listen(
+        self: &Arc<Self>,
+        session: &Session,
+        inbound: &mut Streaming<v1::FromAgent>,
+        heartbeat: Duration,
+    ) -> String {
         loop {
             let received = match tokio::time::timeout(heartbeat * MISSED_HEARTBEATS, inbound.message()).await {
                 Ok(Ok(Some(received))) => received,
@@ -194,14 +213,40 @@ impl Coordinator {
                     reply.zip(answer).map(|(reply, answer)| reply.send(answer));
                 }
                 Some(message) => {
-                    if let from_agent::Message::Finished(finished) = &message {
-                        Turn::read(finished.turn.as_ref()).map(|turn| session.delivered.lock().remove(&turn));
-                    }
+                    let Some(message) = self.vet(session, message).await else { continue };
                     let (name, number) = (session.agent.clone(), session.number);
                     drop(self.post(bytes, move |engine| engine.receive(&name, number, message)).await);
                 }
             }
         }
+    }
+
+    /// Brings a message within the limits, or drops it, before the engine keeps anything of it.
+    async fn vet(self: &Arc<Self>, session: &Session, mut message: from_agent::Message) -> Option<from_agent::Message> {
+        let agent = &session.agent;
+        match &mut message {
+            from_agent::Message::Hello(_) => return None,
+            from_agent::Message::Offer(offer) => offer.bound(),
+            from_agent::Message::Finished(v1::Finished { turn, outcome }) => {
+                let (turn, outcome) = (Turn::read(turn.as_ref())?, outcome.as_mut()?);
+                if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
+                    work::spoil(outcome, "its result was too large to keep");
+                }
+                session.delivered.lock().remove(&turn);
+                if outcome.state == State::Waiting.as_str() {
+                    self.discard_handed_back(agent.clone(), turn).await;
+                }
+            }
+            from_agent::Message::Change(v1::ChangeReport { change_json }) => {
+                if !(self.links.may_report(agent, change_json.len()) && bounds::json_fits(change_json)) {
+                    let warning = format!("{agent} reported changes too large or too fast; `changes` may lag behind");
+                    let _ = self.warn(format!("reports {agent}"), warning).await;
+                    return None;
+                }
+            }
+            from_agent::Message::Heartbeat(_) | from_agent::Message::Answer(_) => {}
+        }
+        Some(message)
     }
 }
 

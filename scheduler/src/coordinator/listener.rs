@@ -1,29 +1,39 @@
-//! Accepting TLS connections, with a certificate that renews itself and a limit on handshakes.
+//! Accepting TLS connections, with a certificate that renews itself and limits on who holds how many.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use lantern_jobs::moment;
-use tokio::net::{TcpListener, TcpStream};
+use lantern_proto::authority;
+use lantern_proto::token::Role;
+use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::Coordinator;
+use super::grpc::quota::Quota;
+use super::grpc::socket::Socket;
 use crate::settings;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKES: usize = 512;
+/// An agent uses two, and those of a link that died silently linger for a while.
+const AGENT_CONNECTIONS: usize = 16;
+/// For all callers without a certificate together. They have only an enrolment to make.
+const STRANGERS: usize = 128;
+const STRANGER_TIME: Duration = Duration::from_secs(10);
 
 pub fn connections(
     coordinator: Arc<Coordinator>,
     listener: TcpListener,
-) -> anyhow::Result<ReceiverStream<std::io::Result<TlsStream<TcpStream>>>> {
+) -> anyhow::Result<ReceiverStream<std::io::Result<TlsStream<Socket>>>> {
     let (mut acceptor, mut renew_at) = certify(&coordinator)?;
     let (accepted, connections) = mpsc::channel(16);
     let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+    let (agents, strangers) = (Quota::of(AGENT_CONNECTIONS), Quota::of(STRANGERS));
     tokio::spawn(async move {
         while let Ok(permit) = handshakes.clone().acquire_owned().await {
             let Ok((tcp, _)) = listener.accept().await else {
@@ -37,9 +47,12 @@ pub fn connections(
                 (acceptor, renew_at) = renewed;
             }
             let _ = tcp.set_nodelay(true);
-            let (handshake, accepted) = (acceptor.accept(tcp), accepted.clone());
+            let (handshake, accepted) = (acceptor.accept(Socket { tcp, place: None, end: None }), accepted.clone());
+            let (coordinator, agents, strangers) = (coordinator.clone(), agents.clone(), strangers.clone());
             tokio::spawn(async move {
-                if let Ok(Ok(connection)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
+                if let Ok(Ok(mut connection)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await
+                    && find_place(&coordinator, &agents, &strangers, &mut connection)
+                {
                     let _ = accepted.send(Ok(connection)).await;
                 }
                 drop(permit);
@@ -47,6 +60,28 @@ pub fn connections(
         }
     });
     Ok(ReceiverStream::new(connections))
+}
+
+/// False if the caller already has all the connections that it may.
+fn find_place(
+    coordinator: &Coordinator,
+    agents: &Quota,
+    strangers: &Quota,
+    connection: &mut TlsStream<Socket>,
+) -> bool {
+    let (socket, tls) = connection.get_mut();
+    let key = tls.peer_certificates().and_then(|chain| authority::public_key(chain.first()?).ok());
+    let Some(key) = key.map(|key| authority::fingerprint(&key)) else {
+        (socket.place, socket.end) = (strangers.take(""), Some(Box::pin(tokio::time::sleep(STRANGER_TIME))));
+        return socket.place.is_some();
+    };
+    // While it is not serving it knows nobody, and every call is refused at once.
+    let is_free = match &*coordinator.standing.borrow() {
+        Ok(peers) => peers.get(&key).is_some_and(|peer| peer.role == Role::Operator && !peer.revoked),
+        Err(_) => true,
+    };
+    socket.place = if is_free { None } else { agents.take(&key) };
+    is_free || socket.place.is_some()
 }
 
 /// The server's key is only ever in memory.

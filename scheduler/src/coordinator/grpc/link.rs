@@ -22,18 +22,21 @@ impl Link for Service {
     type SendSnapshotStream = BoxStream<v1::SnapshotDown>;
 
     async fn attach(&self, request: Request<Streaming<v1::FromAgent>>) -> Result<Response<Self::AttachStream>, Status> {
-        let peer = caller(&request)?.peer;
+        let caller = caller(&request)?;
+        let peer = caller.peer.clone();
         let mut inbound = request.into_inner();
         let first = tokio::time::timeout(HELLO_TIMEOUT, inbound.message()).await.unwrap_or(Ok(None))?;
-        let Some(from_agent::Message::Hello(hello)) = first.and_then(|first| first.message) else {
+        let Some(from_agent::Message::Hello(mut hello)) = first.and_then(|first| first.message) else {
             return Err(Status::invalid_argument("the stream must open with a hello"));
         };
+        hello.offer.iter_mut().for_each(v1::Offer::bound);
         version::check(hello.protocol, &format!("the agent {}", peer.name))?;
         Ok(Response::new(ReceiverStream::new(self.0.attach(peer, hello, inbound).await?)))
     }
 
     async fn deliver(&self, request: Request<v1::Piece>) -> Result<Response<v1::Receipt>, Status> {
-        let wanted = self.0.deliver(caller(&request)?.peer.name, request.into_inner()).await?;
+        let caller = caller(&request)?;
+        let wanted = self.0.deliver(caller.peer.name.clone(), request.into_inner()).await?;
         Ok(Response::new(v1::Receipt { wanted }))
     }
 

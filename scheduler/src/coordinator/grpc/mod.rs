@@ -4,6 +4,9 @@
 mod enrolment;
 mod link;
 mod operator;
+pub(super) mod quota;
+mod screen;
+pub(super) mod socket;
 
 use std::sync::Arc;
 
@@ -12,15 +15,19 @@ use lantern_proto::v1::enrolment_server::EnrolmentServer;
 use lantern_proto::v1::link_server::LinkServer;
 use lantern_proto::v1::membership_server::MembershipServer;
 use lantern_proto::v1::operator_server::OperatorServer;
-use lantern_proto::{DESCRIPTORS, LARGEST_MESSAGE_BYTES, authority, dial};
+use lantern_proto::{DESCRIPTORS, LARGEST_MESSAGE_BYTES, authority, bounds, dial};
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Status};
 
 use super::{Coordinator, Standing, listener};
 use crate::ledger::Peer;
+use quota::Quota;
+use screen::Screened;
 
-/// Enrolment is open to anyone, so its requests must be small.
-const ENROLMENT_BYTES: usize = 4096;
+/// For the requests that carry nothing of size. Enrolment is open to anyone.
+const SMALL_BYTES: usize = 4096;
+/// A mebibyte of pages, of a file or of JSON, and its envelope.
+const LINK_BYTES: usize = (1 << 20) + (64 << 10);
 const STREAMS_PER_CONNECTION: u32 = 256;
 
 #[derive(Clone)]
@@ -31,13 +38,16 @@ struct Service(Arc<Coordinator>);
 struct Caller {
     peer: Peer,
     public_key: Vec<u8>,
+    /// An agent's call counts against its quota for as long as this is held.
+    _call: Option<Arc<tokio::sync::OwnedSemaphorePermit>>,
 }
 
 pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
     let service = Service(coordinator.clone());
+    let calls = Quota::of(bounds::CALLS);
     let only = |role: Option<Role>| {
-        let coordinator = coordinator.clone();
-        move |request| admit(&coordinator, role, request)
+        let (coordinator, calls) = (coordinator.clone(), calls.clone());
+        move |request| admit(&coordinator, &calls, role, request)
     };
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<OperatorServer<Service>>().await;
@@ -48,6 +58,8 @@ pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListe
         described.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let operator = OperatorServer::new(service.clone()).max_decoding_message_size(LARGEST_MESSAGE_BYTES);
+    let membership = MembershipServer::new(service.clone()).max_decoding_message_size(SMALL_BYTES);
+    let link = Screened(LinkServer::new(service.clone()).max_decoding_message_size(LINK_BYTES));
     tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(dial::KEEP_ALIVE))
         .http2_keepalive_timeout(Some(dial::KEEP_ALIVE + dial::KEEP_ALIVE / 2))
@@ -55,11 +67,11 @@ pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListe
         .initial_connection_window_size(4 * dial::WINDOW_BYTES)
         .max_frame_size(dial::FRAME_BYTES)
         .max_concurrent_streams(STREAMS_PER_CONNECTION)
-        .add_service(EnrolmentServer::new(service.clone()).max_decoding_message_size(ENROLMENT_BYTES))
-        .add_service(MembershipServer::with_interceptor(service.clone(), only(None)))
-        .add_service(LinkServer::with_interceptor(service, only(Some(Role::Agent))))
+        .add_service(EnrolmentServer::new(service).max_decoding_message_size(SMALL_BYTES))
+        .add_service(InterceptedService::new(membership, only(None)))
+        .add_service(InterceptedService::new(link, only(Some(Role::Agent))))
         .add_service(InterceptedService::new(operator, only(Some(Role::Operator))))
-        .add_service(InterceptedService::new(health, only(None)))
+        .add_service(InterceptedService::new(health.max_decoding_message_size(SMALL_BYTES), only(None)))
         .add_service(InterceptedService::new(reflection().build_v1()?, only(Some(Role::Operator))))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, only(Some(Role::Operator))))
         .serve_with_incoming(listener::connections(coordinator.clone(), listener)?)
@@ -67,7 +79,12 @@ pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListe
     Ok(())
 }
 
-fn admit(coordinator: &Coordinator, role: Option<Role>, mut request: Request<()>) -> Result<Request<()>, Status> {
+fn admit(
+    coordinator: &Coordinator,
+    calls: &Quota,
+    role: Option<Role>,
+    mut request: Request<()>,
+) -> Result<Request<()>, Status> {
     let public_key = request.peer_certs().and_then(|chain| authority::public_key(chain.first()?).ok());
     let public_key = public_key
         .ok_or_else(|| Status::unauthenticated("this needs a certificate; get one with `lantern invite` and `join`"))?;
@@ -80,7 +97,10 @@ fn admit(coordinator: &Coordinator, role: Option<Role>, mut request: Request<()>
             role.as_str()
         )));
     }
-    request.extensions_mut().insert(Caller { peer, public_key });
+    let crowded = || Status::unavailable(format!("{} has over {} calls open at once", peer.name, bounds::CALLS));
+    let call = (role == Some(Role::Agent)).then(|| calls.take(&peer.key).map(Arc::new).ok_or_else(crowded));
+    let _call = call.transpose()?;
+    request.extensions_mut().insert(Caller { peer, public_key, _call });
     Ok(request)
 }
 
