@@ -1,0 +1,84 @@
+//! Logs and output files that an agent should not have sent.
+
+use lantern_tests::Lab;
+
+use super::rogue::Rogue;
+use super::{assert_peak_under, run_at_length};
+use crate::faults::{assert_ended, job_on_agent};
+
+const MIB: u64 = 1 << 20;
+
+#[test]
+fn an_output_cannot_be_named_out_of_its_folder() {
+    let lab = Lab::bench_only();
+    let mut rogue = Rogue::join(&lab);
+    lab.detach("errand");
+    let turn = rogue.next_turn();
+    let planted = lab.bench.path("jobs/planted.toml");
+    let (deep, long) = ("d/".repeat(32) + "x", "x".repeat(1025));
+    let names =
+        ["../x", "../../../jobs/planted.toml", planted.to_str().unwrap(), "a/../../x", ".", "a\0b", &deep, &long];
+    for name in names {
+        let refusal = rogue.deliver(&turn, name, 0, b"x").unwrap_err();
+        assert!(refusal.message().contains("not a usable name"), "{name}: {refusal}");
+    }
+    let climbing = lantern_proto::v1::Turn { run: "../jobs".into(), number: 1 };
+    assert!(rogue.deliver(&climbing, "x", 0, b"x").unwrap_err().message().contains("names no run"));
+    for offset in [1, 1 << 40, u64::MAX] {
+        assert!(rogue.deliver(&turn, "sparse", offset, b"x").unwrap_err().message().contains("beyond the end"));
+    }
+    assert!(!planted.exists() && lab.bench.path("runs").read_dir().unwrap().next().is_none());
+
+    assert!(rogue.deliver(&turn, "a/b", 0, b"x").unwrap());
+    rogue.finish(&turn, "succeeded", None);
+    assert_eq!(lab.wait_state(&turn.run, "succeeded")["files"][0]["name"], "a/b");
+    assert!(!rogue.deliver(&turn, "a/b", 0, b"late").unwrap());
+}
+
+#[test]
+fn an_endless_log_is_cut_off_and_handing_the_run_back_keeps_none_of_it() {
+    let lab = Lab::bench_only();
+    let mut rogue = Rogue::join(&lab);
+    lab.detach("errand");
+    let (turn, data) = (rogue.next_turn(), vec![b'x'; MIB as usize]);
+    let refused = (0..100).find_map(|index| Some((index, rogue.deliver(&turn, "", index * MIB, &data).err()?)));
+    assert!(
+        refused.as_ref().is_some_and(|(index, why)| *index == 10 && why.message().contains("limit")),
+        "{refused:?}"
+    );
+
+    rogue.finish(&turn, "waiting", None);
+    assert_eq!(rogue.next_turn().number, 2);
+    assert!(lab.bench.path("runs").read_dir().unwrap().next().is_none());
+}
+
+#[test]
+fn a_command_that_prints_a_gigabyte_leaves_both_programs_small() {
+    let script = "echo first; head -c 1073741824 /dev/zero; echo last";
+    let lab = Lab::with_agent(&format!("[commands.loud]\nargv = ['sh', '-c', '{script}']"));
+    lab.job("there", &job_on_agent("loud", ""));
+    lab.job("here", &format!("kind = 'command'\nargv = ['sh', '-c', '{script}']"));
+    for job in ["there", "here"] {
+        let run = run_at_length(&lab, job);
+        assert_eq!(run["state"], "succeeded");
+        let log = lab.cli(&["logs", run["id"].as_str().unwrap()]).ok().text();
+        assert!(log.starts_with("first\n") && log.ends_with("last\n") && log.contains("log truncated"));
+        assert!((log.len() as u64) < 11 * MIB);
+    }
+    assert_peak_under(&lab.bench, 128);
+    assert_peak_under(&lab.agent, 128);
+}
+
+#[test]
+fn outputs_past_the_limits_fail_the_run_with_the_limit() {
+    let lab = Lab::with_agent(
+        "[commands.large]\nargv = ['sh', '-c', 'truncate -s 2G $LANTERN_OUT/file']
+         [commands.linked]\nargv = ['sh', '-c', 'ln -s $PWD/identity.pem $LANTERN_OUT/key; mkfifo $LANTERN_OUT/pipe']",
+    );
+    for job in ["large", "linked"] {
+        lab.job(job, &job_on_agent(job, ""));
+    }
+    assert_ended(&lab.run("large"), "failed", "over 1 GiB");
+    let linked = lab.run("linked");
+    assert!(linked["state"] == "succeeded" && linked["files"] == serde_json::json!([]), "{linked:#}");
+}

@@ -1,0 +1,149 @@
+//! Wall clocks that jump or disagree, on either machine.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use jiff::Timestamp;
+use lantern_tests::{AGENT, Background, Lab, Machine, wait_for};
+
+use super::{assert_ended, begin, job_on_agent, prepared_lab, started_once, wait_warning};
+
+const HOUR: i64 = 3600;
+const PRUNING_HELD: &str = "nothing is pruned";
+
+/// One machine's wall clock, for the programs started from now on.
+struct WallClock(PathBuf);
+
+impl WallClock {
+    fn of(lab: &Lab, machine: &Machine) -> Self {
+        let (source, library) = (lab.root().join("wall_clock.c"), machine.home().with_extension("so"));
+        std::fs::write(&source, include_str!("wall_clock.c")).unwrap();
+        let mut compile = Command::new("cc");
+        compile.args(["-shared", "-fPIC", "-o"]).args([&library, &source]);
+        Background::spawn(compile).finish().ok();
+        let offset = machine.home().with_extension("offset");
+        machine.set_env("LD_PRELOAD", library);
+        machine.set_env("WALL_CLOCK_OFFSET", &offset);
+        Self(offset)
+    }
+
+    fn set_ahead(&self, seconds: i64) {
+        std::fs::write(self.0.with_extension("new"), seconds.to_string()).unwrap();
+        std::fs::rename(self.0.with_extension("new"), &self.0).unwrap();
+    }
+}
+
+fn seconds_to_2098() -> i64 {
+    "2098-01-01T00:00:00Z".parse::<Timestamp>().unwrap().as_second() - Timestamp::now().as_second()
+}
+
+/// Waits until a run that falls due from now on, by a clock this far ahead, has succeeded.
+#[track_caller]
+fn wait_for_schedule(lab: &Lab, job: &str, ahead: i64) {
+    let from = Timestamp::now().as_second() + ahead;
+    wait_for(&format!("{job} to run by a clock {ahead} s ahead"), || {
+        let job = lab.job_status(job).unwrap();
+        let at = job["last_success_at"].as_str().map(|at| at.parse::<Timestamp>().unwrap().as_second());
+        at.is_some_and(|at| (from + 1..from + HOUR / 2).contains(&at))
+    });
+}
+
+#[test]
+fn the_schedule_goes_on_with_a_warning_when_the_benchs_clock_jumps() {
+    let lab = prepared_lab();
+    let clock = WallClock::of(&lab, &lab.bench);
+    lab.job("interval", &job_on_agent("note", "every = '1s'"));
+    lab.job("calendar", &job_on_agent("note", "cron = '* * * * * *'"));
+    lab.start();
+    let held = begin(&lab, "held");
+    wait_for_schedule(&lab, "interval", 0);
+    // The first step goes back over times that have already run.
+    let steps = [(-4, "back"), (6 * HOUR, "forward"), (5 * HOUR, "back"), (seconds_to_2098(), "forward"), (0, "back")];
+    for (ahead, way) in steps {
+        clock.set_ahead(ahead);
+        wait_warning(&lab, &format!("the clock jumped {way}"));
+        wait_for_schedule(&lab, "interval", ahead);
+        wait_for_schedule(&lab, "calendar", ahead);
+    }
+    lab.agent.write("go", "");
+    lab.wait_state(&held, "succeeded");
+    started_once(&lab.agent);
+    lab.cli(&["verify"]).ok();
+}
+
+#[test]
+fn an_agent_whose_clock_is_in_2098_or_1971_still_connects_and_shows_its_skew() {
+    let lab = prepared_lab();
+    let clock = WallClock::of(&lab, &lab.agent);
+    lab.start();
+    let held = begin(&lab, "held");
+    let steps = [(seconds_to_2098(), "ahead of"), (366 * 24 * HOUR - Timestamp::now().as_second(), "behind")];
+    for (ahead, way) in steps {
+        clock.set_ahead(ahead);
+        lab.bench.kill();
+        lab.start_bench();
+        wait_warning(&lab, &format!("{way} the coordinator"));
+        let skew_ms = lab.agent_status(AGENT).unwrap()["skew_ms"].as_i64().unwrap();
+        assert!((skew_ms / 1000 - ahead).abs() < 90, "{skew_ms} ms for a clock {ahead} s ahead");
+        let run = lab.run("note");
+        lab.cli(&["logs", run["id"].as_str().unwrap()]).ok().says("noted");
+    }
+    clock.set_ahead(0);
+    wait_for("the skew to end", || !lab.json(&["status"])["warnings"].to_string().contains("skew"));
+    lab.agent.write("go", "");
+    lab.wait_state(&held, "succeeded");
+}
+
+#[test]
+fn a_timeout_ends_a_run_though_both_clocks_are_set_back() {
+    let lab = prepared_lab();
+    let clocks = [WallClock::of(&lab, &lab.bench), WallClock::of(&lab, &lab.agent)];
+    lab.job("there", &job_on_agent("held", "timeout = '3s'"));
+    lab.job("here", "kind = 'command'\nargv = ['sleep', '600']\ntimeout = '3s'");
+    lab.start();
+    let runs = [lab.detach("here"), begin(&lab, "there")];
+    clocks.iter().for_each(|clock| clock.set_ahead(-HOUR));
+    runs.iter().for_each(|id| assert_ended(&lab.wait_ended(id), "timed_out", "3s"));
+}
+
+#[test]
+fn starting_in_2098_prunes_nothing_on_either_side() {
+    let lab = prepared_lab();
+    let clocks = [WallClock::of(&lab, &lab.bench), WallClock::of(&lab, &lab.agent)];
+    lab.agent.write("mode.env", "MODE=a\n");
+    lab.agent.configure(
+        "[flags.mode]\nfile = 'mode.env'\nkey = 'MODE'\nvalues = ['a', 'b']\n[stores.log]\npath = 'log.jsonl'",
+    );
+    lab.start();
+    let (run, change) = (lab.run("note"), lab.json(&["flag", "set", "firefly/mode", "b"]));
+    for lines in ["{}\n", "{}\n{}\n"] {
+        lab.agent.write("log.jsonl", lines);
+        lab.cli(&["snapshot", "firefly/log", "--out", &format!("copy{}", lines.len())]).ok();
+    }
+    for ahead in [seconds_to_2098(), 0] {
+        lab.bench.kill();
+        lab.agent.kill();
+        clocks.iter().for_each(|clock| clock.set_ahead(ahead));
+        lab.start_bench();
+        lab.agent.start();
+        // Both prune as they start. By 2098 the agent's certificate has expired, and it says so.
+        wait_for("both to hold back", || [&lab.bench, &lab.agent].iter().all(|side| side.log().contains(PRUNING_HELD)));
+        wait_for("the agent to say why", || lab.agent.log().contains("takes this certificate for expired"));
+    }
+    lab.wait_online(AGENT, true);
+    lab.cli(&["logs", run["id"].as_str().unwrap()]).ok().says("noted");
+    assert_eq!(lab.json(&["snapshots"]).as_array().unwrap().len(), 2);
+    lab.cli(&["undo", change["id"].as_str().unwrap()]).ok();
+    assert_eq!(lab.agent.read("mode.env"), "MODE=a\n");
+}
+
+#[test]
+fn enrolment_works_with_two_minutes_of_skew_either_way() {
+    for (ahead, way) in [(120, "ahead of"), (-120, "behind")] {
+        let lab = prepared_lab();
+        WallClock::of(&lab, &lab.agent).set_ahead(ahead);
+        lab.start();
+        wait_warning(&lab, &format!("{way} the coordinator"));
+        assert_eq!(lab.run("note")["state"], "succeeded");
+    }
+}

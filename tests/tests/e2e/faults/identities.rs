@@ -1,0 +1,72 @@
+//! Two agents with one identity, and a coordinator that has gone back in time.
+
+use std::process::Command;
+
+use lantern_tests::{AGENT, Background, Program, wait_for};
+
+use super::{assert_ended, begin, job_on_agent, prepared_lab, started_lab, started_once, wait_warning};
+
+#[test]
+fn a_copy_of_an_agent_is_turned_away_and_never_repeats_its_run() {
+    let lab = prepared_lab();
+    lab.start_bench();
+    lab.enrol(&lab.agent, AGENT, &[]);
+    let twin = lab.machine(Program::Agent, "twin");
+    let mut copy = Command::new("cp");
+    copy.arg("-a").args([lab.agent.home(), twin.home()]);
+    Background::spawn(copy).finish().ok();
+    lab.start_agent();
+    let held = begin(&lab, "held");
+
+    twin.start();
+    wait_warning(&lab, "a second agent with the identity of firefly");
+    wait_for("the copy to be told", || twin.log().contains("duplicate"));
+    assert_eq!(lab.run("note")["state"], "succeeded");
+
+    // With the first gone the copy is let in, and knows that the run was never its own.
+    lab.agent.kill();
+    assert_ended(&lab.wait_ended(&held), "lost", "another copy of this agent");
+    assert_eq!((started_once(&lab.agent).len(), started_once(&twin).len()), (2, 0));
+}
+
+#[test]
+fn a_second_server_on_one_home_is_refused() {
+    let lab = started_lab();
+    for machine in [&lab.bench, &lab.agent] {
+        machine.cli(&["serve"]).exits(2).says("already running");
+    }
+    assert_eq!(lab.run("note")["state"], "succeeded");
+}
+
+#[test]
+fn a_coordinator_restored_from_a_backup_relearns_finished_work_without_repeating_it() {
+    let lab = prepared_lab();
+    lab.job("tick", &job_on_agent("note", "every = '1s'\ncatch_up = 'all'\noverlap = 'queue'"));
+    lab.agent.write("mode.env", "MODE=a\n");
+    lab.agent.configure("[flags.mode]\nfile = 'mode.env'\nkey = 'MODE'\nvalues = ['a', 'b']");
+    lab.start();
+    let (before, held) = (lab.run("note"), begin(&lab, "held"));
+    let backup = lab.root().join("backup");
+    lab.cli(&["backup", "--out", backup.to_str().unwrap()]).ok();
+
+    let known = started_once(&lab.agent).len();
+    lab.agent.write("go", "");
+    lab.wait_state(&held, "succeeded");
+    let change = lab.json(&["flag", "set", "firefly/mode", "b"]);
+    wait_for("runs that the backup lacks", || started_once(&lab.agent).len() >= known + 3);
+    lab.bench.kill();
+    let finished = started_once(&lab.agent);
+    std::fs::remove_dir_all(lab.bench.home()).unwrap();
+    std::fs::rename(backup, lab.bench.home()).unwrap();
+
+    lab.start_bench();
+    lab.wait_runs("tick", "every finished run to be on record again", |runs| {
+        let succeeded = |id: &String| runs.iter().any(|run| run["id"] == **id && run["state"] == "succeeded");
+        finished.iter().filter(|id| id.starts_with("tick")).all(succeeded)
+    });
+    lab.wait_state(&held, "succeeded");
+    wait_for("the change to be reported again", || lab.json(&["changes"])[0]["id"] == change["id"]);
+    lab.cli(&["logs", before["id"].as_str().unwrap()]).ok().says("noted");
+    started_once(&lab.agent);
+    lab.cli(&["verify"]).ok();
+}
