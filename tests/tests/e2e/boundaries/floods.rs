@@ -44,7 +44,7 @@ fn a_huge_offer_or_result_is_refused_and_held_nowhere() {
 fn endless_reports_of_changes_cannot_fill_the_ledger() {
     let lab = Lab::bench_only();
     let mut rogue = Rogue::join(&lab);
-    for _ in 0..45 {
+    for _ in 0..100 {
         let change = Change { revision: 1, ..Change::new(ChangeId::random(), ChangeKind::Flag, Vec::new(), "nobody") };
         let change_json = serde_json::to_string(&change).unwrap() + &" ".repeat(1_000_000);
         rogue.say(from_agent::Message::Change(v1::ChangeReport { change_json }));
@@ -63,7 +63,7 @@ fn an_agent_has_only_so_many_calls_and_connections_and_others_are_still_served()
     let rogue = Rogue::join(&lab);
     let mut unopened = tokio::task::JoinSet::new();
     let connections = rogue.runtime.block_on(async {
-        for _ in 0..1000 {
+        for _ in 0..2000 {
             let mut link = rogue.link();
             unopened.spawn(async move { link.attach(tokio_stream::pending()).await.map(drop) });
         }
