@@ -127,6 +127,19 @@ fn an_example_that_is_unnamed_or_wrong_is_refused() {
 }
 
 #[test]
+fn every_relative_link_leads_to_a_file_and_its_heading() {
+    let (mut links, mut faults) = (0, Vec::new());
+    for page in pages() {
+        for link in page.links() {
+            links += 1;
+            faults.extend(page.follow(&link).err().map(|cause| format!("{}: {link}: {cause}", page.path.display())));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(links > 10, "only {links} links were found");
+}
+
+#[test]
 fn links_in_code_are_passed_over_and_dead_ones_are_found() {
     let text = "# A `big` title\n[a](#a-big-title) [b](#other) `[c](code)` [d](gone.md) [e](https://example.org)\n";
     let folder = tempfile::tempdir().unwrap();
