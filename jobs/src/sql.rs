@@ -65,6 +65,9 @@ pub fn prepare<'c>(connection: &'c Connection, text: &str, period: Period) -> an
 
 /// SQLite's own message, without the codes and the copy of the statement that rusqlite adds.
 pub fn explain(error: rusqlite::Error) -> anyhow::Error {
+    if let Some(limit) = crate::stores::overrun(&error) {
+        return anyhow::anyhow!(limit);
+    }
     match error {
         rusqlite::Error::SqliteFailure(_, Some(message)) | rusqlite::Error::SqlInputError { msg: message, .. } => {
             anyhow::anyhow!(message)

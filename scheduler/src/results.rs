@@ -93,7 +93,8 @@ impl Layout<'_> {
         let columns: indexmap::IndexSet<&String> = entries.map(|(key, _)| key).collect();
         let flat =
             |key: &&String| EXAMPLE_PARTS.contains(&key.as_str()) || shown.iter().all(|row| !row[key].is_object());
-        let columns: Vec<String> = columns.into_iter().filter(flat).cloned().collect();
+        let used = |key: &&String| !ours || shown.iter().any(|row| !row[key].is_null());
+        let columns: Vec<String> = columns.into_iter().filter(flat).filter(used).cloned().collect();
         let rows_shown =
             shown.iter().map(|row| columns.iter().map(|key| self.cell(key, &row[key], ours)).collect()).collect();
         Table { columns, rows: rows_shown, more: rows.len() - shown.len() }
@@ -109,7 +110,7 @@ impl Layout<'_> {
             }
             Value::Number(number) if number.is_f64() => {
                 let figure = number.as_f64().unwrap_or_default();
-                let decimals = if ours && figure.abs() >= 0.01 { 4 } else { 9 };
+                let decimals = if ours && figure.abs() >= 0.001 { 4 } else { 9 };
                 format!("{figure:.decimals$}")
                     .parse::<f64>()
                     .ok()

@@ -75,8 +75,7 @@ impl<'a> Reader<'a> {
         ensure!(statement.readonly() && statement.column_count() > 0, "an audit's SQL can only read; write a SELECT");
         let columns = sql::columns(&statement);
         let (mut rows, mut count) = (statement.raw_query(), 0);
-        let explain = |error| crate::stores::overrun(&error).map_or_else(|| sql::explain(error), anyhow::Error::msg);
-        while let Some(row) = rows.next().map_err(explain)? {
+        while let Some(row) = rows.next().map_err(sql::explain)? {
             ensure!(row_bytes(&columns, row) <= ROW_BYTES, "a row is over 32 MiB; select fewer or shorter columns");
             visit(&columns, row)?;
             count += 1;

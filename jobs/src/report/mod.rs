@@ -32,6 +32,7 @@ pub use audit::LABELS;
 pub use judged::Judged;
 pub use notice::{Block, Notice};
 pub use spec::Spec;
+pub use wording::percent;
 
 use crate::durable;
 use crate::period::Period;

@@ -35,7 +35,7 @@ impl Api {
                 Ok(status)
             })
         });
-        completing.await
+        Ok(self.coordinator.with_home_warnings(completing.await?))
     }
 
     /// It goes through the outbox like any other, so it tests the whole path and keeps to the limits.

@@ -52,7 +52,7 @@ operator! {
     TakeSnapshotStream: v1::SnapshotProgress,
     MakeChangeStream: v1::Change,
     ;
-    get_status(api, _: Nothing) -> v1::Status = api.coordinator.with_home_warnings(api.status().await?);
+    get_status(api, _: Nothing) -> v1::Status = api.status().await?;
     invite(api, request: v1::InviteRequest) -> v1::Invitation = api.invite(request).await?;
     revoke(api, peer: Named) -> Nothing = api.revoke(&peer.name).await.map(|()| Nothing {})?;
     inspect_jobs(api, _: Nothing) -> v1::Findings = api.inspect_jobs().await?;

@@ -7,6 +7,7 @@ use lantern_jobs::job::Kind;
 use lantern_jobs::names::JobName;
 use lantern_jobs::period::Period;
 use lantern_jobs::report::chart::{self, Point, Unit};
+use lantern_jobs::report::percent;
 use lantern_jobs::state::State;
 use lantern_jobs::stats::{self, Interval};
 use lantern_jobs::text::counted;
@@ -197,12 +198,4 @@ impl Rate {
             chances => format!("{} in {}", counted(self.repeats, "repeat"), counted(chances, "chance")),
         }
     }
-}
-
-/// As in the report itself: two significant digits, and more where it would otherwise read as 100.
-fn percent(fraction: f64) -> String {
-    let value = fraction * 100.0;
-    let decimals = if value >= 99.5 { -(100.0 - value).log10().floor() } else { 1.0 - value.log10().floor() };
-    let text = format!("{value:.*}", decimals.clamp(0.0, 9.0) as usize);
-    format!("{}%", if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { &text })
 }
