@@ -85,11 +85,11 @@ fn prepare() -> Lab {
     rusqlite::Connection::open(lab.agent.path("cards.db")).unwrap().execute_batch(CARDS).unwrap();
     lab.job("there", &job_on_agent("work", "every = '500ms'"));
     lab.job("here", "kind = 'command'\nargv = ['./work']\nevery = '500ms'");
-    lab.job(
-        "audit",
-        &format!("kind = 'audit'\nsnapshot = ['firefly/bank']\n[checks]\ntorn = \"{}\"", BusyWriter::TORN),
-    );
-    lab.job("write", WRITE);
+    // They queue, since the last round's may still be starting again when the next one is asked for.
+    let audit = format!("kind = 'audit'\nsnapshot = ['firefly/bank']\n[checks]\ntorn = \"{}\"", BusyWriter::TORN);
+    for (name, job) in [("audit", audit.as_str()), ("write", WRITE)] {
+        lab.job(name, &format!("overlap = 'queue'\n{job}"));
+    }
     lab
 }
 
