@@ -12,6 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
@@ -20,9 +22,14 @@ use crate::credentials::Credentials;
 use crate::v1::membership_client::MembershipClient;
 use crate::{v1, version};
 
+/// A standby's answer to every call has these words.
+pub const STANDING_BY: &str = "it is a standby";
+/// Twice a leader's lease, so that it covers a takeover too.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
-/// Once one coordinator has said that it does not lead, a silent one gets only this much longer.
+/// Once one coordinator has said that it cannot serve, a silent one gets only this much longer.
 const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(1500);
+/// Between calls to a coordinator that does not serve, for as long as any is waited for.
+const ASK_AGAIN: Duration = Duration::from_millis(200);
 /// A day on which every coordinator's certificate is valid, 2020-01-02. A caller's own clock is not
 /// asked, so that a wrong one cannot cut it off. Nothing is lost by that: the certificate's key only
 /// ever exists in the memory of the process that also holds the authority's.
@@ -73,7 +80,8 @@ pub fn channel(address: &str, tls: Arc<ClientConfig>) -> Channel {
         .connect_with_connector_lazy(connector)
 }
 
-/// Makes the same call on every address at once, and takes the first that succeeds.
+/// Makes the same call on every address at once, and takes the first that succeeds. If a standby
+/// answers and no leader does, it is about to take over, so that is waited for.
 pub(crate) async fn first_to_answer<T, F>(
     addresses: &[String],
     tls: Arc<ClientConfig>,
@@ -83,29 +91,48 @@ where
     T: Send + 'static,
     F: Future<Output = Result<T, Status>> + Send + 'static,
 {
-    let mut calls = tokio::task::JoinSet::new();
-    for address in addresses {
-        let (address, call) = (address.clone(), call(address.clone(), channel(address, tls.clone())));
-        calls.spawn(async move { (address, call.await) });
-    }
-    let mut deadline = tokio::time::Instant::now() + CONNECT_TIMEOUT;
-    let mut silent = addresses.to_vec();
-    let (mut causes, mut refusal) = (Vec::new(), None);
-    while let Ok(Some(Ok((address, answer)))) = tokio::time::timeout_at(deadline, calls.join_next()).await {
+    let channels: Vec<Channel> = addresses.iter().map(|address| channel(address, tls.clone())).collect();
+    let ask = |index: usize, again: bool| {
+        let call = call(addresses[index].clone(), channels[index].clone());
+        async move {
+            if again {
+                sleep(ASK_AGAIN).await;
+            }
+            (index, call.await)
+        }
+    };
+    let mut calls: JoinSet<_> = (0..addresses.len()).map(|index| ask(index, false)).collect();
+    let mut failures: Vec<Option<Status>> = vec![None; addresses.len()];
+    let end = Instant::now() + CONNECT_TIMEOUT;
+    let mut stragglers_end = end;
+    while expects_takeover(&failures) || failures.iter().any(Option::is_none) {
+        let deadline = if expects_takeover(&failures) { end } else { stragglers_end };
+        let Ok(Some(Ok((index, answer)))) = timeout_at(deadline, calls.join_next()).await else { break };
         let status = match answer {
             Ok(value) => return Ok(value),
             Err(status) => status,
         };
         if !is_transport(&status) {
-            deadline = deadline.min(tokio::time::Instant::now() + STRAGGLER_TIMEOUT);
+            stragglers_end = stragglers_end.min(Instant::now() + STRAGGLER_TIMEOUT);
         }
-        silent.retain(|other| *other != address);
-        causes.push(format!("{address}: {}", cause(&status)));
-        refusal = refusal.or((!is_unreachable(&status)).then_some(status));
+        if is_unreachable(&status) {
+            calls.spawn(ask(index, true));
+        }
+        failures[index] = Some(status);
     }
-    causes.extend(silent.iter().map(|address| format!("{address}: no answer")));
-    Err(refusal
-        .unwrap_or_else(|| Status::unavailable(format!("cannot reach the coordinator at {}", causes.join("; ")))))
+    Err(failures.iter().flatten().find(|status| !is_unreachable(status)).cloned().unwrap_or_else(|| {
+        let told = |(address, failure): (_, &Option<Status>)| {
+            format!("{address}: {}", failure.as_ref().map_or("no answer".into(), cause))
+        };
+        let causes: Vec<String> = addresses.iter().zip(&failures).map(told).collect();
+        Status::unavailable(format!("cannot reach the coordinator at {}", causes.join("; ")))
+    }))
+}
+
+/// One coordinator stands by, and none has refused the caller.
+fn expects_takeover(failures: &[Option<Status>]) -> bool {
+    let mut failures = failures.iter().flatten();
+    failures.clone().all(is_unreachable) && failures.any(|status| status.message().contains(STANDING_BY))
 }
 
 /// The status was made here, from a failed connection, and not sent by the other side.

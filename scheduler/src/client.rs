@@ -1,20 +1,16 @@
 //! An operator's connection to the coordinator, from its own home or from a laptop's.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use lantern_agent::identity;
 use lantern_agent::terminal::{Usage, usage};
-use lantern_proto::credentials::Credentials;
 use lantern_proto::v1::operator_client::OperatorClient;
 use lantern_proto::{LARGEST_MESSAGE_BYTES, dial};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 
-use crate::coordinator::STANDING_BY;
 use crate::home;
-use crate::ledger::LEASE;
 
 /// The home's own certificate is shared by whoever can read it, so the record also takes a login name.
 pub const USER_HEADER: &str = "lantern-user";
@@ -42,23 +38,10 @@ pub async fn connect(home: &Path) -> anyhow::Result<Client> {
     }
     let local = home::is_coordinators(home);
     let mut credentials = if local { home::local_credentials(home) } else { identity::load(home) }.usage()?;
-    let connection = find_leader(&credentials).await?;
+    let connection = dial::connect(&credentials).await?;
     if !local && credentials.refresh(&connection, connection.greeted.now).await? {
         identity::save(home, &credentials)?;
     }
     Ok(OperatorClient::with_interceptor(connection.channel, NameUser)
         .max_decoding_message_size(4 * LARGEST_MESSAGE_BYTES))
-}
-
-/// If only a standby answers, it is about to take over, so that is waited for.
-async fn find_leader(credentials: &Credentials) -> anyhow::Result<dial::Connection> {
-    let began = Instant::now();
-    loop {
-        match dial::connect(credentials).await {
-            Err(cause) if cause.to_string().contains(STANDING_BY) && began.elapsed() < 2 * LEASE => {
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
-            connected => return connected,
-        }
-    }
 }

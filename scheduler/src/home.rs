@@ -20,6 +20,8 @@ use crate::vault::Vault;
 pub const LOCAL_OPERATOR: &str = "local";
 pub const PROGRAM: &str = "lantern";
 pub const VAULT_FOLDER: &str = "snapshots";
+/// The ledger's note of the coordinator that had it while it was built in, when runs named none.
+pub const MOVED_FROM_NOTE: &str = "moved from";
 const AUTHORITY_KEY: &str = "ca.key";
 /// What `init` writes, the settings last, since they mark the home as made.
 const FILES: [&str; 6] = [
@@ -175,7 +177,8 @@ fn copy_folder(from: &Path, to: &Path, leave_out: &dyn Fn(&str) -> bool) -> anyh
 /// Moves the built-in ledger to PostgreSQL. `keys` are the lines of `lantern.toml` that name it.
 pub fn move_ledger(home: &Path, keys: &str) -> anyhow::Result<Verdict> {
     let path = home.join(settings::FILE_NAME);
-    if Settings::load(home).usage()?.ledger.is_some() {
+    let settings = Settings::load(home).usage()?;
+    if settings.ledger.is_some() {
         return Err(usage(format!(
             "the ledger is already in PostgreSQL; to move {LEDGER_FILE} there instead, first remove `ledger` from {}",
             path.display()
@@ -195,6 +198,7 @@ pub fn move_ledger(home: &Path, keys: &str) -> anyhow::Result<Verdict> {
     if let Some(fault) = &before.fault {
         bail!("the ledger does not verify, so it was not moved: {fault}");
     }
+    source.set_note(MOVED_FROM_NOTE, &settings.coordinator_name()).and_then(|()| source.commit())?;
     // A move that was cut short after its commit has only the rest to do.
     if !Ledger::open(&location).and_then(|mut target| target.verify()).is_ok_and(|found| found == before) {
         let mut target = connect(Ledger::create, &location)?;

@@ -58,6 +58,9 @@ pub struct Detail {
     /// The coordinator whose disk has its log and files, where there can be several.
     #[serde(skip_serializing_if = "is_default")]
     pub coordinator: Option<String>,
+    /// It began under another coordinator, which has only the start of its log.
+    #[serde(skip_serializing_if = "is_default")]
+    pub handed_over: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub by: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -102,6 +105,14 @@ pub struct Detail {
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+impl Detail {
+    /// Its log and files go to this coordinator from now on.
+    pub fn pass_to(&mut self, coordinator: &Option<String>) {
+        self.handed_over |= self.coordinator.is_some() && self.coordinator != *coordinator;
+        self.coordinator.clone_from(coordinator);
+    }
 }
 
 impl Origin {

@@ -120,6 +120,11 @@ impl Settings {
         self.timezone.as_deref().and_then(|name| moment::zone(name).ok()).unwrap_or_else(TimeZone::system)
     }
 
+    /// What tells this coordinator from a standby.
+    pub fn coordinator_name(&self) -> String {
+        format!("{} on {}", self.listen, host_name())
+    }
+
     pub fn ledger_location(&self, home: &Path) -> anyhow::Result<Location> {
         let Some(url) = &self.ledger else { return Ok(Location::Sqlite(home.join(LEDGER_FILE))) };
         let password = match &self.ledger_password_file {

@@ -1,13 +1,14 @@
 //! A coordinator and its agents as real processes, in a temporary folder and on an address of their own.
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Machine, Outcome, Program, Relay, processes, wait_for, wait_for_some};
+use crate::{Background, Machine, Outcome, Program, Relay, processes, wait_for, wait_for_some};
 
 /// The name of a lab's first agent.
 pub const AGENT: &str = "firefly";
@@ -88,6 +89,16 @@ impl Lab {
     /// Another home in this lab, not yet created: for an agent, a laptop or a standby.
     pub fn machine(&self, program: Program, name: &str) -> Machine {
         Machine::new(self.root.clone(), program, name)
+    }
+
+    /// Compiles C with `cc` and these flags, to a file of this name in the lab's folder.
+    pub fn compile(&self, name: &str, source: &str, flags: &[&str]) -> PathBuf {
+        let output = self.root().join(name);
+        std::fs::write(output.with_extension("c"), source).expect("a source file");
+        let mut compile = Command::new("cc");
+        compile.args(flags).arg("-o").args([&output, &output.with_extension("c")]);
+        Background::spawn(compile).finish().ok();
+        output
     }
 
     /// Starts the coordinator, enrols the agent, starts it and waits until it is online.

@@ -64,6 +64,13 @@ impl Machine {
         path
     }
 
+    /// Makes this machine's home, as a copy of the other's.
+    pub fn copy_home_of(&self, other: &Self) {
+        let mut copy = Command::new("cp");
+        copy.arg("-a").args([other.home(), self.home()]);
+        Background::spawn(copy).finish().ok();
+    }
+
     /// A file's text, which is empty if it is missing.
     pub fn read(&self, file: &str) -> String {
         String::from_utf8_lossy(&std::fs::read(self.path(file)).unwrap_or_default()).into_owned()

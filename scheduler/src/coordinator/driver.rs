@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use lantern_jobs::moment;
 use lantern_jobs::names::random_hex;
+use lantern_proto::dial::STANDING_BY;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tonic::Status;
 
@@ -17,8 +18,6 @@ use super::Coordinator;
 use crate::engine::{Clock, Effect, Engine, Refusal, Seat};
 use crate::ledger::{Claim, LEASE, Ledger, Unreachable};
 
-/// How a standby begins its answer to every call.
-pub const STANDING_BY: &str = "it is a standby";
 /// The longest sleep, which bounds how late a step of the wall clock is noticed.
 const TICK: Duration = Duration::from_millis(500);
 /// Between tries at the lease.

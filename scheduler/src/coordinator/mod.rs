@@ -7,6 +7,7 @@ mod fetch;
 mod files;
 mod grpc;
 mod housekeeping;
+mod leadership;
 mod links;
 mod listener;
 mod outbox;
@@ -34,7 +35,6 @@ use crate::home;
 use crate::ledger::{Ledger, Location, Peer, Unreachable};
 use crate::settings::{self, Settings};
 use crate::vault::Vault;
-pub(crate) use driver::STANDING_BY;
 pub use fetch::{Fetched, Purpose, Unfetched};
 
 /// Connections for reading the ledger beside the engine.
@@ -148,7 +148,7 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
     let (mailbox, inbox) = driver::mailbox();
     let coordinator = Arc::new(Coordinator {
         home: home.to_owned(),
-        name: settings.ledger.as_ref().map(|_| format!("{} on {}", settings.listen, settings::host_name())),
+        name: settings.ledger.as_ref().map(|_| settings.coordinator_name()),
         web: web.local_addr()?,
         runtime: runtime.handle().clone(),
         keepers: Keepers::of_this_program(),
@@ -175,6 +175,7 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
             failed = crate::web::serve(coordinator.clone(), web) => failed,
             never = outbox::deliver(coordinator.clone()) => never,
             never = outbox::heartbeat(coordinator.clone()) => never,
+            never = leadership::watch_engine(coordinator.clone()) => never,
             never = files::watch(coordinator.clone()) => never,
             failed = housekeeping::keep(coordinator.clone(), is_small) => failed,
             () = interrupts.next() => Ok(()),

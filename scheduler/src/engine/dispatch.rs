@@ -197,7 +197,8 @@ impl Engine {
         run.started_at = run.started_at.or(Some(now));
         run.attempt += 1;
         run.detail.turn += 1;
-        (run.detail.rest, run.detail.sent_to, run.detail.coordinator) = (None, None, self.seat.coordinator.clone());
+        (run.detail.rest, run.detail.sent_to) = (None, None);
+        run.detail.pass_to(&self.seat.coordinator);
         let Some(agent) = agent else {
             self.effects.push(Effect::StartOnBench(job.clone(), Box::new(run.clone())));
             return self.store(run);

@@ -48,11 +48,12 @@ impl Api {
             let listed = |place: &Place| {
                 place.files().ok()?.into_iter().find(|(name, _)| name.to_string_lossy() == request.name)
             };
-            place.and_then(|place| Some(place.out().join(listed(&place)?.0))).ok_or_else(|| {
-                let why =
-                    super::runs::absence(coordinator, &run).unwrap_or_else(|| "`lantern show` lists its files".into());
-                Status::not_found(format!("the run {} has no file {:?}; {why}", run.id, request.name)).into()
-            })
+            if let Some(path) = place.and_then(|place| Some(place.out().join(listed(&place)?.0))) {
+                return Ok(path);
+            }
+            let why = coordinator.read_blocking(|ledger| super::runs::absence(coordinator, ledger, &run))?;
+            let why = why.unwrap_or_else(|| "`lantern show` lists its files".into());
+            Err(Status::not_found(format!("the run {} has no file {:?}; {why}", run.id, request.name)).into())
         });
         let path = found.await?;
         Ok(self.feed(move |_, outlet| async move { send(&path, 0, &outlet).await.map(drop) }))

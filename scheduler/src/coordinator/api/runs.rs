@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use lantern_agent::work::place::Place;
 use lantern_jobs::names::RunId;
+use lantern_jobs::state::State;
 use lantern_proto::v1;
 use tokio::sync::broadcast::error::RecvError;
 use tonic::Status;
@@ -11,6 +12,8 @@ use tonic::Status;
 use super::{Api, Feed, emit, parse};
 use crate::coordinator::{Coordinator, driver::status_of};
 use crate::engine::{Refusal, RunOrder, Topic};
+use crate::home::MOVED_FROM_NOTE;
+use crate::ledger::Ledger;
 use crate::run::Run;
 
 /// Few at a time, since each can carry megabytes of result.
@@ -59,7 +62,7 @@ impl Api {
         let (coordinator, asked) = (self.coordinator.clone(), id.to_owned());
         let found = self
             .coordinator
-            .read(move |ledger| Ok(ledger.run(&asked)?.map(|run| with_files(&coordinator, run))))
+            .read(move |ledger| ledger.run(&asked)?.map(|run| with_files(&coordinator, ledger, run)).transpose())
             .await?;
         found.ok_or_else(|| status_of(Refusal::no_such_run(id).into()))
     }
@@ -111,7 +114,7 @@ impl Api {
             run.turns().try_for_each(|turn| Place::of(&coordinator.home, &turn).discard())?;
             coordinator.free_unlisted_snapshots()?;
             // The old result is still in the write-ahead log until then.
-            coordinator.read_blocking(crate::ledger::Ledger::checkpoint)?;
+            coordinator.read_blocking(Ledger::checkpoint)?;
             Ok(v1::Purged {
                 run: run.id.to_string(),
                 still_shared: digests.into_iter().filter(|digest| coordinator.vault.holds(digest)).collect(),
@@ -121,9 +124,9 @@ impl Api {
     }
 }
 
-fn with_files(coordinator: &Coordinator, run: Run) -> v1::Run {
+fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyhow::Result<v1::Run> {
     let place = run.turns().rev().map(|turn| Place::of(&coordinator.home, &turn)).find(Place::exists);
-    let files_note = place.is_none().then(|| absence(coordinator, &run)).flatten();
+    let files_note = if place.is_none() || run.detail.handed_over { absence(coordinator, ledger, &run)? } else { None };
     let listed = place.iter().filter(|_| run.state.has_ended()).flat_map(|place| {
         place.files().unwrap_or_default().into_iter().map(|(name, bytes)| v1::RunFile {
             path: place.out().join(&name).display().to_string(),
@@ -131,21 +134,28 @@ fn with_files(coordinator: &Coordinator, run: Run) -> v1::Run {
             bytes,
         })
     });
-    v1::Run { files: listed.take(LISTED_FILES).collect(), files_note, ..run.view() }
+    Ok(v1::Run { files: listed.take(LISTED_FILES).collect(), files_note, ..run.view() })
 }
 
-/// Why a run that may have had a log or files has none here.
-pub(super) fn absence(coordinator: &Coordinator, run: &Run) -> Option<String> {
+/// Why a run that may have had a log or files does not have them all here.
+pub(super) fn absence(coordinator: &Coordinator, ledger: &mut Ledger, run: &Run) -> anyhow::Result<Option<String>> {
     let kept_for = coordinator.settings().retention.files;
     let age_ms = run.finished_at.map_or(0, |at| lantern_jobs::moment::ms_between(at, lantern_jobs::moment::now()));
-    match &run.detail.coordinator {
+    let holder = match &run.detail.coordinator {
+        None if run.attempt > 0 && coordinator.name.is_some() => ledger.note(MOVED_FROM_NOTE)?,
+        named => named.clone(),
+    };
+    // A running turn sends its whole log to whichever coordinator leads.
+    let other = holder.filter(|holder| Some(holder) != coordinator.name.as_ref() && run.state != State::Running);
+    Ok(match other {
         _ if run.detail.purged => Some("its snapshots, rows, log and files were purged".into()),
-        Some(other) if run.detail.coordinator != coordinator.name => {
-            Some(format!("any log and files are on the other coordinator, {other}"))
+        Some(other) if run.detail.handed_over => {
+            Some(format!("it ended after a takeover, so the rest of its log and any files are on the other coordinator, {other}"))
         }
-        _ if run.attempt > 0 && !run.detail.pinned && age_ms > kept_for.ms() => {
+        Some(other) => Some(format!("any log and files are on the other coordinator, {other}")),
+        None if run.attempt > 0 && !run.detail.pinned && age_ms > kept_for.ms() => {
             Some(format!("any log and files were pruned after {kept_for}"))
         }
-        _ => None,
-    }
+        None => None,
+    })
 }

@@ -39,6 +39,8 @@ impl Membership for Service {
     async fn greet(&self, request: Request<v1::Greeting>) -> Result<Response<v1::Greeted>, Status> {
         let peer = caller(&request)?.peer;
         version::check(request.get_ref().protocol, &format!("the {} {}", peer.role.as_str(), peer.name))?;
+        // A caller stays with the first coordinator that greets it.
+        self.0.prove_lead().await?;
         Ok(Response::new(v1::Greeted {
             protocol: version::PROTOCOL,
             addresses: self.0.settings().addresses(),

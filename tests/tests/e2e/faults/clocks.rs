@@ -1,10 +1,9 @@
 //! Wall clocks that jump or disagree, on either machine.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use jiff::Timestamp;
-use lantern_tests::{AGENT, Background, Lab, Machine, wait_for};
+use lantern_tests::{AGENT, Lab, Machine, wait_for};
 
 use super::{assert_ended, begin, job_on_agent, prepared_lab, started_once, wait_warning};
 
@@ -16,11 +15,8 @@ struct WallClock(PathBuf);
 
 impl WallClock {
     fn of(lab: &Lab, machine: &Machine) -> Self {
-        let (source, library) = (lab.root().join("wall_clock.c"), machine.home().with_extension("so"));
-        std::fs::write(&source, include_str!("wall_clock.c")).unwrap();
-        let mut compile = Command::new("cc");
-        compile.args(["-shared", "-fPIC", "-o"]).args([&library, &source]);
-        Background::spawn(compile).finish().ok();
+        let name = format!("{}.so", machine.home().file_name().unwrap().display());
+        let library = lab.compile(&name, include_str!("wall_clock.c"), &["-shared", "-fPIC"]);
         let offset = machine.home().with_extension("offset");
         machine.set_env("LD_PRELOAD", library);
         machine.set_env("WALL_CLOCK_OFFSET", &offset);

@@ -1,8 +1,6 @@
 //! Two agents with one identity, and a coordinator that has gone back in time.
 
-use std::process::Command;
-
-use lantern_tests::{AGENT, Background, Program, wait_for};
+use lantern_tests::{AGENT, Program, wait_for};
 
 use super::{assert_ended, begin, job_on_agent, prepared_lab, started_lab, started_once, wait_warning};
 
@@ -12,9 +10,7 @@ fn a_copy_of_an_agent_is_turned_away_and_never_repeats_its_run() {
     lab.start_bench();
     lab.enrol(&lab.agent, AGENT, &[]);
     let twin = lab.machine(Program::Agent, "twin");
-    let mut copy = Command::new("cp");
-    copy.arg("-a").args([lab.agent.home(), twin.home()]);
-    Background::spawn(copy).finish().ok();
+    twin.copy_home_of(&lab.agent);
     lab.start_agent();
     let held = begin(&lab, "held");
 

@@ -2,9 +2,11 @@
 
 mod connecting;
 mod disks;
+mod fencing;
 mod groups;
 mod leases;
 mod ledger;
 mod moving;
+mod older_lease;
 mod pair;
 mod takeover;

@@ -34,6 +34,28 @@ fn a_moved_ledger_is_whole_and_its_agent_refuses_the_one_left_behind() {
 }
 
 #[test]
+fn a_standby_says_where_the_files_of_runs_from_before_the_move_are() {
+    let Some(postgres) = Postgres::start() else { return };
+    let lab = Lab::bench_only();
+    lab.job("hello", "kind = 'command'\nargv = ['echo', 'hello']");
+    let run = lab.run("hello");
+    let id = run["id"].as_str().unwrap();
+    lab.bench.stop();
+    lab.cli(&["move-ledger", &postgres.url()]).ok();
+    let standby = lab.machine(Program::Lantern, "standby");
+    standby.copy_home_of(&lab.bench);
+    standby.configure(&format!("listen = '{0}:17422'\nweb = '{0}:17423'", lab.host()));
+    [&lab.bench, &standby].iter().for_each(|machine| std::fs::remove_dir_all(machine.path("runs")).unwrap());
+
+    lab.start_bench();
+    assert!(lab.json(&["show", id])["files_note"].is_null());
+    lab.bench.stop();
+    standby.start();
+    wait_for("the standby to serve", || standby.cli(&["status"]).status == Some(0));
+    standby.cli(&["logs", id]).ok().says(&format!("on the other coordinator, {}", lab.listen()));
+}
+
+#[test]
 fn a_clean_stop_leaves_the_built_in_ledger_whole_in_its_one_file() {
     let lab = Lab::bench_only();
     lab.job("hello", "kind = 'command'\nargv = ['true']");

@@ -1,7 +1,5 @@
 //! A leader, a standby and an agent, with work under way that a fault must not lose or repeat.
 
-use std::process::Command;
-
 use jiff::Timestamp;
 use lantern::channels::stand_in::StandIn;
 use lantern_tests::postgres::Postgres;
@@ -49,7 +47,7 @@ impl Pair {
         .ok();
         lab.bench.configure(&format!("[channels.hook]\nkind = 'webhook'\nurl = '{}'", webhook.webhook_url()));
         let standby = lab.machine(Program::Lantern, "standby");
-        assert!(Command::new("cp").arg("-a").args([lab.bench.home(), standby.home()]).status().unwrap().success());
+        standby.copy_home_of(&lab.bench);
         standby.configure(&format!("listen = '{second}'\nweb = '{}:17423'", lab.host()));
         let cable = Relay::to(&postgres.address());
         lab.bench.configure(&format!("ledger = '{}'", url.replace(&postgres.address(), &cable.address())));
@@ -70,6 +68,10 @@ impl Pair {
 
     pub fn query(&self, sql: &str) -> String {
         self.postgres.sql(&self.url, sql).ok().text().trim().to_owned()
+    }
+
+    pub fn wait_for_standby_to_lead(&self) {
+        wait_for("the standby to lead", || self.standby.log().contains("leading"));
     }
 
     /// Leaves a schedule ticking, a message unsent, the standby ready, and a run going, whose id it gives.

@@ -24,7 +24,13 @@ fn the_standby_takes_over_from_a_killed_leader_and_every_command_line_finds_it()
 
     pair.lab.bench.start();
     wait_to_stand_by(&pair.lab.bench);
-    [&laptop, &pair.standby, &pair.lab.bench].iter().for_each(|asked| _ = asked.cli(&["show", &held]).ok());
+    for asked in [&laptop, &pair.standby, &pair.lab.bench] {
+        assert!(asked.json(&["show", &held])["files_note"].is_null());
+    }
+
+    // The first leader has at most the start of the held run's log, and must not pass that off as all of it.
+    pair.standby.stop();
+    laptop.cli(&["logs", &held]).ok().says("the rest of its log").says(":17422");
 }
 
 #[test]
@@ -144,7 +150,7 @@ fn work_on_the_bench_outlasts_a_lost_database_but_is_ended_after_a_takeover() {
     let (lost, pid) = start();
     pair.start_standby();
     lab.bench.freeze();
-    wait_for("the standby to lead", || pair.standby.log().contains("leading"));
+    pair.wait_for_standby_to_lead();
     lab.bench.thaw();
     wait_for("the program to be ended", || !processes::is_alive(pid));
     lab.wait_state(&lost, "lost");
