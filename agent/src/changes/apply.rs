@@ -119,7 +119,7 @@ impl Work<'_> {
 
     pub fn remove_staged(&self) {
         for index in 0..self.entry.detail.edits.len() {
-            if let Err(cause) = durable::remove(&self.staging_path(index)) {
+            if let Err(cause) = live::unstage(&self.staging_path(index)) {
                 tracing::warn!("{cause:#}");
             }
         }

@@ -49,7 +49,7 @@ pub fn earlier_bytes(edit: &Edit) -> anyhow::Result<Option<Vec<u8>>> {
     let pruned =
         || format!("the backup of {} has been pruned; `keep_backups` sets how long they stay", edit.path.display());
     let backup = edit.backup.as_ref().with_context(pruned)?;
-    let bytes = live::bytes(backup)?;
+    let bytes = read(backup)?;
     let fault = if bytes.is_some() { "has been altered" } else { "is missing" };
     ensure!(
         digest(bytes.as_deref()) == edit.before.digest,
@@ -59,10 +59,18 @@ pub fn earlier_bytes(edit: &Edit) -> anyhow::Result<Option<Vec<u8>>> {
     Ok(bytes)
 }
 
+/// The agent's own home may lie behind any symlink.
+fn read(backup: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    match backup.canonicalize() {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        real => live::bytes(&real.with_context(|| format!("cannot read {}", backup.display()))?),
+    }
+}
+
 /// A kill can leave a backup missing or cut short, and such a one must not pass for a copy.
 pub fn drop_if_unfinished(edit: &mut Edit) {
     let unfinished =
-        |backup: &mut PathBuf| live::bytes(backup).is_ok_and(|bytes| digest(bytes.as_deref()) != edit.before.digest);
+        |backup: &mut PathBuf| read(backup).is_ok_and(|bytes| digest(bytes.as_deref()) != edit.before.digest);
     if let Some(backup) = edit.backup.take_if(unfinished) {
         let _ = durable::remove(&backup);
     }

@@ -1,19 +1,22 @@
 //! Reading a live file, and replacing it so that a reader sees all of the old bytes or all of the new.
+//! The path of a live file is always one from `symlinks::resolve`.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use lantern_jobs::durable::{self, folder_of};
 use lantern_jobs::names::ChangeId;
 use rustix::fs::{OFlags, XattrFlags};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::symlinks::Folder;
+
 const LARGEST_BYTES: u64 = 256 << 20;
-/// Linux's own limits.
-const MOST_LINKS: usize = 40;
+/// Linux's own limit.
 const ATTRIBUTE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,31 +31,14 @@ pub struct Found {
     pub access: Access,
 }
 
-/// The file that `declared` leads to, which need not exist. Writing there leaves a symlink a symlink.
-pub fn resolve(declared: &Path) -> anyhow::Result<PathBuf> {
-    let mut path = declared.to_owned();
-    for _ in 0..MOST_LINKS {
-        let folder = folder_of(&path);
-        let folder = match folder.canonicalize() {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                bail!("the folder {} does not exist; create it, or correct the path in agent.toml", folder.display())
-            }
-            other => other.with_context(|| format!("cannot open the folder {}", folder.display()))?,
-        };
-        path = folder.join(path.file_name().with_context(|| format!("{} names no file", declared.display()))?);
-        match fs::read_link(&path) {
-            Ok(target) => path = folder.join(target),
-            Err(_) => return Ok(path),
-        }
-    }
-    bail!("{} is a loop of symlinks; point it at a file", declared.display())
-}
-
 pub fn read(path: &Path) -> anyhow::Result<Option<Found>> {
     let read = || {
         // Without NONBLOCK, opening a named pipe would hang.
-        let file = match File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path) {
+        let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
+        let open = |folder: Folder| File::options().read(true).custom_flags(flags).open(folder.entry(path));
+        let file = match Folder::of(path).and_then(open) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => bail!("it has been replaced by a symlink"),
             other => other?,
         };
         let found = file.metadata()?;
@@ -75,21 +61,35 @@ pub fn staging_path(path: &Path, change: &ChangeId, index: usize) -> PathBuf {
 
 /// Writes the file that is to take the place of `path`. With no `access` it is a new one.
 pub fn stage(staged: &Path, path: &Path, bytes: &[u8], access: Option<Access>) -> anyhow::Result<()> {
-    let staging = write_verified(staged, bytes, if access.is_some() { durable::PRIVATE } else { 0o644 }, |file| {
-        let Some(Access { mode, uid, gid }) = access else {
-            // Root's new file goes to the folder's owner, who must be able to read it. Others cannot give it away.
-            let folder = fs::metadata(folder_of(path))?;
-            let _ = fchown(file, Some(folder.uid()), Some(folder.gid()));
-            return Ok(());
-        };
-        let made = file.metadata()?;
-        if (made.uid(), made.gid()) != (uid, gid) {
-            fchown(file, Some(uid), Some(gid)).context("its owner cannot be kept; run the agent as that user")?;
-        }
-        copy_attributes(path, file);
-        Ok(file.set_permissions(fs::Permissions::from_mode(mode))?)
+    let mode = if access.is_some() { durable::PRIVATE } else { 0o644 };
+    let staging = Folder::of(path).map_err(Into::into).and_then(|folder| {
+        write_verified(&folder.entry(staged), bytes, mode, |file| take_access(file, &folder.entry(path), access))
     });
     staging.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Gives `file` the owner, mode and attributes that it is to have in the place of `live`.
+fn take_access(file: &File, live: &Path, access: Option<Access>) -> anyhow::Result<()> {
+    let Some(Access { mode, uid, gid }) = access else {
+        // Root's new file goes to the folder's owner, who must be able to read it. Others cannot give it away.
+        let folder = fs::metadata(folder_of(live))?;
+        let _ = fchown(file, Some(folder.uid()), Some(folder.gid()));
+        return Ok(());
+    };
+    let made = file.metadata()?;
+    if (made.uid(), made.gid()) != (uid, gid) {
+        fchown(file, Some(uid), Some(gid)).context("its owner cannot be kept; run the agent as that user")?;
+    }
+    copy_attributes(live, file);
+    Ok(file.set_permissions(fs::Permissions::from_mode(mode))?)
+}
+
+/// One that is already gone is no error.
+pub fn unstage(staged: &Path) -> anyhow::Result<()> {
+    match Folder::of(staged).and_then(|folder| fs::remove_file(folder.entry(staged))) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other.with_context(|| format!("cannot remove {}", staged.display())),
+    }
 }
 
 /// Makes a file, syncs it, and reads it back. `finish` runs once the bytes are in.
@@ -100,19 +100,24 @@ pub fn write_verified(
     finish: impl FnOnce(&File) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     durable::remove(path)?;
-    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    let mut file = File::options().read(true).write(true).create_new(true).mode(mode).open(path)?;
     file.write_all(bytes)?;
     finish(&file)?;
     file.sync_all()?;
-    ensure!(fs::read(path)? == bytes, "it did not read back as it was written; check the disk");
+    let mut read_back = vec![0; bytes.len()];
+    file.read_exact_at(&mut read_back, 0)?;
+    ensure!(read_back == bytes, "it did not read back as it was written; check the disk");
     Ok(())
 }
 
 /// Puts the staged file in place, or with none removes the live one.
 pub fn swap(staged: Option<&Path>, path: &Path) -> anyhow::Result<()> {
-    let swapped = staged.map_or_else(|| fs::remove_file(path), |staged| fs::rename(staged, path));
-    let synced = swapped.and_then(|()| durable::sync_folder(folder_of(path)));
-    synced.with_context(|| format!("cannot replace {}", path.display()))
+    let swapped = Folder::of(path).and_then(|folder| {
+        let live = folder.entry(path);
+        staged.map_or_else(|| fs::remove_file(&live), |staged| fs::rename(folder.entry(staged), &live))?;
+        durable::sync_folder(folder_of(&live))
+    });
+    swapped.with_context(|| format!("cannot replace {}", path.display()))
 }
 
 /// ACLs and security labels, as far as the file system and the agent's rights allow.
@@ -120,9 +125,9 @@ fn copy_attributes(from: &Path, to: &File) {
     // One inherited from the folder could admit readers that the old file did not.
     let _ = rustix::fs::fremovexattr(to, "system.posix_acl_access");
     let (mut names, mut value) = (vec![0; ATTRIBUTE_BYTES], vec![0; ATTRIBUTE_BYTES]);
-    let length = rustix::fs::listxattr(from, &mut names[..]).unwrap_or(0);
+    let length = rustix::fs::llistxattr(from, &mut names[..]).unwrap_or(0);
     for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
-        if let Ok(length) = rustix::fs::getxattr(from, name, &mut value[..]) {
+        if let Ok(length) = rustix::fs::lgetxattr(from, name, &mut value[..]) {
             let _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
         }
     }

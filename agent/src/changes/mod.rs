@@ -19,6 +19,7 @@ mod recovery;
 mod reverse;
 mod service;
 mod standing;
+mod symlinks;
 mod timers;
 mod work;
 
@@ -121,7 +122,7 @@ impl Changes {
 /// The flag's value as its file has it now. A missing key or file has none.
 pub fn read_flag(policy: &Policy, name: &str) -> anyhow::Result<Option<String>> {
     let target = Target::flag(name, policy.flag(name)?);
-    let found = live::resolve(&target.declared).and_then(|path| live::read(&path));
+    let found = symlinks::resolve(&target.declared).and_then(|path| live::read(&path));
     let found = found.with_context(|| format!("cannot read the flag {name}"))?;
     target.value_in(found.as_ref().map(|found| &found.bytes[..]))
 }

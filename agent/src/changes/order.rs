@@ -10,8 +10,8 @@ use lantern_jobs::text::excerpt;
 
 use super::claims::Resource;
 use super::detail::{Entry, Target};
-use super::live;
 use super::service::Service;
+use super::symlinks;
 use crate::journal::Records;
 use crate::policy::Policy;
 
@@ -104,7 +104,15 @@ impl Intent {
             Goal::Install { files } => files.iter().map(|file| &file.target).collect(),
             Goal::Restart | Goal::Refuse { .. } => Vec::new(),
         };
-        targets.into_iter().map(|target| live::resolve(&target.declared).map(Resource::File)).collect()
+        targets.into_iter().map(|target| symlinks::resolve(&target.declared).map(Resource::File)).collect()
+    }
+
+    /// The files of an install in which any has a `check`.
+    pub fn to_check(&self) -> Option<&[Candidate]> {
+        match &self.goal {
+            Goal::Install { files } if files.iter().any(|file| file.check.is_some()) => Some(files),
+            _ => None,
+        }
     }
 
     pub fn files_and_services(&self) -> anyhow::Result<Vec<Resource>> {
@@ -127,7 +135,7 @@ fn install(policy: &Policy, files: Vec<(String, Vec<u8>)>) -> anyhow::Result<Res
     let (mut candidates, mut services, mut paths) = (Vec::new(), Vec::new(), Vec::new());
     for (name, bytes) in files {
         let file = policy.file(&name)?;
-        let path = live::resolve(&file.path).unwrap_or_else(|_| file.path.clone());
+        let path = symlinks::resolve(&file.path).unwrap_or_else(|_| file.path.clone());
         ensure!(!paths.contains(&path), "this install writes {} twice; name each file once", path.display());
         paths.push(path);
         services.extend(&file.restart);

@@ -6,9 +6,8 @@ use lantern_jobs::names::ChangeId;
 use lantern_jobs::span::Span;
 use lantern_jobs::stop::Halt;
 
-use super::Changes;
+use super::{Changes, history, symlinks};
 use super::detail::{Edit, Entry, Target};
-use super::history;
 use super::live::{self, Access};
 use super::order::{Candidate, Goal};
 use super::reverse::{self, LostBackup, shown};
@@ -39,7 +38,7 @@ impl Draft {
         target: &Target,
         rewrite: impl FnOnce(Option<Vec<u8>>) -> anyhow::Result<Option<Vec<u8>>>,
     ) -> anyhow::Result<Self> {
-        let path = live::resolve(&target.declared)?;
+        let path = symlinks::resolve(&target.declared)?;
         let (old, access) = live::read(&path)?.map(|found| (found.bytes, found.access)).unzip();
         let before = target.version(old.as_deref())?;
         let new = rewrite(old.clone())?;

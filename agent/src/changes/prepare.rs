@@ -28,9 +28,8 @@ impl Work<'_> {
         let mut _claim = self.claim(&intent.files()?, stop)?;
         let mut plan = Plan::of(&intent.goal, self.changes)?;
         self.entry.detail.services.clone_from(&intent.services);
-        let checks = matches!(&intent.goal, Goal::Install { files } if files.iter().any(|file| file.check.is_some()));
         let behind = place.as_ref().is_some_and(|place| place.ahead().is_some());
-        if (plan.matters || behind) && (checks || !intent.services.is_empty()) {
+        if (plan.matters || behind) && (intent.to_check().is_some() || !intent.services.is_empty()) {
             // The files stay free for others during the wait, so the plan is made again after it.
             drop(_claim);
             _claim = self.watched(stop, |work, stop| work.check_and_wait(intent, place.as_ref(), stop))?;
@@ -47,9 +46,7 @@ impl Work<'_> {
 
     fn check_and_wait(&mut self, intent: &Intent, place: Option<&Claim>, stop: &Stop) -> anyhow::Result<Claim> {
         let (changes, id) = (self.changes, self.entry.change.id.clone());
-        if let Goal::Install { files } = &intent.goal
-            && files.iter().any(|file| file.check.is_some())
-        {
+        if let Some(files) = intent.to_check() {
             self.show(State::Running, "checking the candidate".into())?;
             check::run(changes, &id, files, stop)?;
         }

@@ -6,5 +6,6 @@ mod installs;
 mod kills;
 mod machine;
 mod restarts;
+mod symlinks;
 mod timers;
 mod undo;
