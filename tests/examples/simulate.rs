@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
+use indicatif::{ProgressBar, ProgressStyle};
 use lantern_tests::simulation::{self, Flaw};
 
 #[derive(Parser)]
@@ -33,7 +34,11 @@ fn main() -> anyhow::Result<ExitCode> {
         violations.is_empty()
     } else {
         let began = Instant::now();
-        let sweep = simulation::sweep(options.from..options.from.saturating_add(options.seeds))?;
+        // On stderr, and only if that is a terminal.
+        let style = ProgressStyle::with_template("[{bar:30}] {human_pos} of {human_len} seeds, {eta} left")?;
+        let bar = ProgressBar::new(options.seeds).with_style(style.progress_chars("=> "));
+        let sweep = simulation::sweep(options.from..options.from.saturating_add(options.seeds), || bar.inc(1))?;
+        bar.finish_and_clear();
         sweep.tally.0.iter().try_for_each(|(kind, count)| writeln!(out, "{count:>12} {kind}"))?;
         sweep.failures.iter().try_for_each(|(seed, violation)| writeln!(out, "BROKEN --seed {seed}: {violation}"))?;
         writeln!(out, "{} seeds broke a promise, in {:.1} s", sweep.failures.len(), began.elapsed().as_secs_f64())?;

@@ -45,8 +45,8 @@ pub fn replay(seed: u64, flaw: Option<Flaw>) -> anyhow::Result<(History, Vec<Vio
     Ok(simulate(seed, flaw, tempfile::tempdir()?.path()))
 }
 
-/// Plays each seed, on all cores.
-pub fn sweep(seeds: std::ops::Range<u64>) -> anyhow::Result<Sweep> {
+/// Plays each seed, on all cores, and calls `played` after each.
+pub fn sweep(seeds: std::ops::Range<u64>, played: impl Fn() + Sync) -> anyhow::Result<Sweep> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let (folder, mut found) = (tempfile::tempdir()?, Sweep::default());
@@ -55,6 +55,7 @@ pub fn sweep(seeds: std::ops::Range<u64>) -> anyhow::Result<Sweep> {
             let (history, violations) = simulate(seed, None, folder.path());
             found.tally.add(history.tally());
             found.failures.extend(violations.into_iter().next().map(|violation| (seed, violation)));
+            played();
             if found.failures.len() >= MOST_FAILURES {
                 next.fetch_max(seeds.end, Ordering::Relaxed);
             }

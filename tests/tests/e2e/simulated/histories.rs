@@ -4,7 +4,7 @@ use lantern_tests::simulation::{self, Flaw, Rule};
 
 #[test]
 fn the_promises_hold_under_every_kind_of_fault() {
-    let sweep = simulation::sweep(0..300).unwrap();
+    let sweep = simulation::sweep(0..300, || ()).unwrap();
     let failures: Vec<_> =
         sweep.failures.iter().map(|(seed, violation)| format!("--seed {seed}: {violation}")).collect();
     assert!(failures.is_empty(), "replay with `cargo run --example simulate --`:\n{}", failures.join("\n"));
