@@ -1,7 +1,8 @@
-//! The seeded simulation, the parsers' properties, and the stored formats of earlier releases.
+//! The seeded simulation, the engine on simulated time, the parsers' properties, and the stored formats of earlier releases.
 
 mod formats;
 mod histories;
 mod new_fixture;
 mod parsers;
+mod reminders;
 mod revoking;
