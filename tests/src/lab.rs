@@ -8,12 +8,12 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Background, Machine, Outcome, Program, Relay, processes, wait_for, wait_for_some};
+use crate::json::has_ended;
+use crate::{Background, Machine, Outcome, Program, Relay, loopback, processes, wait_for, wait_for_some};
 
 /// The name of a lab's first agent.
 pub const AGENT: &str = "firefly";
 // Below the ephemeral range, so that no outgoing connection takes one while a server restarts.
-const CLAIM_PORT: u16 = 17419;
 const LISTEN_PORT: u16 = 17420;
 const WEB_PORT: u16 = 17421;
 
@@ -33,10 +33,7 @@ impl Lab {
     /// A folder and an address; nothing is initialised.
     pub fn empty() -> Self {
         let root = Arc::new(tempfile::Builder::new().prefix("lantern-lab-").tempdir().expect("a temporary folder"));
-        let mut hosts =
-            (0..100).map(|_| Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(2..255)));
-        let claimed = hosts.find_map(|host| Some((host, TcpListener::bind((host, CLAIM_PORT)).ok()?)));
-        let (host, _claim) = claimed.expect("a free loopback address");
+        let (host, _claim) = loopback::claim();
         let bench = Machine::new(root.clone(), Program::Lantern, "bench");
         Self { bench, agent: Machine::new(root.clone(), Program::Agent, AGENT), host, root, _claim }
     }
@@ -263,10 +260,6 @@ impl Drop for Lab {
         self.agent.kill();
         processes::kill_heirs(&format!("{}/", self.root().display()));
     }
-}
-
-fn has_ended(run: &Value) -> bool {
-    run["state"] != "waiting" && run["state"] != "running"
 }
 
 /// What a wait saw last, which is printed if it gives up.

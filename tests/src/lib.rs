@@ -2,13 +2,15 @@
 //! folder, and what stands around them. Its functions panic, with the cause, where a test should fail.
 
 pub mod benchmark;
+pub mod json;
 pub mod postgres;
+pub mod processes;
 pub mod simulation;
 
 mod call;
 mod lab;
+mod loopback;
 mod machine;
-pub mod processes;
 mod programs;
 mod relay;
 mod wait;

@@ -14,10 +14,9 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::machine::locked;
-use crate::{Background, Outcome, PATIENCE, call, processes, wait_for};
+use crate::{Background, Outcome, PATIENCE, call, loopback, processes, wait_for};
 
 // Below the ephemeral range, so that no outgoing connection takes one while the server restarts.
-const CLAIM_PORT: u16 = 17418;
 const PORT: u16 = 17432;
 /// The superuser comes only through the socket in the private folder. Over TCP the plain role
 /// `lantern` needs no password, and any other role needs its own.
@@ -46,10 +45,7 @@ impl Postgres {
             SAID.call_once(|| _ = writeln!(std::io::stderr(), "PostgreSQL is not installed, so its part is left out"));
             return None;
         };
-        let mut hosts =
-            (0..100).map(|_| Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(2..255)));
-        let claimed = hosts.find_map(|host| Some((host, TcpListener::bind((host, CLAIM_PORT)).ok()?)));
-        let (host, _claim) = claimed.expect("a free loopback address");
+        let (host, _claim) = loopback::claim();
         let folder = tempfile::Builder::new().prefix("lantern-postgres-").tempdir().expect("a temporary folder");
         let owner = rustix::process::geteuid().is_root().then(|| (id_of_postgres("-u"), id_of_postgres("-g")));
         let postgres =

@@ -21,8 +21,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     mode: Mode,
-    /// The mode to enter once this many bytes have gone up in all.
-    tripwire: Option<(u64, Mode)>,
+    /// It is cut once this many bytes have gone up in all.
+    cut_at: Option<u64>,
     sockets: Vec<TcpStream>,
     connections: u64,
     bytes_up: u64,
@@ -78,12 +78,8 @@ impl Relay {
 
     /// Cuts once this many more bytes have gone to the target.
     pub fn cut_after(&self, bytes: u64) {
-        self.arm(bytes, Mode::Cut);
-    }
-
-    /// Goes silent once this many more bytes have gone to the target.
-    pub fn silence_after(&self, bytes: u64) {
-        self.arm(bytes, Mode::Silent);
+        let mut state = locked(&self.shared.state);
+        state.cut_at = Some(state.bytes_up + bytes);
     }
 
     /// Neither cut nor silent.
@@ -105,11 +101,6 @@ impl Relay {
         locked(&self.shared.state).connections
     }
 
-    fn arm(&self, bytes: u64, mode: Mode) {
-        let mut state = locked(&self.shared.state);
-        state.tripwire = Some((state.bytes_up + bytes, mode));
-    }
-
     fn enter(&self, mode: Mode) {
         locked(&self.shared.state).enter(mode);
         self.shared.changed.notify_all();
@@ -126,7 +117,7 @@ impl Drop for Relay {
 
 impl State {
     fn enter(&mut self, mode: Mode) {
-        (self.mode, self.tripwire) = (mode, None);
+        (self.mode, self.cut_at) = (mode, None);
         if matches!(mode, Mode::Cut | Mode::Closed) {
             for socket in self.sockets.drain(..) {
                 let _ = socket.shutdown(Shutdown::Both);
@@ -165,8 +156,8 @@ fn pump(shared: &Shared, mut from: TcpStream, mut to: TcpStream, up: bool) {
         }
         let mut state = locked(&shared.state);
         *(if up { &mut state.bytes_up } else { &mut state.bytes_down }) += count as u64;
-        if let Some((_, mode)) = state.tripwire.filter(|(bytes, _)| state.bytes_up >= *bytes) {
-            state.enter(mode);
+        if state.cut_at.is_some_and(|bytes| state.bytes_up >= bytes) {
+            state.enter(Mode::Cut);
         }
     }
 }

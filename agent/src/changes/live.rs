@@ -38,7 +38,9 @@ pub fn read(path: &Path) -> anyhow::Result<Option<Found>> {
         let open = |folder: Folder| File::options().read(true).custom_flags(flags).open(folder.entry(path));
         let file = match Folder::of(path).and_then(open) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => bail!("it has been replaced by a symlink"),
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => {
+                bail!("it has been replaced by a symlink")
+            }
             other => other?,
         };
         let found = file.metadata()?;

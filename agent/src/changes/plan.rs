@@ -6,11 +6,11 @@ use lantern_jobs::names::ChangeId;
 use lantern_jobs::span::Span;
 use lantern_jobs::stop::Halt;
 
-use super::{Changes, history, symlinks};
 use super::detail::{Edit, Entry, Target};
 use super::live::{self, Access};
 use super::order::{Candidate, Goal};
 use super::reverse::{self, LostBackup, shown};
+use super::{Changes, history, symlinks};
 use crate::journal::Records;
 
 #[derive(Default)]

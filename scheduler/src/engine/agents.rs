@@ -217,7 +217,9 @@ impl Engine {
                 work::spoil(&mut outcome, "its result could not be read");
             }
             // Its log and files came here just before, whichever coordinator started it.
-            if let Some(run) = self.active.get(&turn.run).and_then(|job| self.jobs.get_mut(job)?.running.get_mut(&turn.run)) {
+            if let Some(run) =
+                self.active.get(&turn.run).and_then(|job| self.jobs.get_mut(job)?.running.get_mut(&turn.run))
+            {
                 run.detail.pass_to(&self.seat.coordinator);
             }
             self.conclude(&turn.run, outcome.into())?;

@@ -20,8 +20,7 @@ impl Ledger {
             "INSERT INTO changes (seq, id, agent, revision, open, change) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
              ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, open = excluded.open, change = excluded.change",
             cells![seq, &*change.id, &**agent, i64::try_from(change.revision)?, open, serde_json::to_string(change)?],
-        )?;
-        Ok(())
+        )
     }
 
     pub fn change(&mut self, id: &str) -> anyhow::Result<Option<AgentChange>> {

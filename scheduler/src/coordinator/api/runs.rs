@@ -149,9 +149,9 @@ pub(super) fn absence(coordinator: &Coordinator, ledger: &mut Ledger, run: &Run)
     let other = holder.filter(|holder| Some(holder) != coordinator.name.as_ref() && run.state != State::Running);
     Ok(match other {
         _ if run.detail.purged => Some("its snapshots, rows, log and files were purged".into()),
-        Some(other) if run.detail.handed_over => {
-            Some(format!("it ended after a takeover, so the rest of its log and any files are on the other coordinator, {other}"))
-        }
+        Some(other) if run.detail.handed_over => Some(format!(
+            "it ended after a takeover, so the rest of its log and any files are on the other coordinator, {other}"
+        )),
         Some(other) => Some(format!("any log and files are on the other coordinator, {other}")),
         None if run.attempt > 0 && !run.detail.pinned && age_ms > kept_for.ms() => {
             Some(format!("any log and files were pruned after {kept_for}"))

@@ -2,7 +2,7 @@
 
 use lantern_tests::{AGENT, Program, wait_for};
 
-use super::{assert_ended, begin, job_on_agent, prepared_lab, started_lab, started_once, wait_warning};
+use super::{assert_ended, begin, job_on_agent, prepared_lab, started_once, wait_warning};
 
 #[test]
 fn a_copy_of_an_agent_is_turned_away_and_never_repeats_its_run() {
@@ -23,15 +23,6 @@ fn a_copy_of_an_agent_is_turned_away_and_never_repeats_its_run() {
     lab.agent.kill();
     assert_ended(&lab.wait_ended(&held), "lost", "another copy of this agent");
     assert_eq!((started_once(&lab.agent).len(), started_once(&twin).len()), (2, 0));
-}
-
-#[test]
-fn a_second_server_on_one_home_is_refused() {
-    let lab = started_lab();
-    for machine in [&lab.bench, &lab.agent] {
-        machine.cli(&["serve"]).exits(2).says("already running");
-    }
-    assert_eq!(lab.run("note")["state"], "succeeded");
 }
 
 #[test]

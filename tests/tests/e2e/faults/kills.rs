@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use lantern_tests::json::has_ended;
 use lantern_tests::{AGENT, Background, BusyWriter, JournalMode, Lab, processes, wait_for};
 use serde_json::Value;
 
@@ -113,10 +114,6 @@ fn start_work(lab: &Lab, round: u64) -> Vec<Background> {
             callers
         }
     }
-}
-
-fn has_ended(record: &Value) -> bool {
-    record["state"] != "waiting" && record["state"] != "running"
 }
 
 fn changes(lab: &Lab) -> Vec<Value> {

@@ -12,8 +12,8 @@ mod signals;
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use lantern_tests::{Lab, Machine, wait_for, wait_for_some};
-use serde_json::Value;
+pub use lantern_tests::json::assert_ended;
+use lantern_tests::{Lab, Machine, wait_for};
 
 /// `note` adds its run's id to the file `starts`. `held` does too, and then waits for the file `go`.
 const POLICY: &str = r#"
@@ -60,18 +60,11 @@ fn started_once(machine: &Machine) -> BTreeSet<String> {
     started
 }
 
-/// Checks a run's state, and that its reason has these words.
-#[track_caller]
-pub fn assert_ended(run: &Value, state: &str, words: &str) {
-    let reason = run["reason"].as_str().unwrap_or_default();
-    assert!(run["state"] == state && reason.contains(words), "expected {state} with {words:?}: {run:#}");
-}
-
 /// Waits for a warning in `status` that has these words.
 #[track_caller]
 pub fn wait_warning(lab: &Lab, words: &str) {
-    wait_for_some(&format!("a warning of {words:?}"), || {
-        lab.cli(&["status", "--json"]).json()["warnings"].to_string().contains(words).then_some(())
+    wait_for(&format!("a warning of {words:?}"), || {
+        lab.cli(&["status", "--json"]).json()["warnings"].to_string().contains(words)
     });
 }
 

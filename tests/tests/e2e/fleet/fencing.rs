@@ -37,7 +37,10 @@ fn a_leader_that_hangs_on_its_disk_lets_go_of_its_agents() {
     let held = pair.get_busy();
     // The engine itself reads a write-back's input, as it dispatches the run.
     lab.bench.write("hung.csv", "id\n1\n");
-    pair.job("hang", "kind = 'writeback'\nagent = 'firefly'\nstore = 'log'\ninput = 'hung.csv'\nsql = ['UPDATE t SET n = 1']");
+    pair.job(
+        "hang",
+        "kind = 'writeback'\nagent = 'firefly'\nstore = 'log'\ninput = 'hung.csv'\nsql = ['UPDATE t SET n = 1']",
+    );
     let fault = Timestamp::now();
     let _caller = lab.bench.spawn(&["run", "hang"]);
     pair.wait_for_dispatch("leader hangs on its disk", fault, Some(&pair.standby));

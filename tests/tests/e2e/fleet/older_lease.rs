@@ -63,7 +63,8 @@ impl Link for Heedless {
             work: Some(start::Work::Command(v1::CommandWork { name: "note".into(), ..Default::default() })),
             ..Default::default()
         };
-        let messages = [Message::Welcome(v1::Welcome { lease, heartbeat_ms: 5000, change_revisions: 0 }), Message::Start(start)];
+        let messages =
+            [Message::Welcome(v1::Welcome { lease, heartbeat_ms: 5000, change_revisions: 0 }), Message::Start(start)];
         let messages = messages.map(|message| Ok(v1::ToAgent { message: Some(message) }));
         Ok(Response::new(Box::pin(tokio_stream::iter(messages))))
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
+pub use lantern_tests::json::{assert_ended, text, time};
 use lantern_tests::{Lab, Machine, PATIENCE};
 use rusqlite::Connection;
 use serde_json::Value;
@@ -27,23 +27,8 @@ pub fn column(machine: &Machine, file: &str, query: &str) -> String {
 }
 
 #[track_caller]
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("expected text: {value}"))
-}
-
-#[track_caller]
-pub fn time(value: &Value) -> Timestamp {
-    text(value).parse().unwrap()
-}
-
-#[track_caller]
 pub fn assert_says(value: &Value, words: &str) {
     assert!(value.to_string().contains(words), "expected {words:?} in {value:#}");
-}
-
-#[track_caller]
-pub fn assert_ended(run: &Value, state: &str, reason: &str) {
-    assert!(run["state"] == state && text(&run["reason"]).contains(reason), "expected {state}, {reason:?}: {run:#}");
 }
 
 #[track_caller]

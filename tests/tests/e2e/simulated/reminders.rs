@@ -14,7 +14,8 @@ use lantern_jobs::state::State;
 use lantern_proto::token::Role;
 
 const HOUR_MS: i64 = 3_600_000;
-const SETTINGS: &str = "offline_after = '3h'\noverdue_after = '1h'\n[channels.hook]\nkind = 'webhook'\nurl_env = 'UNSET'";
+const SETTINGS: &str =
+    "offline_after = '3h'\noverdue_after = '1h'\n[channels.hook]\nkind = 'webhook'\nurl_env = 'UNSET'";
 
 /// An engine with one job, whose alerts are read from the outbox and never sent.
 struct Days {

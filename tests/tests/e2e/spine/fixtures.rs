@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
+pub use lantern_tests::json::{assert_ended, text, time};
 use lantern_tests::{Lab, Machine, processes, wait_for};
 use rusqlite::Connection;
 use serde_json::Value;
@@ -59,18 +60,6 @@ pub fn cases(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-#[track_caller]
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("expected text: {value}"))
-}
-
-/// A time in JSON, which must be RFC 3339 UTC.
-#[track_caller]
-pub fn time(value: &Value) -> Timestamp {
-    assert!(text(value).ends_with('Z'), "{value} is not UTC");
-    text(value).parse().unwrap()
-}
-
 pub fn from_now(ms: i64) -> Timestamp {
     Timestamp::now() + SignedDuration::from_millis(ms)
 }
@@ -86,11 +75,6 @@ pub fn in_state<'a>(runs: &'a [Value], state: &str) -> Vec<&'a Value> {
 /// The runs that a program noted in `started`, in order.
 pub fn started(machine: &Machine) -> Vec<String> {
     machine.read("started").lines().map(str::to_owned).collect()
-}
-
-#[track_caller]
-pub fn assert_ended(run: &Value, state: &str, words: &str) {
-    assert!(run["state"] == state && text(&run["reason"]).contains(words), "expected {state}, {words:?}: {run:#}");
 }
 
 /// Each multiple of the step from the first run to the last has exactly one run, and none started early.

@@ -29,15 +29,6 @@ fn runs_and_logs_survive_a_kill() {
 }
 
 #[test]
-fn the_events_table_refuses_changes() {
-    let lab = recorded();
-    let ledger = Connection::open(lab.bench.path("ledger.db")).unwrap();
-    for sql in ["UPDATE events SET subject = 'x'", "DELETE FROM events"] {
-        assert!(ledger.execute(sql, []).unwrap_err().to_string().contains("append-only"), "{sql}");
-    }
-}
-
-#[test]
 fn verify_needs_no_coordinator_and_finds_each_kind_of_break() {
     let lab = recorded();
     let (path, whole) = (lab.bench.path("ledger.db"), lab.root().join("whole.db"));

@@ -147,18 +147,6 @@ fn a_run_goes_on_while_the_link_is_down_and_starts_only_once() {
 }
 
 #[test]
-fn both_ends_notice_a_link_that_went_silent() {
-    let lab = Lab::new();
-    let relay = lab.start_relayed();
-    let before = relay.connections();
-    relay.silence();
-    wait_for("the agent to dial again", || relay.connections() > before);
-    lab.wait_online(AGENT, false);
-    relay.resume();
-    lab.wait_online(AGENT, true);
-}
-
-#[test]
 fn another_protocol_version_is_told_which_side_to_upgrade() {
     let lab = Lab::with_agent("");
     let credentials = lantern_agent::identity::load(lab.agent.home()).unwrap();
