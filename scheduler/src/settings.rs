@@ -235,6 +235,6 @@ fn is_any_host(host: &str) -> bool {
     matches!(host, "0.0.0.0" | "[::]")
 }
 
-pub fn host_name() -> String {
+fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
