@@ -1,6 +1,7 @@
 //! Job files, calendars, the logic of each kind of job, and statistics. Nothing here uses the network.
 
 pub mod audit;
+pub mod axes;
 pub mod calendar;
 pub mod change;
 pub mod config;

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Report;
-use super::chart::{self, Point, Unit};
+use super::chart::{self, Point};
 use super::figures::Family;
 use super::wording::{self, Table, one_line};
 use crate::stats::Interval;
@@ -65,7 +65,7 @@ fn card(report: &Report<'_>, family: &Family) -> Markup {
                     (facts(wording::details(family).into_iter()))
                 }
                 @if points.iter().any(|point| point.value.is_some()) {
-                    (chart::svg(&format!("The rate of repeats of {name}, by period"), &points, Unit::Percent, &report.setting.job_zone))
+                    (chart::svg(&format!("The rate of repeats of {name}, by period"), &points, &report.setting.job_zone))
                 }
             }
             @if let Some(cases) = wording::cases(report, family) {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use lantern_jobs::job::Kind;
 use lantern_jobs::names::JobName;
 use lantern_jobs::period::Period;
-use lantern_jobs::report::chart::{self, Point, Unit};
+use lantern_jobs::report::chart::{self, Point};
 use lantern_jobs::report::percent;
 use lantern_jobs::state::State;
 use lantern_jobs::stats::{self, Interval};
@@ -161,7 +161,7 @@ fn family(visit: &Visit, family: &Family, issues: &[(Run, Figures)]) -> Markup {
             p { (family.now.count()) }
             p.quiet { "Apart: " (family.unscorable) " unscorable, " (family.pending) " pending" }
             @if points.iter().any(|point| point.value.is_some()) {
-                (chart::svg(&format!("The rate of repeats of {}, by period", family.family), &points, Unit::Percent, &visit.zone))
+                (chart::svg(&format!("The rate of repeats of {}, by period", family.family), &points, &visit.zone))
             }
             @if let Some(reason) = family.weak_reason.as_ref().filter(|_| family.now.chances > 0) { p.quiet { "Weak: " (reason) } }
         }

@@ -40,7 +40,6 @@ fn by_scale(line: &Series) -> IndexMap<&str, Vec<&Score>> {
 fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> Markup {
     let Some(latest) = scores.first() else { return html! {} };
     let recent = &scores[..scores.len().min(CHARTED)];
-    let charted: Vec<&Score> = recent.iter().rev().copied().collect();
     let (value, interval) = latest.text.split_once(" (").unwrap_or((&latest.text, ""));
     let (first, rest) = recent.split_at(recent.len().min(LISTED));
     html! {
@@ -51,7 +50,7 @@ fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> 
             }
             div.inset {
                 p.big { strong { (value) } @if !interval.is_empty() { " " span.quiet { "interval " (interval.trim_end_matches(')')) } } }
-                (band::svg(&format!("{}: {}, the latest {}", line.series, counted(scores.len(), "result"), latest.text), &charted, &visit.zone))
+                (band::svg(&format!("{}: {}, the latest {}", line.series, counted(scores.len(), "result"), latest.text), recent, &visit.zone))
                 p.key {
                     span.line { (latest.scale) }
                     @if recent.iter().any(|score| score.low.is_some()) { span.band { "interval" } }
