@@ -9,15 +9,12 @@ use lantern_jobs::moment::{self, ms_between};
 use lantern_jobs::readout::{self, Scored, Spec};
 use lantern_jobs::span::Span;
 use lantern_jobs::state::State;
-use lantern_proto::v1::{Obstacle, Outcome};
+use lantern_proto::v1::Outcome;
 use serde_json::{Value, json};
 
 use super::workshop::{Workshop, succeeded};
 use crate::engine::Ending;
 use crate::ledger::Freeze;
-
-/// Between looks for files that only another coordinator has.
-const ABSENT_FILES_REST_MS: i64 = 5000;
 
 /// Why the readout would be void if it ran now.
 pub fn unfrozen(home: &Path, job: &Job, freezes: &[Freeze]) -> Option<String> {
@@ -38,9 +35,6 @@ pub fn unfrozen(home: &Path, job: &Job, freezes: &[Freeze]) -> Option<String> {
 pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let (began, coordinator, job) = (moment::now(), shop.coordinator, shop.job);
     let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
-    if let Some(reason) = freezes.last().and_then(|freeze| absent_here(shop, freeze)) {
-        return Ok(Ending { rest_ms: Some(ABSENT_FILES_REST_MS), ..work::held(Obstacle::None, reason).into() });
-    }
     if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
         return Ok(shop.ending(work::outcome(State::Void, reason), json!({})));
     }
@@ -75,23 +69,6 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     outcome.exit_code = exit_code;
     add_provenance(shop, &freezes, began, &mut outcome, &mut result);
     Ok(Ending { outcome: shop.ending(outcome, result).outcome, ..ending })
-}
-
-/// Lantern never copies sealed files, so a standby may not have them.
-fn absent_here(shop: &Workshop<'_>, freeze: &Freeze) -> Option<String> {
-    let here = shop
-        .coordinator
-        .name
-        .as_ref()
-        .filter(|name| **name != freeze.coordinator && shop.run.detail.origin != crate::run::Origin::Manual)?;
-    let missing = |file: &&str| {
-        !file.starts_with("jobs/")
-            && lantern_jobs::config::resolve(&shop.coordinator.home, file).symlink_metadata().is_err()
-    };
-    let file = freeze.seal.files().map(|(file, _)| file).find(missing)?;
-    Some(format!(
-        "the frozen file {file} is not on this coordinator ({here}); lantern never copies sealed files, so copy it here"
-    ))
 }
 
 /// It never runs `run`, which would spend the sealed questions.

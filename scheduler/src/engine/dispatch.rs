@@ -33,7 +33,11 @@ impl Engine {
             let Some((key, run)) = next.map(|(key, run)| (key.clone(), run.clone())) else { break };
             after = std::ops::Bound::Excluded(key.clone());
             let running = self.running_in_lane(&job.name, run.detail.member.as_ref());
-            match planner::decide(job, &run, running.first(), self.obstruction(job, &run), self.time()) {
+            let decision = match planner::decide(job, &run, running.first(), self.obstruction(job, &run), self.time()) {
+                Decision::Start => self.await_sealed_files(job, &run)?,
+                wait => wait,
+            };
+            match decision {
                 Decision::Start => self.take_waiting(&job.name, &key).map_or(Ok(()), |run| self.start(job, run))?,
                 Decision::Wait(cause, reason) => {
                     if run.detail.origin != Origin::Manual

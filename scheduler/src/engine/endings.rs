@@ -29,8 +29,6 @@ pub struct Ending {
     pub outcome: Outcome,
     /// If it was lost, none of the operator's programs had run.
     pub harmless: bool,
-    /// If it is to wait, for how long.
-    pub rest_ms: Option<i64>,
     /// A readout's answers were read.
     pub has_result: bool,
     pub headline: Option<Headline>,
@@ -81,7 +79,7 @@ impl Engine {
         let state = ending.outcome.state.parse().ok().filter(|state| *state != State::Running).unwrap_or(State::Failed);
         let mut reason = std::mem::take(&mut ending.outcome.reason);
         if state == State::Waiting {
-            return self.hand_back(run, ending.outcome.obstacle(), reason, ending.rest_ms.unwrap_or(HELD_REST_MS));
+            return self.hand_back(run, ending.outcome.obstacle(), reason);
         }
         (run.exit_code, run.result) = (ending.outcome.exit_code, ending.outcome.result_json.take());
         let job = self.definition(&run.job);
@@ -114,7 +112,7 @@ impl Engine {
     }
 
     /// Nothing was started, so the attempt does not count.
-    fn hand_back(&mut self, mut run: Run, obstacle: Obstacle, reason: String, rest_ms: i64) -> anyhow::Result<()> {
+    fn hand_back(&mut self, mut run: Run, obstacle: Obstacle, reason: String) -> anyhow::Result<()> {
         run.attempt -= 1;
         let sent_at = run.started_at.take_if(|_| run.attempt == 0);
         if obstacle == Obstacle::SwitchUnclear {
@@ -133,7 +131,7 @@ impl Engine {
         }
         if obstacle == Obstacle::None || run.detail.origin.is_one_off() {
             (run.state, run.reason, run.detail.rest) =
-                (State::Waiting, format!("waiting, because {reason}"), Some((self.now(), rest_ms)));
+                (State::Waiting, format!("waiting, because {reason}"), Some((self.now(), HELD_REST_MS)));
             return self.store(run);
         }
         match (run.detail.setback.take(), obstacle) {

@@ -13,6 +13,7 @@ mod dispatch;
 mod endings;
 mod orders;
 mod schedule;
+mod sealed;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
