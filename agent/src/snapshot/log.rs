@@ -5,6 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use lantern_jobs::rows::with_finite_numbers;
 use lantern_jobs::stop::Stop;
 
 use super::{Source, access};
@@ -42,7 +43,7 @@ impl Encoding {
     }
 
     /// A line's text, without a byte-order mark, its line end or the space around it.
-    pub fn text(self, line: &[u8]) -> Option<Cow<'_, str>> {
+    fn text(self, line: &[u8]) -> Option<Cow<'_, str>> {
         fn trim(text: &str) -> &str {
             text.trim_start_matches('\u{FEFF}').trim_ascii()
         }
@@ -57,8 +58,31 @@ impl Encoding {
     }
 }
 
-pub fn is_json(text: &str) -> bool {
-    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+pub enum Line<'a> {
+    Json(Cow<'a, str>),
+    Blank,
+    Bad,
+}
+
+impl<'a> Line<'a> {
+    pub fn read(bytes: &'a [u8], encoding: Encoding) -> Self {
+        let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        match Some(bytes).filter(|bytes| bytes.len() <= LONGEST_LINE_BYTES).and_then(|bytes| encoding.text(bytes)) {
+            None => Self::Bad,
+            Some(text) if text.is_empty() => Self::Blank,
+            Some(text) if is_json(&text) => Self::Json(text),
+            Some(text) => match with_finite_numbers(&text) {
+                mended if is_json(&mended) => Self::Json(mended.into()),
+                _ => Self::Bad,
+            },
+        }
+    }
+
+    /// Whether it counts without its line end, which editors leave off. Of all JSON, only a number can be valid yet
+    /// unfinished.
+    pub fn is_finished(&self) -> bool {
+        matches!(self, Self::Json(text) if !text.ends_with(char::is_numeric))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -113,9 +137,7 @@ impl LiveLog {
         if self.bytes - end > LONGEST_LINE_BYTES as u64 {
             return Ok(end);
         }
-        // Editors leave the last newline off. Of all JSON, only a number can be valid yet unfinished.
-        let rest = self.read(end, self.bytes)?;
-        let finished = encoding.text(&rest).is_some_and(|text| is_json(&text) && !text.ends_with(char::is_numeric));
+        let finished = Line::read(&self.read(end, self.bytes)?, encoding).is_finished();
         Ok(if finished { self.bytes } else { end })
     }
 }

@@ -10,7 +10,7 @@ use lantern_jobs::writeback::{Store, Target, Watch};
 use rusqlite::Connection;
 
 use crate::policy::Policy;
-use crate::snapshot::log::{self, Encoding, LONGEST_LINE_BYTES};
+use crate::snapshot::log::{self, Encoding, LONGEST_LINE_BYTES, Line};
 use crate::snapshot::{check_access, is_log};
 
 pub fn target(policy: &Policy, name: &str) -> anyhow::Result<Target> {
@@ -64,13 +64,11 @@ fn load_log(path: &Path, database: &Path, watch: Option<&Watch>) -> anyhow::Resu
     for number in 1_i64.. {
         watch.poll()?;
         let whole = read_line(&mut file, encoding.newline(), &mut line)?;
-        match encoding.text(&line).filter(|_| line.len() <= LONGEST_LINE_BYTES) {
-            Some(text) if text.is_empty() => {}
-            // Of all JSON, only a number can be valid yet unfinished.
-            Some(text) if log::is_json(&text) && (whole || !text.ends_with(char::is_numeric)) => {
-                insert.execute((number, &*text))?;
-            }
-            _ => bad += u64::from(whole),
+        match Line::read(&line, encoding) {
+            last if !whole && !last.is_finished() => {}
+            Line::Json(text) => _ = insert.execute((number, &*text))?,
+            Line::Blank => {}
+            Line::Bad => bad += 1,
         }
         if !whole {
             break;

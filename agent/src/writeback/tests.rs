@@ -127,6 +127,14 @@ fn a_utf16_log_reads_like_any_other() {
 }
 
 #[test]
+fn a_line_with_pythons_nan_gives_its_signal() {
+    let machine = Machine::new();
+    machine.write("work.jsonl", "{\"turn\": 2, \"status\": \"rejected\", \"loss\": NaN}\n");
+    assert_eq!(machine.run(LABEL, false).unwrap().result.get("bad_lines"), None);
+    assert_eq!(machine.outcomes(), LABELLED);
+}
+
+#[test]
 fn shadow_only_rehearses() {
     let machine = Machine::new();
     machine.write("store.switch", r#"{"mode": "shadow"}"#);

@@ -109,7 +109,7 @@ impl Reader {
                 break;
             }
         }
-        object.parse(&without_nan(&self.pending[start..end])).map_err(|error| {
+        object.parse(&with_finite_numbers(&self.pending[start..end])).map_err(|error| {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
             if error.is_data() { anyhow!("{cause}") } else { anyhow!("this row is cut short or is not JSON ({cause})") }
@@ -118,19 +118,22 @@ impl Reader {
     }
 }
 
-/// Python writes a missing number as `NaN`, which JSON spells `null`.
-fn without_nan(object: &str) -> String {
-    let (mut nesting, mut mended) = (Nesting::default(), String::new());
-    for piece in object.split_inclusive("NaN") {
-        for byte in piece.bytes() {
-            nesting.ends_at(byte);
+/// The text with `null` for each `NaN`, `Infinity` and `-Infinity` outside its strings. Python writes them, though JSON
+/// has no such numbers.
+pub fn with_finite_numbers(text: &str) -> String {
+    let (mut nesting, mut mended, mut copied) = (Nesting::default(), String::new(), 0);
+    for (at, byte) in text.bytes().enumerate() {
+        nesting.ends_at(byte);
+        if nesting.in_string || at < copied {
+            continue;
         }
-        match piece.strip_suffix("NaN").filter(|_| !nesting.in_string) {
-            Some(before) => mended.extend([before, "null"]),
-            None => mended.push_str(piece),
+        let rest = &text.as_bytes()[at..];
+        if let Some(word) = ["NaN", "Infinity", "-Infinity"].iter().find(|word| rest.starts_with(word.as_bytes())) {
+            mended.extend([&text[copied..at], "null"]);
+            copied = at + word.len();
         }
     }
-    mended
+    mended + &text[copied..]
 }
 
 #[derive(Default)]
@@ -149,7 +152,7 @@ impl Nesting {
             b'\\' => self.escaped = self.in_string,
             b'"' => self.in_string = !self.in_string,
             b'{' if !self.in_string => self.depth += 1,
-            b'}' if !self.in_string => self.depth -= 1,
+            b'}' if !self.in_string => self.depth = self.depth.saturating_sub(1),
             _ => {}
         }
         self.depth == 0

@@ -19,6 +19,7 @@ use rusqlite::Connection;
 
 pub use cell::Cell;
 pub use header::{Columns, Header};
+pub use json::with_finite_numbers;
 pub use row::{Place, Row};
 pub use write::{CsvWriter, save};
 

@@ -119,8 +119,12 @@ fn a_fault_names_the_file_the_line_and_the_cause() {
 }
 
 #[test]
-fn pythons_nan_is_null_except_inside_text() {
-    assert_eq!(values_of("r.jsonl", r#"{"id": "NaN", "verdict": NaN, "note": "\"NaN"}"#, NEEDED), ["NaN//\"NaN"]);
+fn pythons_nan_and_infinity_are_null_except_inside_text() {
+    for word in ["NaN", "Infinity", "-Infinity"] {
+        let line = format!(r#"{{"id": "é\"{word}", "verdict": {word}, "note": [{word},{word}]}}"#);
+        assert_eq!(values_of("r.jsonl", line, NEEDED), [format!("é\"{word}//[null,null]")]);
+    }
+    assert!(lines_of("r.jsonl", r#"{"id": 1, "verdict": NaNo}"#, NEEDED).unwrap_err().contains("is not JSON"));
 }
 
 #[test]

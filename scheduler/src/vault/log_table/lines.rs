@@ -1,20 +1,13 @@
 //! The lines of a kept log, from any line's start.
 
-use std::borrow::Cow;
 use std::io::BufRead;
 
-use lantern_agent::snapshot::log::{Encoding, LONGEST_LINE_BYTES, is_json};
+use lantern_agent::snapshot::log::{Encoding, LONGEST_LINE_BYTES, Line};
 use lantern_agent::snapshot::pages::PAGE_BYTES;
 
 use crate::vault::reader::{Image, Reader};
 
 const PIECE_BYTES: u64 = 16 << 10;
-
-pub enum Line<'a> {
-    Json(Cow<'a, str>),
-    Blank,
-    Bad,
-}
 
 pub struct Lines {
     log: Reader,
@@ -55,13 +48,7 @@ impl Lines {
                 break;
             }
         }
-        let text =
-            Some(&self.line).filter(|line| line.len() <= LONGEST_LINE_BYTES).and_then(|line| encoding.text(line));
-        Ok((self.offset > start).then(|| match text {
-            Some(text) if text.is_empty() => Line::Blank,
-            Some(text) if is_json(&text) => Line::Json(text),
-            _ => Line::Bad,
-        }))
+        Ok((self.offset > start).then(|| Line::read(&self.line, encoding)))
     }
 
     /// Makes `piece` cover `offset`.

@@ -11,13 +11,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use lantern_agent::snapshot::log::Encoding;
+use lantern_agent::snapshot::log::{Encoding, Line};
 use lantern_jobs::stop::Stop;
 use serde::{Deserialize, Serialize};
 
 use super::reader::{Image, Reader};
 use btree::{LEAF_ROOM_BYTES, MOST_CHILDREN, PAGE_BYTES, Row};
-use lines::{Line, Lines};
+use lines::Lines;
 
 const NAMED_BAD_LINES: usize = 10;
 /// Bounds the memory that a layout takes, and the table at 32 GiB.

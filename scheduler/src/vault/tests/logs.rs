@@ -42,6 +42,14 @@ fn bad_lines_are_counted_and_a_half_written_last_line_is_left_out() {
 }
 
 #[test]
+fn pythons_nan_and_infinity_read_as_null() {
+    let content = "{\"a\":NaN,\"b\":\"NaN\"}\n}NaN\n[Infinity,-Infinity]";
+    let (_rig, snapshot) = take(content);
+    assert_eq!(table(&snapshot), "1={\"a\":null,\"b\":\"NaN\"} 3=[null,null]");
+    assert_eq!(exported(&snapshot), content.as_bytes());
+}
+
+#[test]
 fn a_last_line_without_a_newline_counts_only_if_it_is_surely_finished() {
     for (content, expected) in [("", ""), ("{\"a\"", ""), ("[1]\n[2]", "1=[1] 2=[2]"), ("1\n23", "1=1")] {
         assert_eq!(table(&take(content).1), expected);
