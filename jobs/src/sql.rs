@@ -1,4 +1,4 @@
-//! What every SQL text of a job can count on: `instant()`, `:since` and `:until`, and a timeout.
+//! What every SQL text of a job can count on: `instant()`, `:since` and `:until`, and errors in plain words.
 
 use std::path::Path;
 
@@ -9,7 +9,6 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Statement};
 
 use crate::period::Period;
-use crate::stop::Stop;
 
 /// One row, with its columns in the order of the query.
 pub type Row = serde_json::Map<String, serde_json::Value>;
@@ -41,12 +40,6 @@ fn zone_of<'a>(zones: &'a [(String, TimeZone)], store: Option<&str>) -> anyhow::
 /// Whole seconds are integers, so that they print, and compare with text, as they were stored.
 fn number(seconds: f64) -> Value {
     if seconds.fract() == 0.0 { Value::Integer(seconds as i64) } else { Value::Real(seconds) }
-}
-
-/// Makes every statement on the connection end soon after `stop` is raised.
-pub fn interrupt_on(connection: &mut Connection, stop: &Stop) -> anyhow::Result<()> {
-    let stop = stop.clone();
-    Ok(connection.progress_handler(1000, Some(move || stop.check().is_err()))?)
 }
 
 /// Prepares one statement and binds the period. Run it with `raw_query` or `raw_execute`.

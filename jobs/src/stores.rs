@@ -1,5 +1,6 @@
 //! Opening a job's snapshots as one connection on which SQL can only read.
 
+mod interrupter;
 mod quadratic;
 mod spill;
 
@@ -14,12 +15,13 @@ use rusqlite::{Connection, OpenFlags};
 use crate::names::Target;
 use crate::sql;
 use crate::stop::Stop;
+use interrupter::Interrupter;
 
 /// A snapshot is untrusted, and its views could otherwise build values of a gigabyte.
 const LARGEST_VALUE_BYTES: i32 = 32 << 20;
 /// For all of SQLite in this process. Each value has a limit, but a view could hold thousands at once.
 const HEAP_BYTES: u64 = 512 << 20;
-/// How many of SQLite's steps pass between two looks at the limits.
+/// How many of SQLite's steps pass between two looks at the temporary files.
 const STEPS: i32 = 1000;
 /// The pragmas that only describe, and those that full-text tables use to read.
 const READING_PRAGMAS: [&str; 14] = [
@@ -64,7 +66,7 @@ pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Connection> {
     // Before any schema is read, since that is the agent's too.
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)?;
     connection.pragma_update(None, "hard_heap_limit", HEAP_BYTES)?;
-    sql::interrupt_on(&mut connection, stop)?;
+    let interrupter = Interrupter::start(&connection, stop)?;
     let mut zones: Vec<(String, TimeZone)> = Vec::new();
     for (index, Store { target, uri, zone }) in stores.iter().enumerate() {
         let taken = zones
@@ -84,7 +86,7 @@ pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Connection> {
     }
     sql::add_instant(&connection, &zones)?;
     connection.execute_batch("PRAGMA query_only = ON; PRAGMA cell_size_check = ON")?;
-    bound_work(&mut connection, stop).map_err(sql::explain).context("cannot open the snapshot")?;
+    bound_work(&mut connection, stop, interrupter).map_err(sql::explain).context("cannot open the snapshot")?;
     // This also stops VACUUM INTO, which attaches the file that it writes.
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.authorizer(Some(only_reading))?;
@@ -92,7 +94,7 @@ pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Connection> {
 }
 
 /// The words for a statement that one of these limits ended.
-pub fn overrun(error: &rusqlite::Error) -> Option<String> {
+pub(crate) fn overrun(error: &rusqlite::Error) -> Option<String> {
     match error.sqlite_error_code()? {
         rusqlite::ErrorCode::OperationInterrupted => OVERRUN.take(),
         rusqlite::ErrorCode::OutOfMemory => {
@@ -102,7 +104,7 @@ pub fn overrun(error: &rusqlite::Error) -> Option<String> {
     }
 }
 
-fn bound_work(connection: &mut Connection, stop: &Stop) -> rusqlite::Result<()> {
+fn bound_work(connection: &mut Connection, stop: &Stop, interrupter: Interrupter) -> rusqlite::Result<()> {
     // By file, since the first store is there twice.
     let mut schemas = std::collections::BTreeMap::<String, String>::new();
     connection.pragma_query(None, "database_list", |row| {
@@ -118,9 +120,13 @@ fn bound_work(connection: &mut Connection, stop: &Stop) -> rusqlite::Result<()> 
         };
         store_bytes += ask("page_count")? * ask("page_size")?;
     }
-    let (mut allowance, stop) = (spill::Allowance::for_stores_of(store_bytes), stop.clone());
+    let mut allowance = spill::Allowance::for_stores_of(store_bytes);
     OVERRUN.set(None);
-    let must_end = move || stop.check().is_err() || allowance.exceeded().map(|why| OVERRUN.set(Some(why))).is_some();
+    let must_end = move || {
+        // The handler owns it, so that it lasts as long as the connection.
+        let _ = &interrupter;
+        allowance.exceeded().map(|why| OVERRUN.set(Some(why))).is_some()
+    };
     connection.progress_handler(STEPS, Some(must_end))
 }
 

@@ -335,11 +335,20 @@ fn no_rows_is_no_data_and_names_where_and_when_it_looked() {
 }
 
 #[test]
-fn a_timeout_is_reported_as_the_halt() {
-    let mut bench = Bench { stop: Stop::after(Span::millis(50)), ..Bench::new() };
-    sql::interrupt_on(&mut bench.database, &bench.stop).unwrap();
-    let endless = ALL.replace("cases", "cases UNION ALL SELECT * FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i, i, i, i, i, i, i, i FROM n WHERE i = 0)");
-    assert!(bench.try_make(&endless, None).unwrap_err().is::<Halt>());
+fn an_interrupted_query_is_reported_as_the_halt() {
+    let stop = Stop::never();
+    let database = crate::stores::open(&[], &stop).unwrap();
+    let bench = Bench { database, stop: stop.clone(), ..Bench::new() };
+    // The query raises the signal itself, so that it is surely under way by then.
+    let raised = std::panic::AssertUnwindSafe(stop);
+    let raise = move |_: &mut rusqlite::functions::Context<'_>| {
+        raised.cancel("enough");
+        Ok(1)
+    };
+    bench.database.create_scalar_function("halt", 0, Default::default(), raise).unwrap();
+    let endless = "(WITH RECURSIVE n(i) AS (SELECT halt() UNION ALL SELECT i FROM n) \
+                   SELECT i AS id, i AS family, i AS at, i AS result FROM n WHERE i = 0)";
+    assert!(bench.try_make(&ALL.replace("cases", endless), None).unwrap_err().is::<Halt>());
 }
 
 #[test]
