@@ -69,7 +69,8 @@ pub fn past_opener<'w, 'a>(words: &'w [Token<'a>]) -> Option<&'w [Token<'a>]> {
     past_idiom(words, OPENING_IDIOMS).or_else(|| words.first()?.is(OPENER | THANKS | JOINER).then(|| &words[1..]))
 }
 
-fn past_idiom<'w, 'a>(words: &'w [Token<'a>], idioms: &str) -> Option<&'w [Token<'a>]> {
+/// The words after one of the idioms, if they start with one.
+pub fn past_idiom<'w, 'a>(words: &'w [Token<'a>], idioms: &str) -> Option<&'w [Token<'a>]> {
     let first = words.first()?.text;
     idioms.split('|').filter(|idiom| idiom.starts_with(first)).find_map(|idiom| {
         idiom.split(' ').try_fold(words, |rest, word| (rest.first()?.text == word).then(|| &rest[1..]))

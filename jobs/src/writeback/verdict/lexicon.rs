@@ -98,6 +98,17 @@ pub const CLOSING_IDIOMS: &str = "like a charm|like magic|for me|for us|this tim
     as expected|as intended|as well|as before|after all|a treat|a lot|a ton|in the end|first try|first time|on my end|\
     on my side|on my machine|right away|better than expected|i think|i am afraid";
 
+/// Openings that say again what was asked for.
+pub const RESTATING_IDIOMS: &str = "i meant|we meant|what i meant|i had meant|i was talking about|i was referring to|\
+    i was asking about|i was asking for|i was thinking of|i am talking about|i am referring to|i should have said";
+
+/// Openings that do so only where they draw a contrast: "I wanted the *other* file".
+pub const WISHING_IDIOMS: &str = "i mean|i wanted|i needed|i asked|i said|we wanted|we needed|we asked|what i wanted";
+
+/// Openings that turn "that's right" into a lead-in to something else.
+pub const REDIRECTING_IDIOMS: &str =
+    "the other|it is the other|it was the other|use the other|not the|not that|not this";
+
 pub type Class = u32;
 
 /// Only adds force, and is skipped wherever it stands.
@@ -130,6 +141,10 @@ pub const THANKS: Class = 1 << 16;
 pub const PRONOUN: Class = 1 << 17;
 /// What a turn often produces, but the operator has others of too.
 pub const PRODUCT: Class = 1 << 18;
+/// Sets one thing against another.
+pub const CONTRAST: Class = 1 << 19;
+/// Goes on to a further task, and so finds no fault with the last.
+pub const ONWARD: Class = 1 << 20;
 
 const CLASSES: &[(Class, &str)] = &[
     (
@@ -185,6 +200,8 @@ const CLASSES: &[(Class, &str)] = &[
          number numbers total result tip idea approach snippet date calculation link explanation instructions steps",
     ),
     (PRODUCT, "script code query regex function formula config diff recipe example method trick translation"),
+    (CONTRAST, "other instead different rather"),
+    (ONWARD, "now next too also then same later"),
     (THANKS, "thanks thank thx ty cheers tysm"),
     (PRONOUN, "that which who whose what whatever where why how it this i we he she they you there"),
 ];

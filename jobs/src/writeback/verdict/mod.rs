@@ -4,6 +4,7 @@
 //! stand around a phrase, not what may not, so an unforeseen sentence errs towards no verdict.
 
 mod clause;
+mod correction;
 mod lexicon;
 mod setting;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub enum Doubt {
     Negation,
     Description,
     Status,
+    Correction,
 }
 
 impl Doubt {
@@ -40,6 +42,7 @@ impl Doubt {
             Self::Negation => "a negation",
             Self::Description => "a description",
             Self::Status => "a status report",
+            Self::Correction => "a correction",
         }
     }
 }
@@ -144,7 +147,11 @@ impl Verdicts {
                     Some((_, Doubt::Status)) if clause.subject != clause::Subject::Yours => Err(Doubt::Status),
                     _ => Ok(clause),
                 });
-                match clause.and_then(|clause| setting::check(&clause, &tokens, verdict_end)) {
+                let stands = |clause: clause::Clause| {
+                    setting::check(&clause, &tokens, verdict_end)?;
+                    correction::check(phrase, &tokens[clause.span.end..])
+                };
+                match clause.and_then(stands) {
                     Ok(()) => {
                         if phrase.good { &mut reading.good } else { &mut reading.bad }.get_or_insert(PhraseId(index));
                         verdict_end = end;

@@ -25,7 +25,7 @@ fn clauses<'a>(tokens: &[Token<'a>]) -> impl Iterator<Item = Vec<Token<'a>>> {
     tokens.split(Token::ends_clause).map(words).filter(|clause| !clause.is_empty())
 }
 
-fn past_openers<'w, 'a>(mut words: &'w [Token<'a>]) -> &'w [Token<'a>] {
+pub fn past_openers<'w, 'a>(mut words: &'w [Token<'a>]) -> &'w [Token<'a>] {
     while let Some(rest) = past_opener(words) {
         words = rest;
     }

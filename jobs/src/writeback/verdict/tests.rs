@@ -52,6 +52,7 @@ fn a_phrase_that_is_passed_over_comes_with_the_reason() {
         ("I don't think that was wrong", Doubt::Negation),
         ("Use the build that worked last week", Doubt::Description),
         ("Status: the import ran and that worked", Doubt::Status),
+        ("That's right, I meant the other file", Doubt::Correction),
     ] {
         assert_eq!(verdicts.read(message).passed_over.map(|(_, doubt)| doubt), Some(doubt), "{message}");
     }
