@@ -12,7 +12,7 @@ pub fn of_value(value: ValueRef<'_>, zone: &TimeZone) -> anyhow::Result<Option<f
         ValueRef::Null => Ok(None),
         ValueRef::Integer(number) => of_number(number as f64).map(Some),
         ValueRef::Real(number) => of_number(number).map(Some),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => of_text(&String::from_utf8_lossy(bytes), zone),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => of_text(&crate::text::lossy(bytes), zone),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Text files as editors save them: UTF-8 with or without a BOM, or UTF-16 with one.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
@@ -53,4 +54,9 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or_default();
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// As `String::from_utf8_lossy`, which is slower over text that is valid.
+pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

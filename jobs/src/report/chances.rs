@@ -1,5 +1,7 @@
 //! Reading a report's rows in one pass. Each is checked, and shrinks to 40 bytes that are enough to count it.
 
+use std::io::Write;
+
 use anyhow::{Context, bail, ensure};
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
@@ -14,11 +16,11 @@ use crate::text::excerpt;
 pub const COLUMNS: Columns<'static> =
     Columns { required: &["id", "family", "at", "result"], optional: &["severity", "verifier", "why"] };
 pub const ID: usize = 0;
-pub const FAMILY: usize = 1;
+const FAMILY: usize = 1;
 pub const AT: usize = 2;
-pub const RESULT: usize = 3;
+const RESULT: usize = 3;
 pub const SEVERITY: usize = 4;
-pub const VERIFIER: usize = 5;
+const VERIFIER: usize = 5;
 pub const WHY: usize = 6;
 
 const MOST_CHANCES: usize = 25_000_000;
@@ -129,9 +131,10 @@ fn scan(
         if ordinal.is_multiple_of(ROWS_BETWEEN_CHECKS) {
             setting.stop.check()?;
         }
-        ensure!(!row.get(ID).is_blank(), "its `id` is blank; every row needs one, so that it counts once");
-        let named = || format!("id {:?}", excerpt(&row.get(ID).text(), WORD_CHARS));
-        let (at_seconds, outcome) = check(row, &setting.store_zone).with_context(named)?;
+        let (id, family) = (row.get(ID), row.get(FAMILY).text());
+        ensure!(!id.is_blank(), "its `id` is blank; every row needs one, so that it counts once");
+        let named = || format!("id {:?}", excerpt(&id.text(), WORD_CHARS));
+        let (at_seconds, outcome) = check(row, &family, &setting.store_zone).with_context(named)?;
         let is_previous = !period.is_some_and(|period| period.contains(at_seconds));
         if is_previous && !setting.previous.contains(at_seconds) {
             return Ok(());
@@ -139,11 +142,11 @@ fn scan(
         ensure!(chances.all.len() < MOST_CHANCES, "there are over {MOST_CHANCES} rows; use a shorter `period`");
         let is_repeat = outcome == Outcome::Repeat;
         let chance = Chance {
-            key: chances.key(row, &mut hashed),
+            key: chances.key(&family, id, &mut hashed)?,
             at_seconds,
             ordinal,
             severity_number: if is_repeat { row.get(SEVERITY).text().parse().unwrap_or(f32::NAN) } else { f32::NAN },
-            family: chances.family(&row.get(FAMILY).text()).with_context(named)?,
+            family: chances.family(&family).with_context(named)?,
             severity: if is_repeat { chances.word(row.get(SEVERITY)) } else { NO_WORD },
             verifier: chances.word(row.get(VERIFIER)),
             outcome,
@@ -155,26 +158,29 @@ fn scan(
     Ok((chances, header))
 }
 
-fn check(row: &Row<'_>, zone: &TimeZone) -> anyhow::Result<(f64, Outcome)> {
-    ensure!(!row.get(FAMILY).is_blank(), "its `family` is blank; give it one, or leave the row out");
+fn check(row: &Row<'_>, family: &str, zone: &TimeZone) -> anyhow::Result<(f64, Outcome)> {
+    ensure!(!family.is_empty(), "its `family` is blank; give it one, or leave the row out");
     let at = match row.get(AT) {
         Cell::Bool(value) => bail!("its `at` is {value}, which is not a time"),
+        Cell::Text(text) => crate::instant::of_text(text, zone).context("its `at`")?,
         cell => crate::instant::of_value(cell.sql(), zone).context("its `at`")?,
     };
     Ok((at.context("its `at` is blank; give it a time, or leave the row out")?, Outcome::of(row.get(RESULT))?))
 }
 
 impl Chances {
-    fn key(&self, row: &Row<'_>, hashed: &mut Vec<u8>) -> [u8; 16] {
+    fn key(&self, family: &str, id: Cell<'_>, hashed: &mut Vec<u8>) -> std::io::Result<[u8; 16]> {
         hashed.clear();
         // No text holds the byte 0xFF, so the family cannot run into the id.
-        for part in
-            [&self.seed.to_le_bytes(), row.get(FAMILY).text().as_bytes(), &[0xFF], row.get(ID).text().as_bytes()]
-        {
+        for part in [&self.seed.to_le_bytes(), family.as_bytes(), &[0xFF]] {
             hashed.extend_from_slice(part);
         }
+        match id {
+            Cell::Integer(number) => write!(hashed, "{number}")?,
+            other => hashed.extend_from_slice(other.text().as_bytes()),
+        }
         let hash = blake3::hash(hashed);
-        std::array::from_fn(|index| hash.as_bytes()[index])
+        Ok(std::array::from_fn(|index| hash.as_bytes()[index]))
     }
 
     fn family(&mut self, name: &str) -> anyhow::Result<u16> {

@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -13,7 +12,6 @@ use super::figures::time_of;
 use crate::durable;
 use crate::rows::{Cell, CsvWriter, Header, Row};
 
-const BUFFER_BYTES: usize = 256 << 10;
 const KNOWN_COLUMNS: usize = WHY + 1;
 
 pub struct Kept {
@@ -25,7 +23,7 @@ pub struct Kept {
 }
 
 struct Table {
-    writer: CsvWriter<BufWriter<File>>,
+    writer: CsvWriter<File>,
     /// For each column of the source, whether it is the operator's own.
     is_own: Vec<bool>,
 }
@@ -52,7 +50,7 @@ impl Kept {
     pub fn finish(self, header: &Header) -> anyhow::Result<()> {
         let finish = || -> anyhow::Result<()> {
             let table = self.table.map_or_else(|| Table::start(self.unfinished.as_file(), header), Ok)?;
-            table.writer.finish()?.into_inner()?.sync_all()?;
+            table.writer.finish()?.sync_all()?;
             Ok(self.unfinished.persist(&self.path).map(drop)?)
         };
         finish().with_context(|| format!("cannot write {}", self.path.display()))
@@ -65,6 +63,6 @@ impl Table {
         let is_own: Vec<bool> = (0..header.names().len()).map(is_own).collect();
         let own = header.names().iter().zip(&is_own).filter_map(|(name, is_own)| is_own.then_some(name.as_str()));
         let names = COLUMNS.required.iter().chain(COLUMNS.optional).copied().chain(own);
-        Ok(Self { writer: CsvWriter::new(BufWriter::with_capacity(BUFFER_BYTES, file.try_clone()?), names)?, is_own })
+        Ok(Self { writer: CsvWriter::new(file.try_clone()?, names)?, is_own })
     }
 }

@@ -25,7 +25,7 @@ pub fn count(chances: Chances, spec: &Spec, sample_rows: usize) -> (Vec<Family>,
     for group in all.chunk_by(|a, b| (a.is_previous, a.family) == (b.is_previous, b.family)) {
         let name = names[usize::from(group[0].family)].clone();
         if group[0].is_previous {
-            previous.insert(name, rate(group));
+            previous.insert(name, Cases::of(group).rate());
         } else {
             found.insert(name.clone(), family(name, group, &words, sample_rows));
         }
@@ -44,28 +44,51 @@ fn natural_order(name: &str) -> (String, Option<u64>) {
     (stem.to_lowercase(), name[stem.len()..].parse().ok())
 }
 
-fn having(group: &[Chance], outcome: Outcome) -> impl Iterator<Item = &Chance> + Clone {
+fn having(group: &[Chance], outcome: Outcome) -> impl Iterator<Item = &Chance> {
     group.iter().filter(move |chance| chance.outcome == outcome)
 }
 
-fn rate(group: &[Chance]) -> Rate {
-    let [repeats, clean] = [Outcome::Repeat, Outcome::Clean].map(|outcome| having(group, outcome).count() as u64);
-    Rate::of(repeats, repeats + clean)
+#[derive(Default)]
+struct Cases {
+    repeats: u64,
+    clean: u64,
+    unscorable: u64,
+    pending: u64,
+}
+
+impl Cases {
+    fn of(group: &[Chance]) -> Self {
+        let mut cases = Self::default();
+        for chance in group {
+            *match chance.outcome {
+                Outcome::Repeat => &mut cases.repeats,
+                Outcome::Clean => &mut cases.clean,
+                Outcome::Unscorable => &mut cases.unscorable,
+                Outcome::Pending => &mut cases.pending,
+            } += 1;
+        }
+        cases
+    }
+
+    fn rate(&self) -> Rate {
+        Rate::of(self.repeats, self.repeats + self.clean)
+    }
 }
 
 /// `group` is in the order of its keys, which is a seeded shuffle.
 fn family(name: String, group: &[Chance], words: &IndexSet<String>, sample_rows: usize) -> Family {
-    let repeats = having(group, Outcome::Repeat);
-    let mut by_time: Vec<&Chance> = repeats.clone().collect();
+    let repeats: Vec<&Chance> = having(group, Outcome::Repeat).collect();
+    let (mut by_time, repeats) = (repeats.clone(), repeats.iter().copied());
+    let cases = Cases::of(group);
     by_time.sort_unstable_by(|a, b| b.at_seconds.total_cmp(&a.at_seconds).then(b.ordinal.cmp(&a.ordinal)));
     let severities =
         || repeats.clone().filter(|chance| chance.severity != NO_WORD).map(|chance| chance.severity_number);
     let numbers = severities().all(f32::is_finite).then(|| spread(severities().map(f64::from).collect())).flatten();
     Family {
         family: name,
-        now: rate(group),
-        unscorable: having(group, Outcome::Unscorable).count() as u64,
-        pending: having(group, Outcome::Pending).count() as u64,
+        now: cases.rate(),
+        unscorable: cases.unscorable,
+        pending: cases.pending,
         severity: counts(repeats.clone().map(|chance| chance.severity), words),
         severity_spread: numbers.map(|s| Spread {
             least: s.least as f32,

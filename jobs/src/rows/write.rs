@@ -9,6 +9,8 @@ use serde::Serializer;
 use super::{Cell, Columns, Header, Row, Source};
 use crate::durable;
 
+const BUFFER_BYTES: usize = 256 << 10;
+
 /// Reads like [`super::read`], and keeps the rows at `path` as JSON Lines, which read back as the same cells.
 /// After an error there is no new file.
 pub fn save(
@@ -20,7 +22,7 @@ pub fn save(
     // A fault in the rows must not be reported as a failure to write the file.
     let mut fault = None;
     let saved = durable::write_with(path, durable::PRIVATE, |file| {
-        let mut file = BufWriter::with_capacity(64 << 10, file);
+        let mut file = BufWriter::with_capacity(BUFFER_BYTES, file);
         let mut write_failed = false;
         let header = super::read(source, columns, |row| {
             visit(row)?;
@@ -45,6 +47,7 @@ fn write_line(file: &mut impl Write, row: &Row<'_>) -> anyhow::Result<()> {
 /// CSV in which text stays text: what a spreadsheet would run as a formula gets an apostrophe in front.
 pub struct CsvWriter<W: Write> {
     writer: csv::Writer<W>,
+    record: csv::ByteRecord,
     field: String,
 }
 
@@ -53,8 +56,11 @@ impl<W: Write> CsvWriter<W> {
     pub fn new(mut output: W, names: impl IntoIterator<Item = impl AsRef<str>>) -> anyhow::Result<Self> {
         output.write_all("\u{feff}".as_bytes())?;
         // Text is always quoted, or a spreadsheet that splits at semicolons could find a formula inside it.
-        let writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(output);
-        let mut this = Self { writer, field: String::new() };
+        let writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .buffer_capacity(BUFFER_BYTES)
+            .from_writer(output);
+        let mut this = Self { writer, record: csv::ByteRecord::new(), field: String::new() };
         let names: Vec<_> = names.into_iter().collect();
         this.write(names.iter().map(|name| Cell::Text(name.as_ref())))?;
         Ok(this)
@@ -62,15 +68,25 @@ impl<W: Write> CsvWriter<W> {
 
     /// Writes one row, which must have a cell for each name.
     pub fn write<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> anyhow::Result<()> {
+        self.record.clear();
         for cell in cells {
             self.field.clear();
-            if matches!(cell, Cell::Text(text) if is_formula(text)) {
-                self.field.push('\'');
-            }
-            write!(self.field, "{cell}")?;
-            self.writer.write_field(&self.field)?;
+            let field = match cell {
+                Cell::Null => "",
+                Cell::Text(text) if !is_formula(text) => text,
+                Cell::Text(text) => {
+                    self.field.extend(["'", text]);
+                    &self.field
+                }
+                number => {
+                    write!(self.field, "{number}")?;
+                    &self.field
+                }
+            };
+            self.record.push_field(field.as_bytes());
         }
-        Ok(self.writer.write_record(None::<&[u8]>)?)
+        // The csv crate has a fast path for a whole record, and none for a field at a time.
+        Ok(self.writer.write_byte_record(&self.record)?)
     }
 
     pub fn finish(self) -> anyhow::Result<W> {
@@ -79,6 +95,9 @@ impl<W: Write> CsvWriter<W> {
 }
 
 fn is_formula(text: &str) -> bool {
+    if text.as_bytes().first().is_some_and(u8::is_ascii_alphanumeric) {
+        return false;
+    }
     let is_negative_number = text.starts_with('-') && text.parse::<f64>().is_ok_and(f64::is_finite);
     let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     text.starts_with(['\t', '\r', '\n']) || (text.trim_start().starts_with(signs) && !is_negative_number)

@@ -180,7 +180,7 @@ fn remembered<T: Copy>(seen: &mut HashMap<Vec<u8>, T>, bytes: &[u8], read: impl 
     if let Some(known) = seen.get(bytes) {
         return *known;
     }
-    let found = read(&String::from_utf8_lossy(bytes));
+    let found = read(&crate::text::lossy(bytes));
     if seen.len() < MOST_REMEMBERED && bytes.len() <= LONGEST_REMEMBERED_BYTES {
         seen.insert(bytes.to_vec(), found);
     }
