@@ -1,7 +1,6 @@
 //! From a row's signals to its label, and the reasons for it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
 
 use rusqlite::types::ValueRef;
 use serde::Serialize;
@@ -149,9 +148,9 @@ impl Labeller {
     /// Puts the reasons in `why`. They name the phrase, and hold nothing else of the message.
     pub fn explain(&self, evidence: &Evidence, why: &mut String) {
         why.clear();
-        let mut add = |reason: std::fmt::Arguments<'_>| {
+        let mut add = |reason: &[&str]| {
             why.push_str(if why.is_empty() { "" } else { "; " });
-            _ = why.write_fmt(reason);
+            why.extend(reason.iter().copied());
         };
         let work = [
             (evidence.ok, "work ok"),
@@ -159,16 +158,16 @@ impl Labeller {
             (evidence.timed_out, "work timed out"),
             (evidence.unknown_work, "unknown work value"),
         ];
-        work.iter().filter(|(seen, _)| *seen).for_each(|(_, reason)| add(format_args!("{reason}")));
+        work.iter().filter(|(seen, _)| *seen).for_each(|(_, reason)| add(&[reason]));
         let Reading { good, bad, passed_over } = evidence.said;
         for (kind, phrase) in [("good", good), ("bad", bad)] {
-            phrase.inspect(|phrase| add(format_args!("{kind} verdict '{}'", self.verdicts.text(*phrase))));
+            phrase.inspect(|phrase| add(&[kind, " verdict '", self.verdicts.text(*phrase), "'"]));
         }
         if let (None, None, Some((phrase, doubt))) = (good, bad, passed_over) {
-            add(format_args!("no verdict: '{}' is in {}", self.verdicts.text(phrase), doubt.as_str()));
+            add(&["no verdict: '", self.verdicts.text(phrase), "' is in ", doubt.as_str()]);
         }
         if evidence.recurrences > 0.0 {
-            add(format_args!("recurrences: {}", evidence.recurrences));
+            add(&["recurrences: ", &evidence.recurrences.to_string()]);
         }
         if why.is_empty() {
             why.push_str("no signal");

@@ -84,7 +84,7 @@ impl Plan {
             let mut entry = Entry { table: 0, key: nulls(key_length), old: nulls(1), new: nulls(1) };
             while !replay.is_over()? {
                 for (at, value) in entry.new.iter_mut().chain(&mut entry.old).chain(&mut entry.key).enumerate() {
-                    *value = replay.value()?;
+                    replay.read_into(value)?;
                     statement.raw_bind_parameter(at + 1, &*value)?;
                 }
                 match (statement.raw_execute().map_err(explain)?, &mut record) {
@@ -121,10 +121,11 @@ impl Planner {
             if !sorted && !in_order {
                 return Ok(false);
             }
+            let cell = |at| if at == 0 { locator } else { row.get_ref_unwrap(at) };
             let mut identity = if locator == ValueRef::Null { 0..width } else { 0..shape.locator.len() };
-            if !identity.all(|at| group.head.get(at).is_some_and(|value| value.as_sql() == row.get_ref_unwrap(at))) {
+            if !identity.all(|at| group.head.get(at).is_some_and(|value| value.as_sql() == cell(at))) {
                 self.settle(&mut group).context(CANNOT_KEEP)?;
-                group.head.extend((0..width).map(|at| Value::from(row.get_ref_unwrap(at))));
+                group.head.extend((0..width).map(|at| Value::from(cell(at))));
             }
             let signals = [0, 1, 2].map(|at| row.get_ref_unwrap(width + at));
             self.labeller.add(signals, &mut group.evidence, &mut self.plan.tally);

@@ -42,21 +42,27 @@ impl Replay {
         Ok(self.0.fill_buf()?.is_empty())
     }
 
-    pub fn value(&mut self) -> io::Result<Value> {
+    /// Replaces `value` with the next one, which takes over its buffer.
+    pub fn read_into(&mut self, value: &mut Value) -> io::Result<()> {
         let mut head = [0; 9];
         self.0.read_exact(&mut head)?;
         let [tag, word @ ..] = head;
         let word = u64::from_le_bytes(word);
-        let mut bytes = || {
-            let mut bytes = vec![0; word as usize];
-            self.0.read_exact(&mut bytes).map(|()| bytes)
+        let mut bytes = match std::mem::replace(value, Value::Null) {
+            Value::Text(bytes) | Value::Blob(bytes) => bytes,
+            _ => Vec::new(),
         };
-        Ok(match tag {
+        if matches!(tag, b't' | b'b') {
+            bytes.resize(word as usize, 0);
+            self.0.read_exact(&mut bytes)?;
+        }
+        *value = match tag {
             b'i' => Value::Integer(word.cast_signed()),
             b'r' => Value::Real(f64::from_bits(word)),
-            b't' => Value::Text(bytes()?),
-            b'b' => Value::Blob(bytes()?),
+            b't' => Value::Text(bytes),
+            b'b' => Value::Blob(bytes),
             _ => Value::Null,
-        })
+        };
+        Ok(())
     }
 }

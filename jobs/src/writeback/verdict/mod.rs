@@ -135,10 +135,14 @@ impl Verdicts {
 
     pub fn read(&self, message: &str) -> Reading {
         let lower = message[..message.floor_char_boundary(BYTES_READ)].to_lowercase();
-        let tokens = tokens::split(&lower);
+        let mut tokens = tokens::split(&lower);
         let mut reading = Reading::default();
+        let Some(first) = tokens.iter().position(|token| self.by_first_word.contains_key(token.text)) else {
+            return reading;
+        };
+        tokens::classify(&mut tokens);
         let mut verdict_end = 0;
-        for (start, token) in tokens.iter().enumerate() {
+        for (start, token) in tokens.iter().enumerate().skip(first) {
             for &index in self.by_first_word.get(token.text).into_iter().flatten() {
                 let phrase = &self.phrases[index];
                 let Some(end) = phrase.end(&tokens, start).filter(|_| start >= verdict_end) else { continue };

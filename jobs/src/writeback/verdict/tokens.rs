@@ -49,6 +49,11 @@ enum Quote {
     Line,
 }
 
+/// Gives each word its class. It is apart from [`split`] because most messages hold no phrase, and need none.
+pub fn classify(tokens: &mut [Token<'_>]) {
+    tokens.iter_mut().for_each(|token| token.class = lexicon::class_of(token.text));
+}
+
 /// `text` must be in lower case.
 pub fn split(text: &str) -> Vec<Token<'_>> {
     let mut tokens = Vec::with_capacity(text.len() / 4 + 2);
@@ -95,11 +100,14 @@ fn is_apostrophe(c: char) -> bool {
 fn word_length(text: &str) -> usize {
     let mut characters = text.char_indices().peekable();
     while let Some((at, c)) = characters.next() {
+        if c.is_alphanumeric() {
+            continue;
+        }
         let next = characters.peek().map_or(' ', |(_, next)| *next);
         let inside = match c {
             ':' | ',' => next.is_ascii_digit(),
             '-' | '_' | '.' | '/' | '`' => next.is_alphanumeric(),
-            _ => c.is_alphanumeric() || (is_apostrophe(c) && next.is_alphanumeric()),
+            _ => is_apostrophe(c) && next.is_alphanumeric(),
         };
         if !inside {
             return at;
@@ -109,7 +117,7 @@ fn word_length(text: &str) -> usize {
 }
 
 fn push_word<'a>(tokens: &mut Vec<Token<'a>>, word: &'a str, quoted: bool) {
-    let mut push = |text| tokens.push(Token { text, kind: Kind::Word, class: lexicon::class_of(text), quoted });
+    let mut push = |text| tokens.push(Token { text, kind: Kind::Word, class: 0, quoted });
     match written_out(word) {
         Some(words) => words.into_iter().for_each(push),
         None => push(word),
