@@ -50,7 +50,7 @@ impl Source<'_> {
     }
 
     /// An error on the line of the key that `path` leads to, or of as much of the path as exists.
-    pub fn error_on(self, path: &[&str], cause: impl fmt::Display) -> anyhow::Error {
+    fn error_on(self, path: &[&str], cause: impl fmt::Display) -> anyhow::Error {
         let root = toml::de::DeTable::parse(self.text).ok();
         let mut table = root.as_ref().map(|root| root.get_ref());
         let mut offset = 0;

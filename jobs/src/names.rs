@@ -84,7 +84,7 @@ fn check(text: &str, what: &str, longest: usize) -> anyhow::Result<()> {
 pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).expect("the operating system gives random bytes");
-    random.iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::text::hex(&random)
 }
 
 impl RunId {

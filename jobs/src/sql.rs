@@ -8,6 +8,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Statement};
 
+use crate::config::Invalid;
 use crate::period::Period;
 
 /// One row, with its columns in the order of the query.
@@ -40,6 +41,20 @@ fn zone_of<'a>(zones: &'a [(String, TimeZone)], store: Option<&str>) -> anyhow::
 /// Whole seconds are integers, so that they print, and compare with text, as they were stored.
 fn number(seconds: f64) -> Value {
     if seconds.fract() == 0.0 { Value::Integer(seconds as i64) } else { Value::Real(seconds) }
+}
+
+/// Refuses what a job's own keys hold: one word, or a time, a span or a cron expression. A key written below a table's
+/// heading belongs to that table, which is easy to miss. A misspelt statement is left for SQLite, which explains it better.
+pub(crate) fn check_is_sql(key: String, text: &str) -> Result<(), Invalid> {
+    let text = text.trim();
+    if text.is_empty() {
+        return Err(Invalid::new(key, "this is empty; write a query"));
+    }
+    let is_one_word = !text.contains(|c: char| c.is_whitespace() || c == '(');
+    if is_one_word || text.starts_with(|first: char| first.is_ascii_digit() || "*@?".contains(first)) {
+        return Err(Invalid::new(key, format!("{text:?} is not SQL; a job's own keys go above its first [table]")));
+    }
+    Ok(())
 }
 
 /// Prepares one statement and binds the period. Run it with `raw_query` or `raw_execute`.
@@ -107,8 +122,6 @@ pub fn json(value: ValueRef<'_>) -> serde_json::Value {
         ValueRef::Real(number) if number.is_finite() => number.into(),
         ValueRef::Real(number) => number.to_string().into(),
         ValueRef::Text(bytes) => String::from_utf8_lossy(bytes).into(),
-        ValueRef::Blob(bytes) => {
-            format!("x'{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).into()
-        }
+        ValueRef::Blob(bytes) => format!("x'{}'", crate::text::hex(bytes)).into(),
     }
 }

@@ -1,4 +1,5 @@
-//! Text files as editors save them: UTF-8 with or without a BOM, or UTF-16 with one.
+//! Text coming in, from files as editors save them (UTF-8 with or without a BOM, or UTF-16 with one), and text going
+//! out in messages.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -59,4 +60,17 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 /// As `String::from_utf8_lossy`, which is slower over text that is valid.
 pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
+/// Two lower-case digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+pub fn from_hex(digits: &str) -> Option<Vec<u8>> {
+    (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok()).collect()
 }

@@ -7,7 +7,7 @@ use crate::v1;
 /// For a message that holds lists, whose entries take up to a hundred times more room once decoded.
 pub const LISTING_BYTES: usize = 256 << 10;
 /// For a run's result, or the report of a change.
-pub const JSON_BYTES: usize = 1 << 20;
+const JSON_BYTES: usize = 1 << 20;
 const JSON_VALUES: usize = 50_000;
 const OFFER_BYTES: usize = 128 << 10;
 const OFFER_SWITCHES: usize = 1000;

@@ -12,7 +12,7 @@ pub enum Mode {
 }
 
 fn rows(count: u64) -> String {
-    format!("{count} row{}", if count == 1 { "" } else { "s" })
+    lantern_jobs::text::counted(count, "row")
 }
 
 pub fn of_changes(changes: &Changes) -> String {

@@ -1,6 +1,6 @@
 //! Undoing a write-back, on record whether it works or is refused.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use lantern_jobs::change::{Change, ChangeKind};
 use lantern_jobs::names::ChangeId;
 use lantern_jobs::state::State;
@@ -43,12 +43,13 @@ impl Writebacks {
         (change.why, change.undoes, change.job) = (why, Some(of.clone()), original.change.job.clone());
         let mut record = Record { change, detail: original.detail };
 
+        // It is held until the undo is on record, or a second one could slip in after the commit.
         let claim = self.claim(of);
-        match claim
-            .as_ref()
-            .map_err(|busy| anyhow::anyhow!("{busy}"))
-            .and_then(|_| self.restore(&mut record, of, policy, stop))
-        {
+        let restored = match claim {
+            Some(_) => self.restore(&mut record, of, policy, stop),
+            None => Err(anyhow!("{of} is being undone already")),
+        };
+        match restored {
             Ok(undone) => {
                 let change = &mut record.change;
                 (change.state, change.outcome) = (State::Succeeded, summary::of_undo(&undone));
@@ -70,13 +71,13 @@ impl Writebacks {
         Ok(record.change)
     }
 
-    fn claim<'a>(&'a self, of: &'a ChangeId) -> Result<Claim<'a>, String> {
+    fn claim<'a>(&'a self, of: &'a ChangeId) -> Option<Claim<'a>> {
         let mut undoing = self.undoing.lock();
         if undoing.contains(of) {
-            return Err(format!("{of} is being undone already"));
+            return None;
         }
         undoing.push(of.clone());
-        Ok(Claim(self, of))
+        Some(Claim(self, of))
     }
 
     pub(super) fn left_alone_path(&self, id: &ChangeId) -> std::path::PathBuf {

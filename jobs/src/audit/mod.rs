@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Invalid, one_or_many};
 use crate::names::Target;
 use crate::period::Period;
-use crate::sql::Row;
+use crate::sql::{self, Row};
 
 const LARGEST_SAMPLE: usize = 100_000;
 
@@ -89,13 +89,7 @@ impl Spec {
                 format!("`size` must be from 1 to {LARGEST_SAMPLE}"),
             ));
         }
-        // A key written below a table's heading belongs to that table, which is easy to miss.
-        match self.statements().find(|(_, text)| is_plainly_not_sql(text)) {
-            Some((key, text)) => {
-                Err(Invalid::new(key, format!("{text:?} is not SQL; a job's own keys go above its first [table]")))
-            }
-            None => Ok(()),
-        }
+        self.statements().try_for_each(|(key, text)| sql::check_is_sql(key, text))
     }
 
     /// Each SQL text, with its key.
@@ -104,14 +98,6 @@ impl Spec {
             .chain(self.checks.iter().map(|(name, text)| (format!("checks.{name}"), text.as_str())))
             .chain(self.samples.iter().map(|(name, sample)| (format!("samples.{name}"), sample.sql.as_str())))
     }
-}
-
-/// True of every value that a job's own keys take: one word, or a time, a span or a cron expression.
-/// A misspelt statement is left for SQLite, which explains it better.
-pub fn is_plainly_not_sql(text: &str) -> bool {
-    let text = text.trim();
-    !text.contains(char::is_whitespace)
-        || text.starts_with(|first: char| first.is_ascii_digit() || "*@?".contains(first))
 }
 
 /// Runs all the SQL. Each table is also saved in `out`, as `queries.NAME.jsonl` and so on.

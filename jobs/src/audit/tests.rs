@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::span::Span;
 use crate::stop::Stop;
-use crate::{sql, stores};
+use crate::stores;
 
 const DATA: &str = "
     CREATE TABLE t (id INTEGER PRIMARY KEY, kind TEXT, at TEXT);
@@ -124,5 +124,5 @@ fn a_schedule_written_below_a_table_is_not_taken_for_sql() {
     for line in ["cron = '0 0 * * *'", "cron = '*/5 * * * *'", "at = '2026-10-12 03:30'", "every = '15 minutes'"] {
         assert!(!validated(line), "{line}");
     }
-    assert!(validated("at = '/* 1 */ SELECT 1'"));
+    assert!(validated("at = '/* 1 */ SELECT 1'") && validated("always = 'VALUES(1)'"));
 }

@@ -133,7 +133,7 @@ fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool 
 /// missing rows also leave families in one phase and groups empty, and those would be the wrong thing to report.
 fn miscount(spec: &Spec, counts: Counts) -> Option<(String, bool)> {
     let rows = counts.rows?;
-    let counted = if rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") };
+    let counted = crate::text::counted(rows, "row");
     match (spec.min_rows, spec.expect_rows) {
         (Some(least), _) if rows < least => Some((format!("too few rows: {counted}, and min_rows is {least}"), true)),
         (_, Some(expected)) if rows != expected => Some((format!("{counted}, and expect_rows is {expected}"), false)),

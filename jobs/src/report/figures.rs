@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::chances::{Chance, Outcome};
-use super::wording::counted;
+use crate::text::counted;
 use crate::{moment, sql, stats};
 
 const FEWEST_CHANCES: u64 = 20;

@@ -58,25 +58,11 @@ impl Spec {
         if self.sample.is_some_and(|rows| rows > LARGEST_SAMPLE) {
             return refuse("sample", &format!("`sample` is too large; the most is {LARGEST_SAMPLE} rows a family"));
         }
-        // A key written below the table's heading belongs to the table, and the job would never see it.
-        if let Some((key, _)) = self.sections.iter().find(|(title, text)| is_a_stray_key(title, text)) {
-            return refuse(&format!("sections.{key}"), "this is not SQL; a job's own keys go above its first [table]");
-        }
-        match self.sections.iter().find(|(_, sql)| sql.trim().is_empty()) {
-            Some((title, _)) => refuse(&format!("sections.{title}"), "this section is empty; write a query"),
-            None => Ok(()),
-        }
+        self.sections.iter().try_for_each(|(title, text)| crate::sql::check_is_sql(format!("sections.{title}"), text))
     }
 
     /// How many rows of each family a judge sees.
     pub fn sample_rows(&self) -> usize {
         self.sample.unwrap_or(DEFAULT_SAMPLE)
     }
-}
-
-fn is_a_stray_key(title: &str, text: &str) -> bool {
-    let keys = "cron every at timezone window overlap catch_up deadline timeout alert send period since judge";
-    let text = text.trim_start().to_lowercase();
-    keys.split(' ').any(|key| key == title)
-        && !["select", "with", "values", "pragma", "--", "/*"].iter().any(|opening| text.starts_with(opening))
 }

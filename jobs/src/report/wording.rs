@@ -7,7 +7,7 @@ use super::Report;
 use super::figures::{Agreement, Counts, Family, Rate};
 use super::sections::Section;
 use crate::span::Span;
-use crate::text::excerpt;
+use crate::text::{counted, excerpt};
 
 const FAMILIES_IN_THE_FINDING: usize = 3;
 const WHY_CHARS: usize = 500;
@@ -28,10 +28,6 @@ pub fn one_line(text: &str) -> String {
     let is_gap =
         |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.split(is_gap).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Two significant digits, and more where it would otherwise read as 100.
@@ -96,7 +92,7 @@ pub fn headline(report: &Report<'_>) -> (String, Option<String>) {
 /// What the reader must know before trusting the figures.
 pub fn warnings(report: &Report<'_>) -> Vec<String> {
     let audit = report.audit.as_ref().and_then(|audit| {
-        let (cause, asked) = (audit.incomplete.as_ref()?, counted(audit.asked as u64, "row"));
+        let (cause, asked) = (audit.incomplete.as_ref()?, counted(audit.asked, "row"));
         Some(format!("Audit incomplete: {} of {asked} judged. Cause: {cause}", audit.judged))
     });
     let previous = report.previous_fault.iter().map(|fault| format!("Last period's rows cannot be read: {fault}"));
@@ -118,7 +114,7 @@ pub fn sources(report: &Report<'_>) -> Vec<(&'static str, String)> {
         snapshots.map(|(store, at)| ("Snapshot", format!("{}, taken {}", one_line(store), time(report, *at))));
     let audit = report.audit.iter().map(|audit| {
         let cost = audit.cost_usd.filter(|usd| *usd > 0.0).map(|usd| format!(", for ${usd:.4}")).unwrap_or_default();
-        let asked = counted(audit.asked as u64, "sampled row");
+        let asked = counted(audit.asked, "sampled row");
         let judge =
             one_line(&audit.judge.as_ref().map_or(audit.model.clone(), |name| format!("{name} ({})", audit.model)));
         let basis = if audit.saw_only_why { ". It saw only the recorded `why`, so it is not independent" } else { "" };
@@ -128,7 +124,7 @@ pub fn sources(report: &Report<'_>) -> Vec<(&'static str, String)> {
 }
 
 /// `up` or `down`, only where the two periods' intervals do not overlap.
-pub fn clear_change(family: &Family) -> Option<&'static str> {
+fn clear_change(family: &Family) -> Option<&'static str> {
     let (now, before) = (family.now, family.previous?);
     (now.low? > before.high?).then_some("up").or((now.high? < before.low?).then_some("down"))
 }

@@ -6,6 +6,8 @@ use rusqlite::types::{Assign, ValueRef};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::text::{excerpt, from_hex, hex};
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Null,
@@ -34,7 +36,7 @@ impl Value {
     /// For people to read, so cut short if long.
     pub fn shown(&self) -> serde_json::Value {
         match crate::sql::json(self.as_sql()) {
-            serde_json::Value::String(text) => crate::text::excerpt(&text, 120).into(),
+            serde_json::Value::String(text) => excerpt(&text, 120).into(),
             other => other,
         }
     }
@@ -61,7 +63,6 @@ impl rusqlite::ToSql for Value {
 /// What JSON has no form for becomes `{"blob": hex}`, `{"text": hex}` or `{"real": "inf"}`.
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
         let (tag, text) = match self {
             Self::Null => return serializer.serialize_unit(),
             Self::Integer(number) => return serializer.serialize_i64(*number),
@@ -116,12 +117,10 @@ impl<'de> de::Visitor<'de> for Stored {
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let (tag, text): (String, String) = map.next_entry()?.unwrap_or_default();
-        let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-        let bytes = || (0..text.len()).step_by(2).map(byte).collect::<Option<Vec<u8>>>();
         let value = match tag.as_str() {
             "real" => text.parse().ok().map(Value::Real),
-            "text" => bytes().map(Value::Text),
-            "blob" => bytes().map(Value::Blob),
+            "text" => from_hex(&text).map(Value::Text),
+            "blob" => from_hex(&text).map(Value::Blob),
             _ => None,
         };
         value.ok_or_else(|| de::Error::custom("not a stored value"))

@@ -103,8 +103,7 @@ impl Redactor {
 
 fn blob_text(literal: &str) -> Option<String> {
     let hex = literal.strip_prefix("x'")?.strip_suffix('\'')?;
-    let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
-    Some(String::from_utf8_lossy(&bytes.collect::<Option<Vec<u8>>>()?).into_owned())
+    Some(String::from_utf8_lossy(&lantern_jobs::text::from_hex(hex)?).into_owned())
 }
 
 #[cfg(test)]
