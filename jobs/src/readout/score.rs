@@ -1,7 +1,7 @@
 //! From a run's rows to its result: the rules of validity, in their order, and then the statistic and the decision.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::Context;
@@ -123,8 +123,8 @@ fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool 
     let is_unfinished = || -> std::io::Result<bool> {
         let mut lines = BufReader::new(File::open(file)?);
         (1..*line).try_for_each(|_| lines.skip_until(b'\n').map(drop))?;
-        let rest = lines.fill_buf()?;
-        Ok(!rest.is_empty() && !rest.contains(&b'\n') && !rest.contains(&b'\r'))
+        let mut rest = lines.bytes().peekable();
+        Ok(rest.peek().is_some() && rest.all(|byte| byte.is_ok_and(|byte| byte != b'\n' && byte != b'\r')))
     };
     whole_rows > 0 && spec.expect_rows.is_some_and(|rows| whole_rows + 1 < rows) && is_unfinished().unwrap_or(false)
 }

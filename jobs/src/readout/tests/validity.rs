@@ -24,6 +24,12 @@ fn a_run_that_stopped_part_way_is_void_even_in_the_middle_of_a_row() {
 }
 
 #[test]
+fn a_bad_row_fails_the_run_however_far_off_its_line_end_is() {
+    let rows = format!("correct,note\n1,\nperhaps,{}\n1,\n", "x".repeat(100_000));
+    assert!(Home::new().score_csv("expect_rows = 288", &rows).unwrap_err().contains("line 3"));
+}
+
+#[test]
 fn a_short_period_has_too_few_rows_whatever_else_is_amiss() {
     let (home, keys) = (Home::new(), format!("{DID}expect_rows = 288\nmin_rows = 5"));
     assert_eq!(
