@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use lantern_agent::process::Program;
 use lantern_agent::work::{self, place::Place};
 use lantern_jobs::job::Job;
+use lantern_jobs::names::Target;
 use lantern_jobs::period::Period;
 use lantern_jobs::stop::Stop;
 use lantern_jobs::{moment, stores, text};
@@ -85,18 +86,15 @@ impl<'a> Workshop<'a> {
     /// Runs the operator's program on private copies of the snapshots, which it may write to.
     pub fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome> {
         let mut program = self.program(argv, &self.coordinator.home);
-        for (index, fetched) in self.snapshots.iter().enumerate() {
-            let name: String =
-                fetched.kept.store.name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let variables = snapshot_variables(self.job.snapshots());
+        for (index, (fetched, variable)) in self.snapshots.iter().zip(variables).enumerate() {
             let ending = if fetched.snapshot.log.is_some() { "jsonl" } else { "db" };
-            let copy = self.place.scratch().join(format!("{index}-{name}.{ending}"));
+            let copy = self.place.scratch().join(format!("{index}-{}.{ending}", plain(&fetched.kept.store.name)));
             fetched.snapshot.private_copy(&copy, &self.stop)?;
-            for key in ["LANTERN_SNAPSHOT".to_owned(), format!("LANTERN_SNAPSHOT_{}", name.to_uppercase())]
-                .into_iter()
-                .skip(index.min(1))
-            {
-                program.env.insert(key, copy.display().to_string());
+            if index == 0 {
+                program.env.insert("LANTERN_SNAPSHOT".into(), copy.display().to_string());
             }
+            program.env.insert(variable, copy.display().to_string());
         }
         work::command::run(&self.coordinator.keepers, &program, false, &self.place, &self.stop)
     }
@@ -150,4 +148,28 @@ impl<'a> Workshop<'a> {
 
 pub fn succeeded(outcome: &Outcome) -> bool {
     outcome.state == lantern_jobs::state::State::Succeeded.as_str()
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// The variable for each store's copy. As in SQL, a name that is taken gets its agent's in front.
+fn snapshot_variables(stores: &[Target]) -> Vec<String> {
+    let variable = |name: &str| format!("LANTERN_SNAPSHOT_{}", plain(name).to_uppercase());
+    let mut variables = Vec::new();
+    for store in stores {
+        let short = variable(&store.name);
+        variables.push(if variables.contains(&short) { variable(&store.to_string()) } else { short });
+    }
+    variables
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_later_store_of_the_same_name_does_not_take_the_earlier_ones_variable() {
+        let stores = ["firefly/my-cards", "moth/my-cards"].map(|store| store.parse().unwrap());
+        assert_eq!(super::snapshot_variables(&stores), ["LANTERN_SNAPSHOT_MY_CARDS", "LANTERN_SNAPSHOT_MOTH_MY_CARDS"]);
+    }
 }
