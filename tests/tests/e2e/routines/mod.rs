@@ -3,6 +3,7 @@
 mod alerts;
 mod flags;
 mod judges;
+mod model;
 mod outbox;
 mod phone;
 mod piper;
