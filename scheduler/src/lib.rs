@@ -12,7 +12,7 @@ pub mod home;
 pub mod judges;
 pub mod ledger;
 pub mod planner;
-pub mod results;
+mod results;
 pub mod run;
 pub mod settings;
 pub mod vault;

@@ -114,8 +114,6 @@ fn facts(visit: &Visit, run: &v1::Run) -> Markup {
 }
 
 fn section(Section { title, facts, table }: &Section) -> Markup {
-    // A result's format version is for programs.
-    let facts: Vec<_> = facts.iter().filter(|(name, _)| !title.is_empty() || name != "version").collect();
     let (group, name) = title.split_once(' ').unwrap_or(("", title));
     html! {
         @if !facts.is_empty() || table.is_some() {

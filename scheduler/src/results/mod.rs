@@ -1,10 +1,14 @@
 //! A run's result, whatever its kind, laid out for people: in a terminal, on a page or in a message.
 
+mod message;
+mod purge;
+
 use jiff::tz::TimeZone;
-use lantern_jobs::{moment, text};
+use lantern_jobs::moment;
 use serde_json::{Map, Value};
 
-use crate::run::Run;
+pub use message::lines;
+pub use purge::without_rows;
 
 /// Deeper than any result of lantern's own. An agent's could be nested without end.
 const DEEPEST: usize = 5;
@@ -127,8 +131,9 @@ impl Layout<'_> {
     }
 }
 
+/// A result's format version is for programs.
 fn is_noise(key: &str, value: &Value) -> bool {
-    key == "format" || ODDITIES.contains(&key) && value == 0
+    ["format", "version"].contains(&key) || ODDITIES.contains(&key) && value == 0
 }
 
 /// A row for each entry, with the entry's name in the first column.
@@ -140,79 +145,13 @@ fn named_rows(column: &str, entries: &Map<String, Value>) -> Vec<Value> {
     entries.iter().map(row).collect()
 }
 
-/// The few lines that `send` gives a phone.
-pub fn lines(run: &Run, zone: &TimeZone) -> Vec<String> {
-    let mut lines = vec![run.reason.clone()];
-    let sections = run.result.as_deref().map(|result| outline(result, 5, zone)).unwrap_or_default();
-    let pairs = |pairs: &mut dyn Iterator<Item = (&String, &String)>| {
-        let pairs = pairs
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| format!("{key} {}", text::excerpt(value, 60)));
-        pairs.collect::<Vec<_>>().join(", ")
-    };
-    // Rows of checks and samples are a store's text, which stays on the bench.
-    for Section { title, table, .. } in sections.iter().filter(|section| section.title.starts_with("queries ")).take(10)
-    {
-        let Some(Table { columns, rows, more }) = table else { continue };
-        let title = title.trim_start_matches("queries ");
-        lines.extend(rows.iter().map(|row| format!("{title}: {}", pairs(&mut columns.iter().zip(row)))));
-        lines.extend(rows.is_empty().then(|| format!("{title}: no rows")));
-        lines.extend((*more > 0).then(|| format!("{title}: and {more} more")));
-    }
-    lines.push(format!("Due {}, run {}", moment::local(run.scheduled_at, zone), run.id));
-    lines
-}
-
-/// For `purge`: the result with its hashes and figures, and none of a store's rows or values. The
-/// numbers of a one-row query count as figures, unless it has an id and so is a row of the store.
-pub fn without_rows(result: &str) -> String {
-    let Ok(Value::Object(mut result)) = serde_json::from_str(result) else { return "{}".into() };
-    let mut queries = result.get_mut("queries").map(Value::take);
-    for rows in queries.iter_mut().filter_map(Value::as_object_mut).flat_map(|queries| queries.values_mut()) {
-        match rows.as_array_mut().map(Vec::as_mut_slice) {
-            Some([Value::Object(only)]) if !only.keys().any(|column| is_an_id(column)) => {
-                only.retain(|_, value| value.is_number())
-            }
-            _ => *rows = Value::Array(Vec::new()),
-        }
-    }
-    result.shift_remove("unknown_work_values");
-    result.insert("purged".into(), true.into());
-    let mut result = Value::Object(result);
-    empty_lists(&mut result);
-    if let Some(queries) = queries {
-        result["queries"] = queries;
-    }
-    result.to_string()
-}
-
-fn is_an_id(column: &str) -> bool {
-    let last_word = column.rsplit(['_', ' ', '.']).next().unwrap_or_default().to_lowercase();
-    ["id", "rowid", "key"].contains(&last_word.as_str()) || column.ends_with("Id")
-}
-
-fn empty_lists(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(empty_lists),
-        Value::Object(object) => {
-            for (key, value) in object {
-                match value {
-                    Value::Array(rows) if ["rows", "examples", "labels"].contains(&key.as_str()) => rows.clear(),
-                    other => empty_lists(other),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
 
-    fn audit() -> String {
+    pub(super) fn audit() -> String {
         let queries = json!({"open": [{"n": 31, "oldest": "a secret"}], "all": [{"id": 1}, {"id": 2}], "none": []});
         json!({"queries": queries, "checks": {"dangling": {"violations": 1, "rows": [{"id": 7}]}, "fine": {"violations": 0, "rows": []}}}).to_string()
     }
@@ -230,25 +169,9 @@ mod tests {
     }
 
     #[test]
-    fn purging_keeps_figures_and_drops_rows() {
-        let purged: Value = serde_json::from_str(&without_rows(&audit())).unwrap();
-        assert_eq!(purged["queries"], json!({"open": [{"n": 31}], "all": [], "none": []}));
-        assert_eq!(purged["checks"]["dangling"], json!({"violations": 1, "rows": []}));
-    }
-
-    #[test]
-    fn purging_leaves_no_value_of_a_store_in_any_kind_of_result() {
-        let result = json!({
-            "queries": {"one": [{"TrackId": 4242, "price": 4242}], "rows": [{"n": 3}]},
-            "samples": {"s": {"population": 9, "rows": [{"text": "4242"}], "judged": {"labels": ["4242"], "judged": 1}}},
-            "sections": {"Cards": {"count": 1, "rows": [["4242"]]}},
-            "examples": [{"key": 4242}], "unknown_work_values": {"4242": 1}, "labels": {"helped": 2},
-        });
-        let purged = without_rows(&result.to_string());
-        assert!(!purged.contains("4242"), "{purged}");
-        let purged: Value = serde_json::from_str(&purged).unwrap();
-        let figures =
-            [&purged["queries"]["rows"][0]["n"], &purged["sections"]["Cards"]["count"], &purged["labels"]["helped"]];
-        assert_eq!(figures, [3, 1, 2]);
+    fn a_results_own_format_version_is_left_out_but_a_column_of_that_name_is_not() {
+        let result = json!({"version": 1, "format": 1, "rows": 3, "metrics": {"version": 2}}).to_string();
+        let facts: Vec<_> = outline(&result, 1, &TimeZone::UTC).into_iter().flat_map(|section| section.facts).collect();
+        assert_eq!(facts, [("rows".into(), "3".into()), ("version".into(), "2".into())]);
     }
 }
