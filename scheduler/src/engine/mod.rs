@@ -15,6 +15,7 @@ mod orders;
 mod schedule;
 mod sealed;
 mod status;
+mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -36,6 +37,7 @@ pub use clock::Clock;
 pub use endings::Ending;
 pub use orders::RunOrder;
 pub use status::Histogram;
+pub use warnings::{Offering, Warning};
 
 /// What the engine wants done, once its transaction has been committed.
 #[derive(Debug)]

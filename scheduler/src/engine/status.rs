@@ -4,20 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lantern_jobs::job::{Followed, Job, Kind, Place, Trigger};
+use lantern_jobs::job::{Job, Kind, Trigger};
 use lantern_jobs::moment::{self, ms_between};
-use lantern_jobs::names::{JobName, PeerName, glob_matches};
+use lantern_jobs::names::{JobName, PeerName};
 use lantern_jobs::span::Span;
 use lantern_jobs::state::State;
 use lantern_proto::v1;
 
-use super::agents::{Agent, Link};
+use super::agents::Agent;
 use super::{Engine, Slot};
 use crate::run::Origin;
 
-const NOTICE_LASTS: Span = Span::days(1);
-/// A difference between the machines' clocks that is worth a warning.
-const SKEW_MS: i64 = 5000;
 /// A run that has waited this long past its time shows as late.
 const LATE_MS: i64 = 5000;
 
@@ -40,24 +37,27 @@ impl Histogram {
 }
 
 impl Engine {
-    /// Without the channels, and without the warnings that need files or the ledger.
+    /// The agents and the jobs, without channels or warnings.
     pub fn status(&self) -> v1::Status {
-        let listed = self.jobs.iter().filter(|(_, slot)| slot.job.is_some() || slot.error.is_some());
-        let recent = self.notices.values().filter(|(at_ms, _)| self.clock.monotonic_ms - at_ms < NOTICE_LASTS.ms());
-        let warnings = self.catalog.faults.iter().chain(recent.map(|(_, notice)| notice)).cloned();
+        let listed = self.jobs.iter().filter(|(_, slot)| is_listed(slot));
         v1::Status {
-            agents: self
-                .agents
-                .iter()
-                .filter(|(_, agent)| agent.enrolled)
-                .map(|(name, agent)| agent_status(name, agent))
-                .collect(),
+            agents: self.agent_statuses(),
             jobs: listed.map(|(name, slot)| self.job_status(name, slot)).collect(),
             channels: Vec::new(),
-            warnings: warnings.chain(self.agent_warnings()).collect(),
+            warnings: Vec::new(),
             now: self.now().to_string(),
             timezone: self.catalog.settings.zone().iana_name().unwrap_or("UTC").to_owned(),
         }
+    }
+
+    pub fn agent_statuses(&self) -> Vec<v1::AgentStatus> {
+        self.agents.iter().filter(|(_, agent)| agent.enrolled).map(|(name, agent)| agent_status(name, agent)).collect()
+    }
+
+    /// `None` unless the job has a file.
+    pub fn status_of_job(&self, name: &str) -> Option<v1::JobStatus> {
+        let (name, slot) = self.jobs.get_key_value(name).filter(|(_, slot)| is_listed(slot))?;
+        Some(self.job_status(name, slot))
     }
 
     /// The definitions in force.
@@ -117,67 +117,11 @@ impl Engine {
             last_success_at: slot.memory.last_success.map(text),
         }
     }
+}
 
-    fn agent_warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for (name, Link { offer, skew_ms, .. }) in
-            self.agents.iter().filter_map(|(name, agent)| Some((name, agent.link.as_ref()?)))
-        {
-            if skew_ms.saturating_abs() > SKEW_MS {
-                let way = if *skew_ms > 0 { "ahead of" } else { "behind" };
-                warnings.push(format!(
-                    "clock skew: {name} is {} {way} the coordinator",
-                    Span::roughly(skew_ms.saturating_abs())
-                ));
-            }
-            for switch in offer.switches.iter().filter(|switch| !switch.jobs.is_empty()) {
-                let mut named = self.jobs().filter(|job| glob_matches(&switch.jobs, &job.name));
-                if !named.any(|job| job.touches(name)) {
-                    warnings.push(format!(
-                        "the off switch {:?} on {name} matches no job that runs there, so it stops nothing",
-                        switch.jobs
-                    ));
-                }
-            }
-        }
-        warnings.extend(self.jobs().flat_map(|job| self.unoffered(job)));
-        warnings
-    }
-
-    /// What the job names that its agents are known not to have.
-    fn unoffered(&self, job: &Job) -> Vec<String> {
-        let own = match (&job.place, &job.kind) {
-            (Place::Agent(agent), Kind::Command(spec)) => {
-                spec.command.iter().map(|name| (agent, "command", name)).collect()
-            }
-            (Place::Agent(agent), Kind::Writeback(spec)) => {
-                spec.attach.iter().chain([&spec.store]).map(|name| (agent, "store", name)).collect()
-            }
-            _ => Vec::new(),
-        };
-        let followed = if let Some(Followed::Change(target)) = job.trigger.followed() {
-            Some((&target.agent, "flag or file", &target.name))
-        } else {
-            None
-        };
-        let named = job.snapshots().iter().map(|store| (&store.agent, "store", &store.name)).chain(own).chain(followed);
-        let faults = named.filter_map(|(agent, what, name)| {
-            if !self.is_enrolled(agent) {
-                return Some(self.why_unreachable(agent));
-            }
-            let offer =
-                self.agents[agent].link.as_ref().map(|link| &link.offer).filter(|offer| offer.error.is_none())?;
-            let offered = match what {
-                "command" => offer.commands.contains(name),
-                "store" => offer.stores.contains(name),
-                _ => offer.flags.contains(name) || offer.files.contains(name),
-            };
-            (!offered).then(|| format!("{agent} offers no {what} {name:?}; add it to its agent.toml"))
-        });
-        let mut faults: Vec<_> = faults.map(|fault| format!("job {}: {fault}", job.name)).collect();
-        faults.dedup();
-        faults
-    }
+/// The slot of a job whose file is gone stays, for its memory.
+fn is_listed(slot: &Slot) -> bool {
+    slot.job.is_some() || slot.error.is_some()
 }
 
 /// What a one-off that is not yet due is waiting for.

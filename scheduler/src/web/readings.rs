@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use lantern_proto::v1;
 use parking_lot::Mutex;
@@ -52,9 +53,8 @@ impl Agent {
     }
 }
 
-/// Without the channels and the slower warnings.
-pub async fn engine_status(api: &Api) -> Result<v1::Status, Status> {
-    api.coordinator.act(|engine| Ok(engine.status())).await
+pub async fn agent_statuses(api: &Api) -> Result<Vec<v1::AgentStatus>, Status> {
+    api.coordinator.act(|engine| Ok(engine.agent_statuses())).await
 }
 
 impl Readings {
@@ -69,11 +69,13 @@ impl Readings {
             Some(last) if is_new => return last.value,
             last => last.and_then(|last| last.value.ok()),
         };
-        let mut status = engine_status(api).await?;
+        let (mut status, warnings) = api.coordinator.act(|engine| Ok((engine.status(), engine.warnings()))).await?;
+        let mut warnings: IndexSet<String> = warnings.iter().map(ToString::to_string).collect();
         if let Some(earlier) = earlier {
-            let warnings: indexmap::IndexSet<_> = status.warnings.iter().chain(&earlier.warnings).cloned().collect();
-            (status.warnings, status.channels) = (warnings.into_iter().collect(), earlier.channels.clone());
+            warnings.extend(earlier.warnings.iter().cloned());
+            status.channels = earlier.channels.clone();
         }
+        status.warnings.extend(warnings);
         Ok(Arc::new(status))
     }
 

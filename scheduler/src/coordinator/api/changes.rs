@@ -130,7 +130,7 @@ impl Api {
         };
         let (name, by) = (job.clone(), format!("the undo {undo}"));
         let pausing = self.coordinator.act(move |engine| {
-            let was_paused = engine.status().jobs.iter().any(|job| job.name == *name && job.paused);
+            let was_paused = engine.status_of_job(&name).is_some_and(|job| job.paused);
             if !was_paused {
                 engine.pause(&name, None, &by)?;
             }

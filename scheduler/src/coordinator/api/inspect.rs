@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 
 use lantern_jobs::config::Invalid;
-use lantern_jobs::job::{Job, Kind};
+use lantern_jobs::job::{Job, Kind, Trigger};
 use lantern_jobs::names::{PeerName, Target};
 use lantern_jobs::period::Period;
 use lantern_jobs::{sql, stores};
+use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::inspect::Subject;
-use lantern_proto::v1::{self};
 use tonic::{Code, Status};
 
 use super::Api;
 use crate::catalog;
+use crate::engine::{Offering, Warning};
 
 type Schemas = HashMap<Target, Result<Vec<v1::Table>, Status>>;
 /// What is wrong, with the key of the job file that it is about.
@@ -25,14 +26,12 @@ const STAND_IN_GAPS: [&str; 4] = ["is not a function", "no such index", "sqlite_
 
 impl Api {
     pub async fn inspect_jobs(&self) -> Result<v1::Findings, Status> {
-        let status = self.status().await?;
+        // Asking the agents makes errors of these, with their files and lines.
+        let is_asked =
+            |warning: &Warning| matches!(warning, Warning::Unoffered { what: Offering::Store | Offering::Command, .. });
+        let status = self.status_with(move |warning| !is_asked(warning)).await?;
         let agents: Vec<PeerName> = status.agents.iter().filter_map(|agent| agent.name.parse().ok()).collect();
-        // Those about one job are errors below.
-        let mut warnings: Vec<String> = status
-            .warnings
-            .into_iter()
-            .filter(|warning| !warning.contains(" offers no store ") && !warning.contains(" offers no command "))
-            .collect();
+        let mut warnings = status.warnings;
         warnings
             .extend(status.agents.into_iter().filter_map(|agent| Some(format!("{}: {}", agent.name, agent.error?))));
         let (mut errors, mut schemas) = (Vec::new(), Schemas::new());
@@ -70,7 +69,7 @@ impl Api {
             }));
         }
         // A job that only runs by hand may leave a parameter to `--param`.
-        let by_hand = matches!(job.trigger, lantern_jobs::job::Trigger::ByHand);
+        let by_hand = matches!(job.trigger, Trigger::ByHand);
         faults.retain(|(_, fault)| !(by_hand && fault.message().contains("needs the parameter")));
         faults
     }

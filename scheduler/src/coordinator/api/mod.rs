@@ -1,6 +1,7 @@
 //! All that an operator can do, for the gRPC service and the dashboard alike.
 
 mod changes;
+mod channels;
 mod inspect;
 mod jobs;
 mod logs;

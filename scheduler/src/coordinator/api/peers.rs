@@ -1,7 +1,6 @@
 //! Inviting and revoking, and the way into the dashboard.
 
 use lantern_jobs::names::PeerName;
-use lantern_proto::authority::Authority;
 use lantern_proto::token::{Role, Token};
 use lantern_proto::v1;
 use tonic::Status;
@@ -32,7 +31,7 @@ impl Api {
     pub async fn invite(&self, request: v1::InviteRequest) -> Result<v1::Invitation, Status> {
         self.notice_edits().await?;
         let (fingerprint, settings, by) =
-            (Authority::fingerprint(&self.coordinator.authority), self.coordinator.settings(), self.by.clone());
+            (self.coordinator.authority.fingerprint(), self.coordinator.settings(), self.by.clone());
         self.coordinator.act(move |engine| token(engine.ledger(), fingerprint, &settings, &request, &by)).await
     }
 

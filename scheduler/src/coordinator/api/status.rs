@@ -1,34 +1,37 @@
-//! `status`, with the parts that the engine does not hold, and testing a channel.
+//! `status`, with the parts that the engine does not hold.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use lantern_jobs::job::Job;
 use lantern_jobs::moment::{self, ms_between};
-use lantern_jobs::report::{Block, Notice};
 use lantern_proto::v1;
 use tonic::Status;
 
-use super::Api;
+use super::{Api, channels};
 use crate::coordinator::Coordinator;
-use crate::coordinator::outbox::ChannelState;
-use crate::ledger::{AgentChange, Ledger};
+use crate::engine::Warning;
+use crate::ledger::AgentChange;
 
 /// A timed revert shows as overdue this long after its time.
 const REVERT_GRACE_MS: i64 = 2000;
-const TEST_TIMEOUT: Duration = Duration::from_secs(45);
 
 impl Api {
     pub async fn status(&self) -> Result<v1::Status, Status> {
+        self.status_with(|_| true).await
+    }
+
+    /// With those of the engine's warnings that are `wanted`, and all the others.
+    pub(super) async fn status_with(&self, wanted: impl Fn(&Warning) -> bool) -> Result<v1::Status, Status> {
         self.notice_edits().await?;
-        let (mut status, readouts) =
-            self.coordinator.act(|engine| Ok((engine.status(), engine.readouts_to_come()))).await?;
+        let (mut status, warnings, readouts) =
+            self.coordinator.act(|engine| Ok((engine.status(), engine.warnings(), engine.readouts_to_come()))).await?;
+        status.warnings.extend(warnings.into_iter().filter(wanted).map(|warning| warning.to_string()));
         let completing = self.coordinator.blocking(move |coordinator| {
-            status.warnings.extend(coordinator.readout_warnings(&readouts)?);
+            status.warnings.extend(readout_warnings(coordinator, &readouts)?);
             status.warnings.extend(coordinator.differing_files()?);
             coordinator.read_blocking(|ledger| {
-                status.channels = channels(coordinator, ledger)?;
+                status.channels = channels::statuses(coordinator, ledger)?;
                 status
                     .warnings
                     .extend(ledger.open_changes()?.iter().filter_map(|open| overdue_revert(coordinator, open)));
@@ -37,73 +40,20 @@ impl Api {
         });
         Ok(self.coordinator.with_home_warnings(completing.await?))
     }
-
-    /// It goes through the outbox like any other, so it tests the whole path and keeps to the limits.
-    pub async fn test_channel(&self, name: String) -> Result<(), Status> {
-        self.notice_edits().await?;
-        self.coordinator.settings().channel(&name).map_err(|cause| Status::not_found(cause.to_string()))?;
-        let lines = vec![format!("Sent by {} to the channel {name}.", self.by)];
-        let notice = Notice {
-            kind: "test".into(),
-            title: "A test message from lantern".into(),
-            blocks: vec![Block { heading: None, lines }],
-            ..Notice::default()
-        };
-        let channel = name.clone();
-        let asked_at =
-            self.coordinator.act(move |engine| engine.tell(&[channel], &notice).map(|()| engine.now())).await?;
-        let deadline = tokio::time::Instant::now() + TEST_TIMEOUT;
-        loop {
-            let channel = name.clone();
-            let (next, state) = self
-                .coordinator
-                .read(move |ledger| Ok((ledger.next_message(&channel)?, ChannelState::load(ledger, &channel)?)))
-                .await?;
-            let given_up = next.is_some() && tokio::time::Instant::now() + state.rest_left() > deadline;
-            // A short pause that the service asks for is no failure.
-            let has_failed = !state.asked_to_wait && state.tried_at >= Some(asked_at);
-            match (next, state.error.filter(|_| given_up || has_failed)) {
-                (None, None) => return Ok(()),
-                (None, Some(error)) => return Err(Status::failed_precondition(error)),
-                (Some(_), None) if !given_up => tokio::time::sleep(Duration::from_millis(50)).await,
-                (Some(_), error) => {
-                    let cause = error.unwrap_or_else(|| "earlier messages are still going out".into());
-                    return Err(Status::failed_precondition(format!(
-                        "the message is not sent yet, and stays in the outbox: {cause}"
-                    )));
-                }
-            }
-        }
-    }
 }
 
-impl Coordinator {
-    pub(super) fn readout_warnings(&self, readouts: &[(Arc<Job>, Option<Timestamp>)]) -> anyhow::Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        for (job, due) in readouts {
-            let freezes = self.read_blocking(|ledger| ledger.freezes(&job.name))?;
-            let due = due.map(|due| format!(", due at {},", moment::local(due, &job.zone))).unwrap_or_default();
-            warnings.extend(
-                crate::bench::unfrozen(&self.home, job, &freezes)
-                    .map(|why| format!("the readout {}{due} would be void: {why}", job.name)),
-            );
-        }
-        Ok(warnings)
+fn readout_warnings(
+    coordinator: &Coordinator,
+    readouts: &[(Arc<Job>, Option<Timestamp>)],
+) -> anyhow::Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for (job, due) in readouts {
+        let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
+        let due = due.map(|due| format!(", due at {},", moment::local(due, &job.zone))).unwrap_or_default();
+        let void = crate::bench::unfrozen(&coordinator.home, job, &freezes);
+        warnings.extend(void.map(|why| format!("the readout {}{due} would be void: {why}", job.name)));
     }
-}
-
-/// A channel that was taken out of `lantern.toml` still shows while it has messages.
-fn channels(coordinator: &Coordinator, ledger: &mut Ledger) -> anyhow::Result<Vec<v1::ChannelStatus>> {
-    let (settings, unsent) = (coordinator.settings(), ledger.unsent()?);
-    let names = settings.channels.keys().chain(unsent.keys().filter(|name| !settings.channels.contains_key(*name)));
-    let status = names.map(|name| {
-        let unusable = settings
-            .channel(name)
-            .map_or_else(|cause| Some(cause.to_string()), |channel| channel.missing_secret(&coordinator.home));
-        let error = unusable.or(ChannelState::load(ledger, name)?.error);
-        Ok(v1::ChannelStatus { name: name.clone(), unsent: unsent.get(name).copied().unwrap_or(0), error })
-    });
-    status.collect()
+    Ok(warnings)
 }
 
 fn overdue_revert(coordinator: &Coordinator, AgentChange { agent, change }: &AgentChange) -> Option<String> {

@@ -13,7 +13,7 @@ use crate::ledger::AgentChange;
 use crate::web::actions::Verb;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
-use crate::web::readings::engine_status;
+use crate::web::readings::agent_statuses;
 use crate::web::widgets::{Tone, change_path, fact, job_path, look, prose, run_path, state, tag};
 
 const PAGE_CHANGES: u32 = 50;
@@ -62,8 +62,8 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
     let (change, title, note) = (&found.change, title(&found), format!("paused by {id}"));
     let paused: Option<String> = visit.api.coordinator.read(move |ledger| ledger.note(&note)).await?;
     let is_open = !change.state.has_ended() || change.revert_at.is_some();
-    let is_unknown = is_open
-        && !engine_status(&visit.api).await?.agents.iter().any(|agent| agent.online && agent.name == *found.agent);
+    let is_unknown =
+        is_open && !agent_statuses(&visit.api).await?.iter().any(|agent| agent.online && agent.name == *found.agent);
     let content = html! {
         div.heading #top { h1 { (title) " " (state(change.state)) } div.buttons { (action(change)) } }
         @if is_unknown { p.notice.warn { (found.agent) " is offline. This is the last that it reported; how the change stands now is unknown." } }

@@ -15,14 +15,14 @@ use crate::web::Web;
 use crate::web::actions::Verb;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
-use crate::web::readings::{Agent, engine_status};
+use crate::web::readings::{Agent, agent_statuses};
 use crate::web::widgets::{Tone, change_path, prose, tag, time};
 
 /// Longer than the overview's, since here the flags are the point.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub async fn show(State(web): State<Arc<Web>>, Extension(visit): Extension<Visit>) -> Shown {
-    let agents = web.readings.agents(&visit.api, &engine_status(&visit.api).await?.agents, PATIENCE).await;
+    let agents = web.readings.agents(&visit.api, &agent_statuses(&visit.api).await?, PATIENCE).await;
     let open = web.coordinator.read(Ledger::open_changes).await?;
     let content = html! {
         div.heading { h1 { "Flags and switches" } p.quiet { "Read from each agent's own files" } }

@@ -16,7 +16,6 @@ use crate::run::Run;
 use crate::web::actions::Verb;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
-use crate::web::readings::engine_status;
 use crate::web::widgets::{Tone, fact, job_path, look, prose, run_path, tag, time, words};
 
 const BARS_PX: f64 = 110.0;
@@ -25,12 +24,10 @@ const FEWEST_PLACES: usize = 24;
 
 pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, Query(cursor): Query<Cursor>) -> Shown {
     let (coordinator, asked) = (&visit.api.coordinator, name.clone());
-    let (status, job, history) = tokio::join!(
-        engine_status(&visit.api),
-        coordinator.act(move |engine| Ok(engine.job(&asked).ok())),
+    let ((status, job), history) = tokio::try_join!(
+        coordinator.act(move |engine| Ok((engine.status_of_job(&asked), engine.job(&asked).ok()))),
         runs::read(&visit, Some(name.clone()), cursor),
-    );
-    let (status, job, history) = (status?.jobs.into_iter().find(|job| job.name == name), job?, history?);
+    )?;
     if status.is_none() && history.runs.is_empty() {
         return Err(Status::not_found(coordinator.catalog().no_such_job(&name)).into());
     }

@@ -106,6 +106,22 @@ fn each_missing_thing_is_one_error_with_its_file_and_line() {
 }
 
 #[test]
+fn a_followed_flag_that_is_not_offered_stays_a_warning() {
+    let lab = lab();
+    lab.job(
+        "follows",
+        &format!("after = {{ change = 'firefly/card', delay = '1h' }}\n{}", command("command = 'marks'")),
+    );
+    assert_eq!(lab.json(&["status"])["warnings"].as_array().unwrap().len(), 2);
+    let found = lab.cli(&["check", "--json"]).exits(2).json();
+    assert_one(&found["errors"], &["no command \"marks\""]);
+    assert_eq!(
+        found["warnings"],
+        json!(["job follows: firefly offers no flag or file \"card\"; add it to its agent.toml"])
+    );
+}
+
+#[test]
 fn what_could_not_be_asked_is_a_warning_that_says_so() {
     let lab = lab();
     lab.job("wrong", &audit("'firefly/cards'", "SELECT * FROM lookup"));
