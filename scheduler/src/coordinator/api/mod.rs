@@ -1,5 +1,6 @@
 //! All that an operator can do, for the gRPC service and the dashboard alike.
 
+mod agents;
 mod changes;
 mod channels;
 mod inspect;

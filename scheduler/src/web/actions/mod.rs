@@ -16,7 +16,6 @@ use tokio_stream::StreamExt;
 
 use super::login::{Submitted, Visit};
 use super::page::{Problem, Shown};
-use super::pages::changes;
 use super::widgets::{change_path, escaped, job_path, run_path};
 
 /// How long an agent has to say that it took a change on.
@@ -106,7 +105,7 @@ async fn carry_out(visit: &Visit, verb: Verb, subject: String, form: &Submitted)
         }
         Verb::Undo => change(visit, "", Action::Undo(subject), form).await,
         Verb::Withdraw => {
-            let agent = changes::find(visit, &subject).await?.agent.to_string();
+            let agent = api.change(&subject).await?.reported.agent.to_string();
             api.cancel_change(v1::ChangeRequest { id: subject.clone(), agent, ..Default::default() }).await?;
             Ok(change_path(&subject))
         }
@@ -128,7 +127,7 @@ async fn run(visit: &Visit, job: String, form: &Submitted) -> Result<String, Pro
 async fn change(visit: &Visit, agent: &str, action: Action, form: &Submitted) -> Result<String, Problem> {
     // The form carries the change's id, so sending it twice makes one change.
     let id = form.get("change").map_or_else(|| ChangeId::random().to_string(), String::from);
-    if changes::find(visit, &id).await.is_ok() {
+    if visit.api.change(&id).await.is_ok() {
         return Ok(change_path(&id));
     }
     let (force, reason) = (form.get("force").is_some(), form.get("reason").map(String::from));
@@ -142,7 +141,7 @@ async fn change(visit: &Visit, agent: &str, action: Action, form: &Submitted) ->
         Ok(Some(change)) => Ok(change_path(&change?.id)),
         _ => Err(Problem::new(
             StatusCode::GATEWAY_TIMEOUT,
-            "the order was sent, but the agent has not answered; look under Changes before you send it again",
+            "the agent has not answered yet, and may still make the change; look under Changes before you send it again",
         )),
     }
 }

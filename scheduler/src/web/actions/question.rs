@@ -142,7 +142,7 @@ fn of_service(subject: &str, form: &Submitted) -> Result<Question, Problem> {
 }
 
 async fn of_change(visit: &Visit, verb: Verb, id: &str, form: &Submitted) -> Result<Question, Problem> {
-    let found = changes::find(visit, id).await?;
+    let found = visit.api.change(id).await?.reported;
     let (change, is_undo) = (&found.change, verb == Verb::Undo);
     let is_writeback = change.kind == ChangeKind::Writeback;
     let body = html! {

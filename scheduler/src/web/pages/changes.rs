@@ -7,7 +7,6 @@ use lantern_jobs::state::State;
 use lantern_jobs::text::excerpt;
 use maud::{Markup, html};
 use serde::Deserialize;
-use tonic::Status;
 
 use crate::ledger::AgentChange;
 use crate::web::actions::Verb;
@@ -43,7 +42,7 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
                 nav.pager aria-label="More changes" {
                     @if page > 1 { a.button rel="prev" href={ "/changes?page=" (page - 1) } { "Newer" } }
                     @if has_older && page < MOST_PAGES { a.button rel="next" href={ "/changes?page=" (page + 1) } { "Older" } }
-                    @else if has_older { span.quiet { code { "lantern changes" } " lists the older ones." } }
+                    @else if has_older { span.quiet { code { "lantern changes --limit 0" } " lists the older ones." } }
                 }
             }
         }
@@ -51,25 +50,18 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
     Ok(visit.page(Tab::Changes, "Changes", Pace::Live, content))
 }
 
-pub async fn find(visit: &Visit, id: &str) -> Result<AgentChange, Status> {
-    let asked = id.to_owned();
-    let found = visit.api.coordinator.read(move |ledger| ledger.change(&asked)).await?;
-    found.ok_or_else(|| Status::not_found(format!("there is no change {id:?}")))
-}
-
 pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
-    let found = find(&visit, &id).await?;
-    let (change, title, note) = (&found.change, title(&found), format!("paused by {id}"));
-    let paused: Option<String> = visit.api.coordinator.read(move |ledger| ledger.note(&note)).await?;
+    let known = visit.api.change(&id).await?;
+    let (AgentChange { agent, change }, title) = (&known.reported, title(&known.reported));
     let is_open = !change.state.has_ended() || change.revert_at.is_some();
     let is_unknown =
-        is_open && !agent_statuses(&visit.api).await?.iter().any(|agent| agent.online && agent.name == *found.agent);
+        is_open && !agent_statuses(&visit.api).await?.iter().any(|each| each.online && each.name == **agent);
     let content = html! {
         div.heading #top { h1 { (title) " " (state(change.state)) } div.buttons { (action(change)) } }
-        @if is_unknown { p.notice.warn { (found.agent) " is offline. This is the last that it reported; how the change stands now is unknown." } }
+        @if is_unknown { p.notice.warn { (agent) " is offline. This is the last that it reported; how the change stands now is unknown." } }
         p #outcome class={ "notice " (look(change.state).0.class()) } { (prose(&change.outcome)) }
-        @if let Some(job) = paused {
-            p.notice.warn { "This paused " a href=(job_path(&job)) { (job) } ", so that it would not write the same again." }
+        @if let Some(job) = &known.paused_job {
+            p.notice.warn { "This paused " a href=(job_path(job)) { (job) } ", so that it would not write the same again." }
         }
         section.card #facts { (facts(&visit, change)) }
     };

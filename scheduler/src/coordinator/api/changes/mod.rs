@@ -1,0 +1,74 @@
+//! The changes that agents have reported.
+
+mod orders;
+mod undo;
+
+use lantern_jobs::change::ChangeKind;
+use lantern_jobs::state::State;
+use lantern_proto::v1;
+use serde_json::json;
+use tonic::Status;
+
+use super::Api;
+use crate::ledger::{AgentChange, Ledger};
+
+/// A change, with what the coordinator did about it.
+pub struct KnownChange {
+    pub reported: AgentChange,
+    /// The write-back that an undo has paused.
+    pub paused_job: Option<String>,
+}
+
+impl Api {
+    pub async fn change(&self, id: &str) -> Result<KnownChange, Status> {
+        let found = self.find_change(id).await?;
+        found.ok_or_else(|| Status::not_found(format!("there is no change {id:?}; `lantern changes` lists them")))
+    }
+
+    async fn find_change(&self, id: &str) -> Result<Option<KnownChange>, Status> {
+        let id = id.to_owned();
+        self.coordinator.read(move |ledger| ledger.change(&id)?.map(|found| complete(ledger, found)).transpose()).await
+    }
+
+    /// Newest first.
+    pub async fn changes(&self, limit: u32) -> Result<Vec<v1::Change>, Status> {
+        let limit = if limit == 0 { u32::MAX } else { limit };
+        let list = move |ledger: &mut Ledger| {
+            ledger.changes(limit)?.into_iter().map(|found| complete(ledger, found).map(view)).collect()
+        };
+        self.coordinator.read(list).await
+    }
+}
+
+fn complete(ledger: &mut Ledger, reported: AgentChange) -> anyhow::Result<KnownChange> {
+    let is_undo = reported.change.kind == ChangeKind::Undo;
+    let paused_job = if is_undo { ledger.note(&format!("paused by {}", reported.change.id))? } else { None };
+    Ok(KnownChange { reported, paused_job })
+}
+
+fn view(KnownChange { reported: AgentChange { agent, change }, paused_job }: KnownChange) -> v1::Change {
+    let pause = paused_job.as_ref().map(|job| {
+        format!("; the job {job} is paused, so that it does not write this again, until `lantern resume {job}`")
+    });
+    let cause = (change.state != State::Succeeded).then_some(&change.outcome);
+    let reason = change.why.iter().chain(cause).cloned().reduce(|why, cause| format!("{why}; {cause}"));
+    v1::Change {
+        id: change.id.to_string(),
+        kind: json!(change.kind).as_str().unwrap_or_default().to_owned(),
+        target: change.names.iter().map(|name| format!("{agent}/{name}")).collect::<Vec<_>>().join(" "),
+        state: change.state.to_string(),
+        reason,
+        by: change.by,
+        at: change.at.to_string(),
+        backup: change.backups.first().cloned(),
+        backups: change.backups,
+        outcome: format!("{}{}", change.outcome.trim_end_matches('.'), pause.unwrap_or_default()),
+        forced: change.forced,
+        revert_at: change.revert_at.map(|at| at.to_string()),
+        undoes: change.undoes.map(|id| id.to_string()),
+        undone_by: change.undone_by.map(|id| id.to_string()),
+        run: change.run.map(|id| id.to_string()),
+        facts: Some(json!(change.facts).to_string()),
+        paused_job,
+    }
+}

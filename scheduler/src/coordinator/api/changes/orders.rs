@@ -1,0 +1,142 @@
+//! Ordering a change, and following it to its end. Nothing is queued: an order goes to an agent that
+//! has just answered a ping, or nowhere.
+
+use std::time::Duration;
+
+use lantern_jobs::names::{ChangeId, PeerName};
+use lantern_jobs::state::State;
+use lantern_proto::v1;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use lantern_proto::v1::change_action::Action;
+use serde_json::json;
+use tokio::time::Instant;
+use tonic::Status;
+
+use super::view;
+use crate::coordinator::api::agents::accept;
+use crate::coordinator::api::{Api, Feed, Outlet, parse};
+use crate::engine::Topic;
+
+/// How long the operator is kept waiting for an agent whose link broke in the middle of a change.
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(45);
+
+/// A request that has been checked.
+pub(super) struct Order {
+    pub id: ChangeId,
+    agent: PeerName,
+    why: Option<String>,
+    force: bool,
+    action: Option<v1::ChangeAction>,
+}
+
+impl Api {
+    pub async fn make_change(&self, request: v1::ChangeRequest) -> Result<Feed<v1::Change>, Status> {
+        let id = if request.id.is_empty() { ChangeId::random() } else { parse(&request.id)? };
+        let why = request.reason.clone().filter(|reason| !reason.trim().is_empty());
+        if request.force && why.is_none() {
+            return Err(Status::invalid_argument("--force needs --reason, since the override is recorded"));
+        }
+        let agent = self.agent_for(&request).await?;
+        let order = Order { id, agent, why, force: request.force, action: request.action };
+        if let Some(Action::Undo(undone)) = action(&order.action)
+            && let Some(job) = self.job_to_pause(undone).await?
+        {
+            // So that nothing is paused or cancelled for an agent that is away.
+            self.reach(&order.agent).await?;
+            return Ok(self.undo_with_pause(job, order));
+        }
+        let answer = self.send_order(&order).await?;
+        Ok(self.feed(move |api, outlet| async move { api.follow(&order, answer, &outlet).await.map(drop) }))
+    }
+
+    /// Gives the answer that is to come. After an error, nothing was sent.
+    pub(super) async fn send_order(
+        &self,
+        order: &Order,
+    ) -> Result<impl Future<Output = Option<Answer>> + use<>, Status> {
+        let Order { id, agent, why, force, action } = order;
+        let (session, pong_ms) = self.reach(agent).await?;
+        let subject = format!("{agent}/{id}");
+        let asked = json!({ "by": self.by, "why": why, "force": force, "what": describe(action) });
+        // The bench's own record of who asked, which the agent's machine cannot edit.
+        let recording = self.coordinator.act(move |engine| {
+            let now = engine.now();
+            engine.ledger().record(now, "change.requested", &subject, &asked)
+        });
+        recording.await?;
+        Ok(session.ask(Question::Order(v1::ChangeOrder {
+            id: id.to_string(),
+            by: self.by.clone(),
+            why: why.clone(),
+            force: *force,
+            action: action.clone(),
+            pong_ms,
+        })))
+    }
+
+    /// The change itself arrives through the ledger. The answer only matters if it is a refusal.
+    pub(super) async fn follow(
+        &self,
+        Order { id, agent, .. }: &Order,
+        answer: impl Future<Output = Option<Answer>>,
+        outlet: &Outlet<v1::Change>,
+    ) -> Result<State, Status> {
+        let (mut topics, mut answer) = (self.coordinator.subscribe(), std::pin::pin!(answer));
+        let (mut shown, mut answered, mut give_up_at) = (None, false, None);
+        loop {
+            let found = self.find_change(id).await?.filter(|found| found.reported.agent == *agent).map(view);
+            if let Some(change) = found.filter(|change| Some(change) != shown.as_ref()) {
+                // Whether to go on without a reader is the caller's choice.
+                let _ = outlet.send(Ok(change.clone())).await;
+                let state: State = parse(&change.state)?;
+                if state.has_ended() {
+                    return Ok(state);
+                }
+                shown = Some(change);
+            }
+            if shown.is_some() && self.coordinator.links.session(agent).is_some() {
+                give_up_at = None;
+            } else if answered && *give_up_at.get_or_insert(Instant::now() + RECONNECT_PATIENCE) <= Instant::now() {
+                let doubt = format!(" before it confirmed the change {id}; `lantern changes` will show if it was made");
+                let doubt = if shown.is_some() { "" } else { &doubt };
+                return Err(Status::unavailable(format!("the link to {agent} was lost{doubt}")));
+            }
+            let changed = async { while topics.recv().await.is_ok_and(|topic| topic != Topic::Change(id.clone())) {} };
+            tokio::select! {
+                given = &mut answer, if !answered => answered = given.map(accept).transpose().map(|_| true)?,
+                _ = tokio::time::timeout(Duration::from_secs(1), changed) => {}
+            }
+        }
+    }
+
+    pub async fn cancel_change(&self, request: v1::ChangeRequest) -> Result<(), Status> {
+        let (session, _) = self.reach(&self.agent_for(&request).await?).await?;
+        self.ask(&session, Question::CancelChange(request.id)).await.map(drop)
+    }
+
+    async fn agent_for(&self, request: &v1::ChangeRequest) -> Result<PeerName, Status> {
+        match action(&request.action) {
+            Some(Action::Undo(undone)) => Ok(self.change(undone).await?.reported.agent),
+            _ => parse(&request.agent),
+        }
+    }
+}
+
+fn action(asked: &Option<v1::ChangeAction>) -> Option<&Action> {
+    asked.as_ref()?.action.as_ref()
+}
+
+fn describe(asked: &Option<v1::ChangeAction>) -> serde_json::Value {
+    match action(asked) {
+        Some(Action::SetFlag(set)) => json!({ "set": set.flag, "value": set.value, "for": set.lasting }),
+        Some(Action::RestoreFlag(flag)) => json!({ "restore": flag }),
+        Some(Action::Restart(service)) => json!({ "restart": service }),
+        Some(Action::Undo(change)) => json!({ "undo": change }),
+        Some(Action::Install(install)) => {
+            let files = install.files.iter().map(|file| (&file.name, blake3::hash(&file.content).to_string()));
+            json!({ "install": files.collect::<Vec<_>>() })
+        }
+        None => json!(null),
+    }
+}
