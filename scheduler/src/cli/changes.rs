@@ -10,7 +10,7 @@ use lantern_proto::{LARGEST_PAYLOAD_BYTES, dial};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::arguments::{Flag, Why};
-use super::layout::table;
+use super::layout::{self, table};
 use super::{Context, named, note};
 use crate::client::Client;
 
@@ -29,14 +29,11 @@ pub async fn flag(context: &Context, client: &mut Client, command: Flag) -> anyh
             }))
         }
         Flag::Get { flag } => {
-            let read = client
-                .read_flags(named(flag.to_string()))
-                .await?
-                .into_inner()
-                .flags
-                .pop()
-                .context("the agent sent no flag")?;
-            read.error.as_ref().map_or(Ok(()), |error| Err(anyhow::anyhow!("{error}")))?;
+            let mut flags = client.read_flags(named(flag.to_string())).await?.into_inner().flags;
+            let read = flags.pop().context("the agent sent no flag")?;
+            if let Some(error) = read.error {
+                anyhow::bail!(error);
+            }
             Ok(context.say(&read, || format!("{flag} is {}, read at {}", value(&read), context.time(&read.read_at))))
         }
         Flag::Set { flag, value, lasting, why } => {
@@ -78,6 +75,7 @@ pub async fn install(context: &Context, client: &mut Client, words: &[String], w
 
 /// Shows what the change waits for. Ctrl-C asks the agent to cancel it, and waits to hear how it ended.
 async fn make(context: &Context, client: &mut Client, agent: &str, action: Action, why: Why) -> anyhow::Result<u8> {
+    // To cancel, the action is only needed to find an undo's agent, and an install's can be large.
     let undone = matches!(action, Action::Undo(_)).then(|| v1::ChangeAction { action: Some(action.clone()) });
     let cancel = v1::ChangeRequest {
         id: ChangeId::random().to_string(),
@@ -143,7 +141,7 @@ fn describe(context: &Context, change: &Change) -> String {
         ("reverts", change.revert_at.as_ref().map(|at| context.time(at))),
     ];
     let backups = change.backups.iter().map(|path| ("backup", Some(path.clone())));
-    table(["", ""], facts.into_iter().chain(backups).filter_map(|(key, value)| Some([key.to_owned(), value?])))
+    layout::facts(facts.into_iter().chain(backups))
 }
 
 pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow::Result<u8> {

@@ -13,6 +13,11 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
     align(heading.into_iter().chain(rows.into_iter().map(Vec::from)).collect(), "")
 }
 
+/// A name and its value on each line, for those that have a value.
+pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    align(facts.into_iter().filter_map(|(name, value)| Some(vec![name.to_owned(), value?])).collect(), "")
+}
+
 fn align(mut rows: Vec<Vec<String>>, indent: &str) -> String {
     rows.iter_mut().flatten().for_each(|cell| *cell = cell.replace(['\n', '\r', '\t'], " "));
     let width = |column: usize| {

@@ -9,6 +9,7 @@ mod runs;
 mod setup;
 mod snapshots;
 mod status;
+mod summary;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

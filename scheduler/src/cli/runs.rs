@@ -5,21 +5,18 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use lantern_agent::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE};
-use lantern_jobs::span::Span;
 use lantern_jobs::state::State;
-use lantern_jobs::{moment, text};
+use lantern_jobs::text;
 use lantern_proto::dial;
 use lantern_proto::v1::{self, Run};
 use serde_json::json;
 use tokio::time::Instant;
 use tonic::Streaming;
 
-use super::layout::{self, table};
-use super::{Context, named, note};
+use super::layout::table;
+use super::{Context, named, note, summary};
 use crate::client::{self, Client};
-use crate::results;
 
-const SHOWN_ROWS: usize = 20;
 /// Long enough for a restart of the coordinator, or for a standby to take over.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(15);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(6);
@@ -50,7 +47,7 @@ pub async fn run(
         words.push(if detach && run.finished_at.is_none() {
             format!("{}\n", run.id)
         } else {
-            describe_with_report(context, client, run).await
+            summary::of_run(context, client, run).await
         });
     }
     match &runs[..] {
@@ -108,7 +105,13 @@ pub async fn list(context: &Context, client: &mut Client, job: Option<String>, l
         runs.push(run);
     }
     let row = |run: &Run| {
-        [run.id.clone(), run.state.clone(), context.time(&run.scheduled_at), took(run), text::excerpt(&run.reason, 160)]
+        [
+            run.id.clone(),
+            run.state.clone(),
+            context.time(&run.scheduled_at),
+            summary::took(run).unwrap_or_else(|| "-".into()),
+            text::excerpt(&run.reason, 160),
+        ]
     };
     Ok(context.say(&runs, || {
         if runs.is_empty() {
@@ -121,7 +124,7 @@ pub async fn list(context: &Context, client: &mut Client, job: Option<String>, l
 
 pub async fn show(context: &Context, client: &mut Client, id: String) -> anyhow::Result<u8> {
     let run = client.get_run(named(id)).await?.into_inner();
-    let words = if context.json { String::new() } else { describe_with_report(context, client, &run).await };
+    let words = if context.json { String::new() } else { summary::of_run(context, client, &run).await };
     Ok(context.say(&run, || words))
 }
 
@@ -173,87 +176,4 @@ pub async fn purge(context: &Context, client: &mut Client, id: String) -> anyhow
         });
         format!("Purged {}. Its hashes and figures stay.\n{}", purged.run, shared.collect::<String>())
     }))
-}
-
-fn took(run: &Run) -> String {
-    let time = |text: &Option<String>| text.as_ref()?.parse().ok();
-    time(&run.started_at)
-        .zip(time(&run.finished_at))
-        .map_or("-".into(), |(from, to)| Span::roughly(moment::ms_between(from, to)).to_string())
-}
-
-/// A report has words of its own, which stand in for the outline of its result.
-async fn describe_with_report(context: &Context, client: &mut Client, run: &Run) -> String {
-    let is_report = run.agent.is_none()
-        && run.result.as_ref().is_some_and(|result| result.contains("\"families\"") && result.contains("\"sections\""));
-    let mut report = Vec::new();
-    if is_report
-        && let Ok(chunks) = client.read_file(v1::FileRequest { run: run.id.clone(), name: "report.md".into() }).await
-    {
-        let mut chunks = chunks.into_inner();
-        while let Ok(Some(chunk)) = chunks.message().await {
-            report.extend(chunk.data);
-        }
-    }
-    let result = match report.is_empty() {
-        true => run
-            .result
-            .iter()
-            .flat_map(|result| results::outline(result, SHOWN_ROWS, &context.zone))
-            .map(layout::section)
-            .collect(),
-        false => format!("\n{}\n", String::from_utf8_lossy(&report).trim_end()),
-    };
-    format!("{}{result}{}{}", heading(context, run), log_end(client, run).await, files(run))
-}
-
-/// The last lines of the log, if there is one.
-async fn log_end(client: &mut Client, run: &Run) -> String {
-    const KEPT_BYTES: usize = 16 << 10;
-    let Ok(chunks) = client.read_log(v1::LogRequest { run: run.id.clone(), follow: false }).await else {
-        return String::new();
-    };
-    let (mut chunks, mut end) = (chunks.into_inner(), Vec::new());
-    while let Ok(Some(chunk)) = chunks.message().await {
-        end.extend_from_slice(&chunk.data);
-        end.drain(..end.len().saturating_sub(KEPT_BYTES));
-    }
-    let end = String::from_utf8_lossy(&end);
-    let lines: Vec<String> = end.lines().map(|line| format!("  {}\n", text::excerpt(line, 200))).collect();
-    match lines.len() {
-        0 => String::new(),
-        1..=SHOWN_ROWS => format!("\nlog\n{}", lines.concat()),
-        count => {
-            format!("\nend of the log (`lantern logs {}` has it all)\n{}", run.id, lines[count - SHOWN_ROWS..].concat())
-        }
-    }
-}
-
-fn heading(context: &Context, run: &Run) -> String {
-    let origin = format!("{}{}", run.origin, run.by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default());
-    let facts = [
-        ("run", Some(run.id.clone())),
-        ("state", Some(format!("{}{}", run.state, if run.dry_run { " (dry run)" } else { "" }))),
-        ("reason", Some(run.reason.clone())),
-        ("due", Some(format!("{} ({origin})", context.time(&run.scheduled_at)))),
-        ("started", run.started_at.as_ref().map(|time| context.time(time))),
-        ("took", Some(took(run)).filter(|took| took != "-")),
-        ("agent", run.agent.clone()),
-        ("attempt", (run.attempt > 1).then(|| run.attempt.to_string())),
-        ("note", run.files_note.clone()),
-    ];
-    table(["", ""], facts.into_iter().filter_map(|(key, value)| Some([key.to_owned(), value?])))
-}
-
-fn files(run: &Run) -> String {
-    let Some(first) = run.files.first() else { return String::new() };
-    let rows = run.files.iter().take(SHOWN_ROWS).map(|file| [format!("  {}", file.name), layout::size(file.bytes)]);
-    let more =
-        run.files.len().checked_sub(SHOWN_ROWS).filter(|more| *more > 0).map(|more| format!("  and {more} more\n"));
-    format!(
-        "\nfiles in {}\n{}{}",
-        first.path.strip_suffix(&first.name).unwrap_or(&first.path),
-        table(["", ""], rows),
-        more.unwrap_or_default()
-    )
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 use tonic::Streaming;
 
-use super::layout::{size, table};
+use super::layout::{self, size, table};
 use super::{Context, named};
 use crate::client::Client;
 
@@ -44,7 +44,7 @@ pub async fn take(context: &Context, client: &mut Client, store: &Target, out: O
             ("log", lines),
             ("written", out.map(|out| out.display().to_string())),
         ];
-        table(["", ""], facts.into_iter().filter_map(|(key, value)| Some([key.to_owned(), value?])))
+        layout::facts(facts)
     }))
 }
 

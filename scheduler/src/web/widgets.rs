@@ -1,4 +1,4 @@
-//! The small parts that pages are made of: states, times, sizes and links.
+//! The small parts that pages are made of: states, times and links.
 
 use std::fmt::Write;
 
@@ -115,14 +115,6 @@ fn coarse(ms: i64) -> String {
 /// A time as the API gives it.
 pub fn time(text: &Option<String>) -> Option<Timestamp> {
     text.as_ref()?.parse().ok()
-}
-
-pub fn size(bytes: u64) -> String {
-    match bytes {
-        ..1000 => format!("{bytes} B"),
-        1000..999_950 => format!("{:.1} kB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
 }
 
 /// One of lantern's messages, whose commands and keys stand between backticks.

@@ -1,8 +1,10 @@
-//! Streaming a run's log and files.
+//! Reading a run's log and files.
 
-use std::path::Path;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use lantern_agent::lifecycle::Turn;
 use lantern_agent::work::place::Place;
 use lantern_proto::v1;
@@ -12,6 +14,7 @@ use tonic::Status;
 use super::{Api, CHUNK_BYTES, Feed, Outlet, emit};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(50);
+const BETWEEN_ATTEMPTS: &str = "\n[lantern: the next attempt]\n";
 
 impl Api {
     /// The logs of all its attempts, in order, with a line between them.
@@ -24,7 +27,7 @@ impl Api {
                 let log = Place::of(&api.coordinator.home, &turn).log();
                 if log.exists() {
                     if std::mem::take(&mut any_earlier) {
-                        emit(&outlet, v1::Chunk { data: "\n[lantern: the next attempt]\n".into() }).await?;
+                        emit(&outlet, v1::Chunk { data: BETWEEN_ATTEMPTS.into() }).await?;
                     }
                     offset = send(&log, offset, &outlet).await?;
                 }
@@ -38,6 +41,16 @@ impl Api {
                 }
             }
         }))
+    }
+
+    /// The end of what `read_log` gives, without reading the rest.
+    pub async fn log_tail(&self, request: v1::LogTailRequest) -> Result<v1::LogTail, Status> {
+        let (run, most_bytes) = (self.stored_run(&request.run).await?, CHUNK_BYTES.min(request.most_bytes as usize));
+        let reading = self.coordinator.blocking(move |coordinator| {
+            let logs = run.turns().map(|turn| Place::of(&coordinator.home, &turn).log());
+            tail(logs, most_bytes).with_context(|| format!("cannot read the log of {}", run.id))
+        });
+        reading.await
     }
 
     /// Only a name from the run's own listing is opened, so no path leads anywhere else.
@@ -60,11 +73,29 @@ impl Api {
     }
 }
 
+fn tail(logs: impl Iterator<Item = PathBuf>, most_bytes: usize) -> std::io::Result<v1::LogTail> {
+    let (mut data, mut total_bytes) = (Vec::new(), 0);
+    for log in logs {
+        let mut file = match std::fs::File::open(log) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
+            opened => opened?,
+        };
+        if total_bytes > 0 {
+            data.extend(BETWEEN_ATTEMPTS.bytes());
+            total_bytes += BETWEEN_ATTEMPTS.len() as u64;
+        }
+        let skipped = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most_bytes as u64)))?;
+        total_bytes += skipped + file.take(most_bytes as u64).read_to_end(&mut data)? as u64;
+        data.drain(..data.len().saturating_sub(most_bytes));
+    }
+    Ok(v1::LogTail { data: data.into(), total_bytes })
+}
+
 /// Sends the file from `offset` to its present end, which it gives.
 async fn send(path: &Path, mut offset: u64, outlet: &Outlet<v1::Chunk>) -> Result<u64, Status> {
     let unreadable = |cause: std::io::Error| Status::internal(format!("cannot read {}: {cause}", path.display()));
     let mut file = tokio::fs::File::open(path).await.map_err(unreadable)?;
-    file.seek(std::io::SeekFrom::Start(offset)).await.map_err(unreadable)?;
+    file.seek(SeekFrom::Start(offset)).await.map_err(unreadable)?;
     loop {
         let mut data = Vec::new();
         match (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut data).await.map_err(unreadable)? {
@@ -72,5 +103,24 @@ async fn send(path: &Path, mut offset: u64, outlet: &Outlet<v1::Chunk>) -> Resul
             length => offset += length as u64,
         }
         emit(outlet, v1::Chunk { data: data.into() }).await?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_of_any_length_is_the_end_of_all_the_attempts_logs() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = ["quiet", "first", "also quiet", "last"].map(|name| folder.path().join(name));
+        std::fs::write(&logs[1], "one\ntwo\n").unwrap();
+        std::fs::write(&logs[3], "three\n").unwrap();
+        let whole = format!("one\ntwo\n{BETWEEN_ATTEMPTS}three\n");
+        for most_bytes in 0..whole.len() + 2 {
+            let found = tail(logs.iter().cloned(), most_bytes).unwrap();
+            assert_eq!(found.data, whole[whole.len().saturating_sub(most_bytes)..]);
+            assert_eq!(found.total_bytes, whole.len() as u64);
+        }
     }
 }

@@ -62,6 +62,7 @@ operator! {
     list_runs(api, request: v1::ListRequest) -> Feed<v1::Run> = api.list_runs(request).await?;
     cancel_run(api, run: Named) -> v1::Run = api.cancel(&run.name).await?;
     read_log(api, request: v1::LogRequest) -> Feed<v1::Chunk> = api.read_log(request).await?;
+    read_log_tail(api, request: v1::LogTailRequest) -> v1::LogTail = api.log_tail(request).await?;
     read_file(api, request: v1::FileRequest) -> Feed<v1::Chunk> = api.read_file(request).await?;
     purge(api, run: Named) -> v1::Purged = api.purge(&run.name).await?;
     pause(api, request: v1::PauseRequest) -> v1::JobStatus = api.pause(request).await?;

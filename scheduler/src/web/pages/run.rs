@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use axum::Extension;
 use axum::extract::Path;
+use indicatif::HumanBytes;
 use lantern_jobs::moment::ms_between;
 use lantern_jobs::span::Span;
 use lantern_jobs::state::State;
@@ -11,7 +12,6 @@ use lantern_jobs::text::{counted, excerpt};
 use lantern_proto::v1;
 use maud::{Markup, html};
 use regex::Regex;
-use tokio_stream::StreamExt;
 use tonic::Status;
 
 use crate::results::{self, Section, Table};
@@ -20,14 +20,15 @@ use crate::web::files::shown_as;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::widgets::{
-    self, Tone, change_path, escaped, fact, job_path, look, prose, run_path, sentence, size, tag, time,
+    self, Tone, change_path, escaped, fact, job_path, look, prose, run_path, sentence, tag, time,
 };
 
 const TABLE_ROWS: usize = 100;
 const CELL_CHARS: usize = 500;
 /// A longer cell is prose, and may wrap.
 const SHORT_CELL_BYTES: usize = 32;
-const LOG_TAIL_BYTES: usize = 128 << 10;
+/// At least this much of the end of a log is shown, and less than twice as much.
+const LOG_STEP_BYTES: u32 = 128 << 10;
 
 struct Log {
     tail: String,
@@ -60,7 +61,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
             }
         }
         section.card #output {
-            header { h2 { "Log" } @if log.bytes > 0 { a href={ (path) "/log" } { "As text, " (size(log.bytes)) } } }
+            header { h2 { "Log" } @if log.bytes > 0 { a href={ (path) "/log" } { "As text, " (HumanBytes(log.bytes)) } } }
             @if !log.is_whole { p.note { "Only its end is shown here." } }
             @if log.bytes > 0 {
                 // A browser drops one line break after the tag.
@@ -82,16 +83,11 @@ async fn read_log(visit: &Visit, run: &str) -> Result<Log, Status> {
     static CONTROLS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]").expect("a valid pattern")
     });
-    let mut chunks = visit.api.read_log(v1::LogRequest { run: run.to_owned(), follow: false }).await?;
-    let (mut tail, mut bytes) = (Vec::new(), 0);
-    while let Some(chunk) = chunks.try_next().await? {
-        bytes += chunk.data.len() as u64;
-        tail.extend_from_slice(&chunk.data);
-        tail.drain(..tail.len().saturating_sub(2 * LOG_TAIL_BYTES));
-    }
+    let request = v1::LogTailRequest { run: run.to_owned(), most_bytes: 2 * LOG_STEP_BYTES };
+    let v1::LogTail { data, total_bytes: bytes } = visit.api.log_tail(request).await?;
     // The cut moves in whole steps, so that the text does not slide under a reader at each update.
-    let cut = (bytes / LOG_TAIL_BYTES as u64).saturating_sub(1) * LOG_TAIL_BYTES as u64;
-    let tail = String::from_utf8_lossy(&tail[tail.len() - (bytes - cut) as usize..]);
+    let cut = (bytes / u64::from(LOG_STEP_BYTES)).saturating_sub(1) * u64::from(LOG_STEP_BYTES);
+    let tail = String::from_utf8_lossy(&data[data.len().saturating_sub((bytes - cut) as usize)..]);
     let lines = tail.split_once('\n').filter(|(_, rest)| cut > 0 && !rest.is_empty()).map_or(&*tail, |(_, rest)| rest);
     Ok(Log { tail: CONTROLS.replace_all(lines, "").into_owned(), is_whole: cut == 0, bytes })
 }
@@ -171,7 +167,7 @@ fn files(run_path: &str, files: &[v1::RunFile]) -> Markup {
                     @let name = escaped(&file.name);
                     li {
                         @if shown_as(&file.name).is_some() { a href={ (run_path) "/view/" (name) } { (file.name) } } @else { span { (file.name) } }
-                        span.quiet { (size(file.bytes)) " · " a href={ (run_path) "/files/" (name) } aria-label={ "Download " (file.name) } { "Download" } }
+                        span.quiet { (HumanBytes(file.bytes)) " · " a href={ (run_path) "/files/" (name) } aria-label={ "Download " (file.name) } { "Download" } }
                     }
                 }
             }

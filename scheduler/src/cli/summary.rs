@@ -1,0 +1,86 @@
+//! One run in words: how it went, its result, the end of its log and its files.
+
+use lantern_jobs::span::Span;
+use lantern_jobs::{moment, text};
+use lantern_proto::v1::{self, Run};
+use serde_json::Value;
+
+use super::Context;
+use super::layout::{self, table};
+use crate::client::Client;
+use crate::results;
+
+/// Of a table, of the log and of the files.
+const SHOWN_ROWS: usize = 20;
+const LOG_TAIL_BYTES: u32 = 16 << 10;
+
+/// What cannot be fetched is left out, since the run itself is known.
+pub async fn of_run(context: &Context, client: &mut Client, run: &Run) -> String {
+    let result = report(client, run).await.unwrap_or_else(|| {
+        let sections = run.result.iter().flat_map(|result| results::outline(result, SHOWN_ROWS, &context.zone));
+        sections.map(layout::section).collect()
+    });
+    let tail = client.read_log_tail(v1::LogTailRequest { run: run.id.clone(), most_bytes: LOG_TAIL_BYTES }).await;
+    let log = tail.map(|tail| log_end(&run.id, tail.get_ref())).unwrap_or_default();
+    format!("{}{result}{log}{}", heading(context, run), files(run))
+}
+
+pub fn took(run: &Run) -> Option<String> {
+    let time = |text: &Option<String>| text.as_ref()?.parse().ok();
+    Some(Span::roughly(moment::ms_between(time(&run.started_at)?, time(&run.finished_at)?)).to_string())
+}
+
+fn heading(context: &Context, run: &Run) -> String {
+    let origin = format!("{}{}", run.origin, run.by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default());
+    layout::facts([
+        ("run", Some(run.id.clone())),
+        ("state", Some(format!("{}{}", run.state, if run.dry_run { " (dry run)" } else { "" }))),
+        ("reason", Some(run.reason.clone())),
+        ("due", Some(format!("{} ({origin})", context.time(&run.scheduled_at)))),
+        ("started", run.started_at.as_ref().map(|time| context.time(time))),
+        ("took", took(run)),
+        ("agent", run.agent.clone()),
+        ("attempt", (run.attempt > 1).then(|| run.attempt.to_string())),
+        ("note", run.files_note.clone()),
+    ])
+}
+
+/// A report has words of its own, which stand in for the outline of its result.
+async fn report(client: &mut Client, run: &Run) -> Option<String> {
+    let result: Value = serde_json::from_str(run.result.as_ref()?).ok()?;
+    if run.agent.is_some() || !result["families"].is_array() {
+        return None;
+    }
+    let request = v1::FileRequest { run: run.id.clone(), name: "report.md".into() };
+    let (mut chunks, mut report) = (client.read_file(request).await.ok()?.into_inner(), Vec::new());
+    while let Some(chunk) = chunks.message().await.ok()? {
+        report.extend(chunk.data);
+    }
+    Some(format!("\n{}\n", String::from_utf8_lossy(&report).trim_end()))
+}
+
+fn log_end(run: &str, tail: &v1::LogTail) -> String {
+    let (end, is_cut) = (String::from_utf8_lossy(&tail.data), tail.total_bytes > tail.data.len() as u64);
+    let lines: Vec<&str> = end.lines().collect();
+    // The first line of a tail may be only the end of one.
+    let left_out = lines.len().saturating_sub(SHOWN_ROWS).max(usize::from(is_cut && lines.len() > 1));
+    let shown: String = lines[left_out..].iter().map(|line| format!("  {}\n", text::excerpt(line, 200))).collect();
+    if shown.is_empty() {
+        shown
+    } else if is_cut || left_out > 0 {
+        format!("\nend of the log (`lantern logs {run}` has it all)\n{shown}")
+    } else {
+        format!("\nlog\n{shown}")
+    }
+}
+
+fn files(run: &Run) -> String {
+    let Some(first) = run.files.first() else { return String::new() };
+    let folder = first.path.strip_suffix(&first.name).unwrap_or(&first.path);
+    let rows = run.files.iter().take(SHOWN_ROWS).map(|file| [format!("  {}", file.name), layout::size(file.bytes)]);
+    let more = match run.files.len().saturating_sub(SHOWN_ROWS) {
+        0 => String::new(),
+        more => format!("  and {more} more\n"),
+    };
+    format!("\nfiles in {folder}\n{}{more}", table(["", ""], rows))
+}
