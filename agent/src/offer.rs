@@ -32,6 +32,7 @@ pub fn read(home: &Path, policy: Result<&Policy, &str>, draining: bool) -> v1::O
         services: policy.services.keys().cloned().collect(),
         files: policy.files.keys().cloned().collect(),
         draining,
+        low_disk: false,
     }
 }
 

@@ -32,8 +32,8 @@ impl v1::Offer {
                 "agent.toml lists over {OFFER_SWITCHES} switches, {OFFER_NAMES} names or {} KiB of them; shorten it",
                 OFFER_BYTES >> 10
             ));
-            let Self { max_runs, master_off, draining, .. } = *self;
-            *self = Self { max_runs, master_off, draining, error, ..Self::default() };
+            let Self { max_runs, master_off, draining, low_disk, .. } = *self;
+            *self = Self { max_runs, master_off, draining, low_disk, error, ..Self::default() };
         }
     }
 }

@@ -44,15 +44,16 @@ fn words(context: &Context, status: &v1::Status) -> String {
 }
 
 fn agent_row(context: &Context, agent: &AgentStatus) -> [String; 5] {
-    let state = match (agent.online, agent.master_off) {
+    let presence = match (agent.online, agent.draining()) {
         (false, _) => "OFFLINE",
-        (true, Some(true)) => "online, master switch OFF",
-        (true, _) => "online",
+        (true, true) => "DRAINING, takes no new work",
+        (true, false) => "online",
     };
+    let state = format!("{presence}{}", if agent.master_off() { ", master switch OFF" } else { "" });
     let skew =
         agent.skew_ms.map(|ms| format!("{}{}", if ms < 0 { "-" } else { "+" }, Span::roughly(ms.saturating_abs())));
     let seen = agent.seen_at.as_ref().map_or_else(|| "never".to_owned(), |time| context.time(time));
-    [agent.name.clone(), state.into(), seen, skew.unwrap_or_else(|| "-".into()), agent.running.to_string()]
+    [agent.name.clone(), state, seen, skew.unwrap_or_else(|| "-".into()), agent.running.to_string()]
 }
 
 /// An offline agent's switches are not shown from memory.

@@ -156,5 +156,6 @@ fn agent_status(name: &PeerName, agent: &Agent) -> v1::AgentStatus {
         switches: link.map(|link| link.offer.switches.clone()).unwrap_or_default(),
         services: link.map(|link| link.offer.services.clone()).unwrap_or_default(),
         running: agent.capacity.running as u32,
+        draining: link.map(|link| link.offer.draining),
     }
 }

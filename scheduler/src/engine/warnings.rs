@@ -75,6 +75,9 @@ impl Engine {
                 (Span::roughly(skew_ms.saturating_abs()), if *skew_ms > 0 { "ahead of" } else { "behind" });
             warnings.push(format!("clock skew: {name} is {skew} {way} the coordinator"));
         }
+        if offer.low_disk {
+            warnings.push(format!("the disk of {name}'s home is nearly full; free some space, or its runs will fail"));
+        }
         for pattern in offer.switches.iter().map(|switch| &switch.jobs).filter(|pattern| !pattern.is_empty()) {
             if !self.jobs().any(|job| glob_matches(pattern, &job.name) && job.touches(name)) {
                 warnings.push(format!(

@@ -62,7 +62,10 @@ fn of_agent(agent: &v1::AgentStatus) -> Vec<Need> {
     let unclear = agent.switches.iter().filter_map(|switch| {
         Some(format!("has an unclear switch on {}: {}", flags::governed(switch), switch.cause.as_ref()?))
     });
-    agent.error.iter().map(|error| format!("refuses new work: {error}")).chain(unclear).map(need).collect()
+    let broken = agent.error.iter().map(|error| format!("refuses new work: {error}"));
+    let draining =
+        agent.draining().then(|| Need { tone: Tone::Warn, ..need("is shutting down, and takes no new work".into()) });
+    broken.chain(unclear).map(need).chain(draining).collect()
 }
 
 fn of_job(job: &v1::JobStatus) -> Option<Need> {

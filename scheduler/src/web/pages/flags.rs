@@ -158,7 +158,11 @@ pub fn position(word: &str) -> Markup {
 }
 
 pub fn presence(agent: &v1::AgentStatus) -> Markup {
-    if agent.online { tag(Tone::Good, "online") } else { tag(Tone::Bad, "offline") }
+    match (agent.online, agent.draining()) {
+        (false, _) => tag(Tone::Bad, "offline"),
+        (true, true) => tag(Tone::Warn, "draining"),
+        (true, false) => tag(Tone::Good, "online"),
+    }
 }
 
 pub fn seen(visit: &Visit, agent: &v1::AgentStatus) -> Markup {

@@ -115,7 +115,7 @@ async fn rows<'a>(visit: &Visit, jobs: &[&'a v1::JobStatus]) -> Result<Vec<Row<'
 }
 
 fn tally(status: &v1::Status) -> String {
-    let online = status.agents.iter().filter(|agent| agent.online).count();
+    let online = status.agents.iter().filter(|agent| agent.online && !agent.draining()).count();
     let (running, waiting) = status.jobs.iter().fold((0, 0), |sum, job| (sum.0 + job.running, sum.1 + job.waiting));
     let (agents, jobs) = (counted(status.agents.len(), "agent"), counted(status.jobs.len(), "job"));
     format!("{online} of {agents} online · {jobs} · {running} running · {waiting} waiting")

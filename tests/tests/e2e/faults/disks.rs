@@ -152,6 +152,18 @@ fn on_a_full_agent_nothing_is_half_written_and_work_resumes_with_room() {
 }
 
 #[test]
+fn status_warns_of_an_agents_disk_before_it_is_full_and_until_it_has_room() {
+    let lab = Lab::empty();
+    let Some(disk) = SmallDisk::at(lab.agent.home()) else { return };
+    start(&lab);
+    disk.fill_but_for(1500 << 10);
+    wait_warning(&lab, "firefly's home is nearly full");
+    assert_eq!(lab.run("note")["state"], "succeeded");
+    disk.make_room();
+    wait_for("the warning to go", || !lab.json(&["status"])["warnings"].to_string().contains("full"));
+}
+
+#[test]
 fn a_full_disk_at_the_start_is_not_taken_for_a_damaged_journal() {
     let lab = Lab::empty();
     let Some(disk) = SmallDisk::at(lab.agent.home()) else { return };

@@ -1,6 +1,6 @@
 //! What the pages show.
 
-use lantern_tests::Lab;
+use lantern_tests::{AGENT, Lab, Signal, wait_for};
 
 use super::client::Browser;
 use super::{GATED, HELLO};
@@ -34,6 +34,21 @@ fn a_long_list_of_jobs_is_paged_and_filtered_with_trouble_first() {
     browser.page("/jobs/z-typo").says("agrv");
     browser.get("/jobs/z-fials").is(404).says("z-fails");
     browser.get("/runs/nothing").is(404);
+}
+
+#[test]
+fn an_agent_that_is_shutting_down_shows_as_draining() {
+    let lab = Lab::with_agent("drain = '10m'\ncommands.hold.argv = ['sh', '-c', 'touch began; sleep 600']");
+    lab.job("hold", "kind = 'command'\nagent = 'firefly'\ncommand = 'hold'");
+    lab.detach("hold");
+    wait_for("the run to begin", || lab.agent.has("began"));
+    assert_eq!(lab.agent_status(AGENT).unwrap()["draining"], false);
+    lab.agent.signal(Signal::TERM);
+    let browser = Browser::logged_in(&lab);
+    browser.wait("/", "firefly is shutting down").says("0 of 1 agent online");
+    browser.page("/flags").says("firefly draining");
+    assert!(!lab.cli(&["status"]).ok().says("DRAINING").text().contains("online"));
+    assert_eq!(lab.agent_status(AGENT).unwrap()["draining"], true);
 }
 
 #[test]
