@@ -55,7 +55,7 @@ enum Command {
 }
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let Arguments { home, json, command } = Arguments::parse_from(arguments);
+    let Arguments { home, json, command } = terminal::parse(arguments);
     let outcome = home::locate(home.as_deref(), PROGRAM).usage().and_then(|home| run(&home, json, command));
     terminal::conclude(outcome, json)
 }
@@ -83,7 +83,7 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
         Command::Check => {
             existing(home)?;
             let warnings = offer::warnings(&Policy::load(home).usage()?);
-            warnings.iter().for_each(|warning| eprintln!("warning: {}", terminal::printable(warning)));
+            warnings.iter().for_each(|warning| terminal::note(format!("warning: {warning}")));
             say(json!({ "errors": [], "warnings": warnings }), "agent.toml is valid.");
         }
         Command::Off => {

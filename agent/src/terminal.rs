@@ -1,5 +1,6 @@
 //! What both programs' command lines share: exit statuses, printing, logs, completions and manuals.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
@@ -16,7 +17,7 @@ pub const UNREACHABLE: u8 = 3;
 /// A fault in the command line or the configuration.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct BadUsage(String);
+struct BadUsage(String);
 
 pub fn usage(cause: impl Display) -> anyhow::Error {
     BadUsage(format!("{cause:#}")).into()
@@ -31,6 +32,17 @@ impl<T, E: Display> Usage<T> for Result<T, E> {
     fn usage(self) -> anyhow::Result<T> {
         self.map_err(usage)
     }
+}
+
+/// Reads the command line, or exits. With `--json`, even a line that cannot be read gets a document.
+pub fn parse<T: clap::Parser>(arguments: impl IntoIterator<Item = OsString>) -> T {
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    T::try_parse_from(&arguments).unwrap_or_else(|error| {
+        if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
+            print_json(&serde_json::json!({ "error": error.to_string().trim_start_matches("error: ").trim() }));
+        }
+        error.exit()
+    })
 }
 
 /// An error in words, without gRPC's wrapping.
@@ -51,7 +63,7 @@ pub fn conclude(outcome: anyhow::Result<u8>, json: bool) -> ExitCode {
         Err(error) => error,
     };
     let message = describe(&error);
-    eprintln!("error: {}", printable(&message));
+    note(format!("error: {message}"));
     if json {
         print_json(&serde_json::json!({ "error": message }));
     }
@@ -66,6 +78,11 @@ pub fn conclude(outcome: anyhow::Result<u8>, json: bool) -> ExitCode {
 /// Prints a line for people. A reader that has gone, as after `| head`, is no error.
 pub fn print(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{}", printable(&line.to_string()));
+}
+
+/// Progress, hints and errors, which stay out of stdout. A stderr that cannot be written is no error either.
+pub fn note(line: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
 }
 
 pub fn print_json(value: &impl serde::Serialize) {

@@ -57,7 +57,7 @@ pub enum Offline {
         #[arg(long)]
         operator: bool,
         /// How long the token works
-        #[arg(long, default_value = "1h", value_name = "DURATION")]
+        #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = some_time)]
         valid_for: Span,
     },
     /// Enrol this laptop as an operator
@@ -239,7 +239,7 @@ pub enum Online {
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
-    /// Delete a run's snapshots, rows, logs and files; its hashes and figures stay
+    /// Delete a run's snapshots, rows, logs and files; its hashes, figures and reason stay
     Purge {
         /// A run's id, from `lantern runs`
         run: String,

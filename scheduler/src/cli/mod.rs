@@ -16,9 +16,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command, Offline, Online};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use jiff::tz::TimeZone;
-use lantern_agent::terminal::{self, Usage};
+use lantern_agent::terminal::{self, Usage, note};
 use lantern_jobs::moment;
 
 use crate::client::{self, Client};
@@ -34,15 +34,7 @@ struct Context {
 }
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let arguments: Vec<OsString> = arguments.into_iter().collect();
-    let Arguments { home, json, command } = Arguments::try_parse_from(&arguments).unwrap_or_else(|error| {
-        if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
-            terminal::print_json(
-                &serde_json::json!({ "error": error.to_string().trim_start_matches("error: ").trim() }),
-            );
-        }
-        error.exit()
-    });
+    let Arguments { home, json, command } = terminal::parse(arguments);
     let outcome = lantern_agent::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
         let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
         let context = Context { home, json, zone };
@@ -137,12 +129,6 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     // A look-up of a standby's name may still be hanging.
     runtime.shutdown_background();
     done
-}
-
-/// Progress and hints, which stay out of stdout.
-fn note(words: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{}", terminal::printable(&words.to_string()));
 }
 
 fn named(name: impl Into<String>) -> lantern_proto::v1::Named {

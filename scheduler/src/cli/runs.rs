@@ -174,6 +174,6 @@ pub async fn purge(context: &Context, client: &mut Client, id: String) -> anyhow
         let shared = purged.still_shared.iter().map(|digest| {
             format!("The snapshot {digest} stays, because another run or request has the very same one.\n")
         });
-        format!("Purged {}. Its hashes and figures stay.\n{}", purged.run, shared.collect::<String>())
+        format!("Purged {}. Its hashes, figures and reason stay.\n{}", purged.run, shared.collect::<String>())
     }))
 }

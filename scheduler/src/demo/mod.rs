@@ -11,7 +11,7 @@ mod transcript;
 use std::time::Duration;
 
 use anyhow::Context;
-use lantern_agent::terminal::{DID_NOT_SUCCEED, printable};
+use lantern_agent::terminal::{DID_NOT_SUCCEED, note};
 use lantern_jobs::stop::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -44,7 +44,7 @@ fn perform(serve: bool, transcript: Transcript, interrupt: &Stop) -> anyhow::Res
     while interrupt.sleep(Duration::from_millis(200)).is_ok() {
         // The one JSON document is out, so this cannot be returned as an error, which would print another.
         if let Err(cause) = stage.check() {
-            eprintln!("error: {}", printable(&format!("{cause:#}")));
+            note(format!("error: {cause:#}"));
             return Ok(DID_NOT_SUCCEED);
         }
     }

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use lantern_jobs::job::Kind;
 use lantern_jobs::readout::Seal;
+use lantern_jobs::span::Span;
 use lantern_proto::v1;
 use tonic::Status;
 
@@ -14,6 +15,9 @@ impl Api {
     pub async fn pause(&self, request: v1::PauseRequest) -> Result<v1::JobStatus, Status> {
         self.notice_edits().await?;
         let (lasting, by) = (request.lasting.as_deref().map(parse).transpose()?, self.by.clone());
+        if lasting.is_some_and(|lasting: Span| lasting.ms() == 0) {
+            return Err(Status::invalid_argument("a pause must be longer than 0s"));
+        }
         self.coordinator.act(move |engine| engine.pause(&request.job, lasting, &by)).await
     }
 

@@ -1,5 +1,6 @@
 //! Taking, listing and exporting snapshots.
 
+use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
 use lantern_jobs::names::Target;
@@ -65,12 +66,15 @@ impl Api {
     }
 
     pub async fn export(&self, digest: &str) -> Result<Feed<v1::Chunk>, Status> {
-        let (prefix, listed) = (digest.trim().to_lowercase(), self.coordinator.read(Ledger::snapshots).await?);
-        let matching = listed
-            .into_iter()
-            .map(|(_, kept)| kept.digest)
-            .filter(|digest| prefix.len() >= SHORTEST_PREFIX && digest.starts_with(&prefix));
-        let digest = match &Vec::from_iter(matching.collect::<std::collections::BTreeSet<_>>())[..] {
+        let prefix = digest.trim().to_lowercase();
+        if prefix.len() < SHORTEST_PREFIX {
+            let why =
+                format!("give at least {SHORTEST_PREFIX} characters of the digest; `lantern snapshots` lists them");
+            return Err(Status::invalid_argument(why));
+        }
+        let digests = self.coordinator.read(Ledger::snapshots).await?.into_iter().map(|(_, kept)| kept.digest);
+        let matching: BTreeSet<String> = digests.filter(|digest| digest.starts_with(&prefix)).collect();
+        let digest = match &Vec::from_iter(matching)[..] {
             [digest] if self.coordinator.vault.holds(digest) => digest.clone(),
             [_] => {
                 return Err(Status::failed_precondition(

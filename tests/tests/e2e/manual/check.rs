@@ -155,6 +155,7 @@ fn the_agent_warns_of_missing_stores_columns_and_programs() {
     ];
     expected.iter().for_each(|words| assert_one(warnings, words));
     assert_eq!(warnings.as_array().unwrap().len(), expected.len(), "{warnings:#}");
+    assert!(!lab.agent.has("gone.db"));
     lab.agent.write("agent.toml", "[stores.cards]\npth = 'cards.db'");
     lab.agent.cli(&["check"]).exits(2).says("agent.toml:2: unknown key `pth`");
 }

@@ -56,6 +56,7 @@ fn a_job_is_snoozed_resumed_and_paused() {
     let page = browser.page(&browser.page("/").links("/jobs/")[0]);
     let [snooze, pause] = ["/do/snooze/", "/do/pause/"].map(|start| page.links(start).remove(0));
     browser.confirm(&snooze, "for=").is(400).says("for how long");
+    browser.confirm(&snooze, "for=0s").is(400).says("longer than 0s");
     assert!(browser.confirm(&snooze, "for=soonish").is(400).body.contains("value=\"soonish\""));
     let snoozed = browser.page(&browser.confirm(&snooze, "for=2h").leads_to()).says("snoozed").says("Resumes");
     browser.confirm(&snoozed.links("/do/resume/")[0], "").is(303);
