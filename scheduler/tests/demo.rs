@@ -152,10 +152,14 @@ fn serve_prints_every_routine_and_keeps_the_dashboard_up_until_interrupted() {
         "| L1: 6 repeats in 799",
         "| Marked weak",
         "checks against the simulated data passed",
+        "works for 15 minutes",
     ] {
         assert!(printed.contains(words), "{words:?} is not in:\n{printed}");
     }
     let address = printed.lines().last().unwrap().split('/').nth(2).unwrap();
+    let for_another = printed.lines().rev().nth(1).unwrap().replacen("lantern", "\"$0\"", 1);
+    let another = Command::new("sh").args(["-c", &for_another, env!("CARGO_BIN_EXE_lantern")]).output().unwrap();
+    assert!(another.stdout.starts_with(format!("http://{address}/login").as_bytes()), "{another:?}");
     let mut dashboard = std::net::TcpStream::connect(address).unwrap();
     write!(dashboard, "GET /metrics HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").unwrap();
     let metrics = std::io::read_to_string(dashboard).unwrap();

@@ -124,6 +124,7 @@ pub async fn revoke(context: &Context, client: &mut Client, name: String) -> any
 
 pub async fn dashboard(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
     let url = client.dashboard_link(v1::Nothing {}).await?.into_inner().name;
+    note(format!("The link works for {} minutes.", crate::web::LINK_MINUTES));
     Ok(context.say(&json!({ "url": url }), || url.clone()))
 }
 

@@ -32,14 +32,15 @@ fn perform(serve: bool, transcript: Transcript, interrupt: &Stop) -> anyhow::Res
     let mut stage = Stage::set(interrupt)?;
     let mut operator = Operator::new(&mut stage, transcript);
     tour::take(&mut operator)?;
-    let link = (serve && operator.transcript.is_right()).then(|| tour::open_dashboard(&mut operator)).transpose()?;
+    let dashboard =
+        (serve && operator.transcript.is_right()).then(|| tour::open_dashboard(&mut operator)).transpose()?;
     let transcript = operator.transcript;
-    if link.is_none() {
+    if dashboard.is_none() {
         stage.strike()?;
         transcript.close(None)?;
         return Ok(if transcript.is_right() { 0 } else { DID_NOT_SUCCEED });
     }
-    transcript.close(link.as_deref())?;
+    transcript.close(dashboard.as_ref())?;
     stage.piper.slow_down();
     while interrupt.sleep(Duration::from_millis(200)).is_ok() {
         // The one JSON document is out, so this cannot be returned as an error, which would print another.

@@ -2,11 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use lantern_agent::terminal::printable;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+
+use crate::web::LINK_MINUTES;
 
 /// With its indent, a line then fits 100 columns.
 const LINE_CHARACTERS: usize = 95;
@@ -20,6 +23,13 @@ pub struct ReaderGone;
 struct Step {
     title: String,
     lines: Vec<String>,
+}
+
+/// The way into a demo that stays up.
+pub struct Dashboard {
+    pub link: String,
+    /// The coordinator's.
+    pub home: PathBuf,
 }
 
 pub struct Transcript {
@@ -81,12 +91,12 @@ impl Transcript {
     }
 
     /// Ends with the verdict, and the dashboard's link if the demo stays up.
-    pub fn close(&self, dashboard: Option<&str>) -> anyhow::Result<()> {
+    pub fn close(&self, dashboard: Option<&Dashboard>) -> anyhow::Result<()> {
         let Self { steps, figures, checks, faults, .. } = self;
         if self.json {
             let document = json!({
                 "simulated": true, "ok": self.is_right(), "checks": checks, "faults": faults,
-                "figures": figures, "steps": steps, "dashboard": dashboard,
+                "figures": figures, "steps": steps, "dashboard": dashboard.map(|dashboard| &dashboard.link),
             });
             return write_line(&format!("{document:#}"));
         }
@@ -96,7 +106,13 @@ impl Transcript {
         };
         self.show("1", &format!("\n{verdict}"))?;
         match dashboard {
-            Some(link) => self.show("0", &format!("The dashboard is up until Ctrl-C, which removes it all:\n{link}")),
+            Some(Dashboard { link, home }) => {
+                let home = home.to_string_lossy().replace('\'', r"'\''");
+                self.show("0", "The dashboard is up until Ctrl-C, which removes it all.")?;
+                self.show("0", &format!("The link below works for {LINK_MINUTES} minutes. For another:"))?;
+                self.show("36", &format!("  lantern --home '{home}' dashboard"))?;
+                self.show("0", link)
+            }
             None => {
                 self.show("0", "The processes have ended and the folder is gone. The configuration is deploy/piper.")
             }

@@ -25,6 +25,7 @@ use axum::serve::ListenerExt;
 use crate::coordinator::Coordinator;
 pub use login::login_link;
 use page::Problem;
+pub use ticket::LINK_MINUTES;
 
 /// What all requests share.
 struct Web {

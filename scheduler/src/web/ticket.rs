@@ -8,6 +8,7 @@ use lantern_jobs::span::Span;
 use lantern_jobs::{durable, moment, names};
 use parking_lot::Mutex;
 
+pub const LINK_MINUTES: i64 = 15;
 const KEY_FILE: &str = "dashboard.key";
 const FORMAT: &str = "lantern-dashboard-key-v1";
 
@@ -20,7 +21,7 @@ pub enum Purpose {
 impl Purpose {
     pub const fn lifetime(self) -> Span {
         match self {
-            Self::Link => Span::seconds(15 * 60),
+            Self::Link => Span::seconds(LINK_MINUTES * 60),
             Self::Cookie => Span::days(30),
         }
     }

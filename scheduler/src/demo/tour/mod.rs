@@ -13,6 +13,7 @@ use lantern_jobs::durable;
 
 use super::example;
 use super::operator::{Operator, list, text};
+use super::transcript::Dashboard;
 use crate::channels::stand_in::StandIn;
 
 /// The tour runs these by hand, and a due time that happened to fall inside it would get there first.
@@ -49,11 +50,11 @@ fn record(operator: &mut Operator<'_>) -> anyhow::Result<()> {
 }
 
 /// Lets every schedule run, and gives the login link.
-pub fn open_dashboard(operator: &mut Operator<'_>) -> anyhow::Result<String> {
+pub fn open_dashboard(operator: &mut Operator<'_>) -> anyhow::Result<Dashboard> {
     for job in HELD_JOBS {
         operator.quietly(&["lantern", "resume", job])?;
     }
-    operator.quietly(&["lantern", "dashboard"])
+    Ok(Dashboard { link: operator.quietly(&["lantern", "dashboard"])?, home: operator.stage.path("bench") })
 }
 
 fn set_up(operator: &mut Operator<'_>) -> anyhow::Result<()> {
