@@ -90,11 +90,19 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// A launched turn has ended.
-    pub fn end(&mut self, turn: Turn, outcome: Outcome) {
-        self.steps.push(Step::Report(turn.clone(), outcome.clone()));
+    /// A launched turn has ended. Its report need not wait for `commit`: the journal already keeps it from
+    /// starting again, and the ledger takes only the first outcome that it hears.
+    #[must_use]
+    pub fn finish(&mut self, turn: Turn, outcome: Outcome) -> Step {
         self.unwritten.insert(turn.clone());
-        self.live.insert(turn, Entry::Ended(outcome));
+        self.live.insert(turn.clone(), Entry::Ended(outcome.clone()));
+        Step::Report(turn, outcome)
+    }
+
+    /// Settles a turn that is not running, and reports it after the commit.
+    fn end(&mut self, turn: Turn, outcome: Outcome) {
+        let report = self.finish(turn, outcome);
+        self.steps.push(report);
     }
 
     /// Reports again whatever is unacknowledged.

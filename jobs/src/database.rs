@@ -13,6 +13,8 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 const RESERVE_BYTES: u64 = 256 << 20;
 /// With less than this free, SQLite may be unable to make the files that it keeps beside a database.
 const WORKING_BYTES: u64 = 256 << 10;
+/// A write-ahead log that has grown past this is cut back when it next starts over.
+const LOG_KEPT_BYTES: u64 = 8 << 20;
 
 /// Whether the disk of `path` can take this much more and keep its reserve.
 pub fn has_room(path: &Path, bytes: u64) -> bool {
@@ -87,6 +89,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     leave_untouched(&connection, true)?;
     connection.busy_timeout(Duration::from_secs(5))?;
     connection.pragma_update(None, "synchronous", "FULL").map_err(crate::sql::explain)?;
+    connection.pragma_update(None, "journal_size_limit", LOG_KEPT_BYTES)?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }

@@ -106,7 +106,7 @@ fn a_command_sees_each_row_redacted_and_without_its_result() {
 #[test]
 fn a_command_is_given_its_own_key() {
     let mut bench = Bench::new();
-    bench.setting.program.env.remove("CARGO_PKG_NAME");
+    bench.setting.program.inherits = lantern_agent::process::Inherits::AllBut(vec!["CARGO_PKG_NAME".into()]);
     bench.label(&bench.command("printf %s \"$CARGO_PKG_NAME\" > seen", "key_env = 'CARGO_PKG_NAME'"), 1);
     assert_eq!(bench.seen(), "lantern");
     let judged = bench.label(&bench.command(SAYS_CLEAN, "key_env = 'LANTERN_TEST_UNSET'"), 2);

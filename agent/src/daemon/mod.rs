@@ -25,6 +25,7 @@ use crate::policy::{self, Policy};
 use crate::process::Keepers;
 use crate::terminal::{Interrupts, Usage, usage};
 use crate::work::place::Place;
+use crate::work::spares::Spares;
 use crate::writeback::Writebacks;
 use crate::{home, identity, link, offer, work};
 use active::Active;
@@ -38,6 +39,7 @@ pub struct Agent {
     pub instance: String,
     pub started: Instant,
     pub keepers: Keepers,
+    pub spares: Spares,
     pub records: Records,
     pub changes: Changes,
     pub writebacks: Writebacks,
@@ -141,6 +143,7 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
         changes: Changes::new(home, records.clone(), keepers.clone(), interlock.clone()),
         writebacks: Writebacks::new(home, records.clone(), interlock),
         keepers,
+        spares: Spares::default(),
         records,
         active: Active::default(),
         events,

@@ -39,7 +39,7 @@ pub(super) fn drive(
             let mut handled = Ok(());
             match event {
                 Event::Received(message) => handled = lifecycle.receive(message, room),
-                Event::Ended(turn, outcome) => lifecycle.end(turn, outcome),
+                Event::Ended(turn, outcome) => take(agent, lifecycle.finish(turn, outcome), runtime),
                 Event::Reconnected => lifecycle.reconnected(),
                 Event::Flush(done) => flushes.push(done),
                 Event::ForgetBefore(time) => {
@@ -67,7 +67,12 @@ fn take(agent: &Arc<Agent>, step: Step, runtime: &tokio::runtime::Handle) {
         Step::Halt(turn, reason) => agent.active.halt(&Task::Run(turn), &reason),
         Step::Report(turn, outcome) => drop(agent.courier.lock().as_ref().map(|courier| courier.report(turn, outcome))),
         Step::Discard(turn) => {
-            let _ = Place::of(&agent.home, &turn).discard().inspect_err(|cause| tracing::warn!("{cause:#}"));
+            let place = Place::of(&agent.home, &turn);
+            if place.exists() {
+                // Deleting can be slow, and other turns wait for this thread. The next start clears what is left.
+                let place = place.set_aside().unwrap_or(place);
+                runtime.spawn_blocking(move || place.discard().inspect_err(|cause| tracing::warn!("{cause:#}")));
+            }
         }
     }
 }

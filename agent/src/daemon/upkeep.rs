@@ -18,6 +18,7 @@ pub(super) fn watch_switches(agent: &Agent) {
         agent.refresh_offer();
         agent.active.enforce(&agent.last_good_policy());
         agent.keepers.retire_idle();
+        agent.spares.retire_idle();
     }
 }
 

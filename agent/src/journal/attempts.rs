@@ -9,6 +9,10 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::lifecycle::Turn;
 
+/// A checkpoint adds milliseconds to the commit that fills the log. One that a launch waits for leaves
+/// that to a later one, unless the log has grown twice as long as usual.
+const LOG_PAGES: u32 = 1000;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Entry {
     Started,
@@ -60,13 +64,16 @@ impl Attempts {
         now: Timestamp,
     ) -> anyhow::Result<()> {
         let transaction = self.0.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let mut launches = false;
         for (turn, entry) in entries {
+            launches |= *entry == Entry::Started;
             let outcome = entry.outcome().map(serde_json::to_string).transpose()?;
             let ended_at = outcome.as_ref().map(|_| now.as_millisecond());
             let acknowledged = matches!(entry, Entry::Acknowledged(_));
             (transaction.prepare_cached("INSERT OR REPLACE INTO attempts VALUES (?1, ?2, ?3, ?4, ?5)")?)
                 .execute(params![&*turn.run, turn.number, outcome, ended_at, acknowledged])?;
         }
+        transaction.pragma_update(None, "wal_autocheckpoint", if launches { 2 * LOG_PAGES } else { LOG_PAGES })?;
         Ok(transaction.commit()?)
     }
 

@@ -136,6 +136,8 @@ impl Courier {
     async fn deliver_patiently(&self, turn: &Turn) -> anyhow::Result<()> {
         loop {
             match self.deliver(turn).await {
+                // An earlier report was acknowledged meanwhile. Losing its files now is no fault of the run's.
+                Err(_) if !Place::of(&self.0.home, turn).exists() => return Ok(()),
                 Err(error) if error.downcast_ref().is_some_and(dial::is_unreachable) => {
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -14,7 +14,7 @@ use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, PidfdFlags};
 
 use super::frames::{Frame, readable};
-use super::{Exit, Program, Stream, sandbox, tree};
+use super::{Exit, Inherits, Program, Stream, sandbox, tree};
 
 /// The program name that a keeper is started under.
 pub const NAME: &str = "lantern-keeper";
@@ -95,9 +95,6 @@ fn relay(stream: Stream, pipe: &mut File, socket: &mut UnixStream) -> bool {
 
 fn start(program: &Program) -> anyhow::Result<(Pid, Vec<(Stream, File)>)> {
     ensure!(program.cwd.is_dir(), "its folder {} does not exist", program.cwd.display());
-    let mut stdin = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
-    stdin.write_all(program.stdin.as_bytes())?;
-    stdin.rewind()?;
     let (ours, stdout) = channel(program)?;
     let mut outputs = vec![(Stream::Out, ours)];
     let stderr = if program.split_stderr {
@@ -108,13 +105,28 @@ fn start(program: &Program) -> anyhow::Result<(Pid, Vec<(Stream, File)>)> {
         stdout.try_clone()?
     };
     let mut command = Command::new(&program.argv[0]);
-    command.args(&program.argv[1..]).current_dir(&program.cwd).env_clear().envs(&program.env);
-    command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
+    match &program.inherits {
+        Inherits::AllBut(names) => names.iter().fold(&mut command, Command::env_remove),
+        Inherits::Nothing => command.env_clear(),
+    };
+    command.args(&program.argv[1..]).current_dir(&program.cwd).envs(&program.env);
+    command.stdin(input(&program.stdin)?).stdout(stdout).stderr(stderr).process_group(0);
     let child = match &program.writable {
         Some(folders) => sandbox::spawn(command, folders)?,
         None => command.spawn()?,
     };
     Ok((Pid::from_child(&child), outputs))
+}
+
+/// A file in memory, since a pipe would block on a program that does not read it.
+fn input(text: &str) -> std::io::Result<Stdio> {
+    if text.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file.into())
 }
 
 /// A daemon keeps its output open after the keeper has gone, so it gets a nameless file: a pipe

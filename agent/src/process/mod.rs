@@ -37,8 +37,9 @@ const CAPTURE_BYTES: usize = 64 << 10;
 pub struct Program {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
-    /// The whole environment.
+    /// Set on top of what it inherits.
     pub env: BTreeMap<String, String>,
+    pub inherits: Inherits,
     pub stdin: String,
     /// If set, the kernel refuses the program's writes outside these folders.
     pub writable: Option<Vec<PathBuf>>,
@@ -46,6 +47,13 @@ pub struct Program {
     pub split_stderr: bool,
     /// Leaves running whatever the program started, as a restart script needs, unless it is stopped.
     pub starts_daemons: bool,
+}
+
+/// Which of this process's variables a program gets. A keeper has the same ones, so they need not travel.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Inherits {
+    AllBut(Vec<String>),
+    Nothing,
 }
 
 impl Program {
@@ -57,12 +65,11 @@ impl Program {
                 *word = lantern_jobs::config::resolve(cwd, &*word).to_string_lossy().into_owned();
             }
         }
-        let env =
-            std::env::vars_os().filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
         Self {
             argv,
             cwd: cwd.to_owned(),
-            env: env.collect(),
+            env: BTreeMap::new(),
+            inherits: Inherits::AllBut(Vec::new()),
             stdin: String::new(),
             writable: None,
             split_stderr: false,

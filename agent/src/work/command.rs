@@ -12,7 +12,7 @@ use lantern_proto::v1::{CommandWork, Outcome};
 use super::log::Log;
 use super::place::Place;
 use crate::policy::{self, Policy};
-use crate::process::{Keepers, Program};
+use crate::process::{Inherits, Keepers, Program};
 
 /// All of the agent's environment that a `read_only` command sees, with the `LC_` variables.
 const HARMLESS_VARIABLES: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"];
@@ -41,7 +41,11 @@ pub fn program(policy: &Policy, work: &CommandWork, place: &Place) -> anyhow::Re
     let mut program = Program::new(&command.argv, command.cwd.as_ref().unwrap_or(&policy.home));
     program.argv = params::fill(&program.argv, &work.params);
     if command.read_only {
-        program.env.retain(|key, _| HARMLESS_VARIABLES.contains(&key.as_str()) || key.starts_with("LC_"));
+        let ours = std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()));
+        program
+            .env
+            .extend(ours.filter(|(key, _)| HARMLESS_VARIABLES.contains(&key.as_str()) || key.starts_with("LC_")));
+        program.inherits = Inherits::Nothing;
         program.writable = Some(vec![place.out(), place.scratch()]);
     }
     program.env.extend(command.env.iter().map(|(key, value)| (key.clone(), value.0.clone())));
@@ -76,7 +80,8 @@ pub fn run(keepers: &Keepers, program: &Program, dry_run: bool, place: &Place, s
 pub fn ensure_startable(program: &Program) -> anyhow::Result<()> {
     ensure!(program.cwd.is_dir(), "the folder {} does not exist", program.cwd.display());
     let name = &program.argv[0];
-    let mut folders = std::env::split_paths(program.env.get("PATH").map_or("", String::as_str));
+    let path = program.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+    let mut folders = std::env::split_paths(&path);
     let executable =
         |path: &Path| path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
     ensure!(

@@ -3,6 +3,7 @@
 pub mod command;
 pub mod log;
 pub mod place;
+pub mod spares;
 
 use anyhow::Context;
 use lantern_jobs::moment::from_ms;
@@ -53,7 +54,7 @@ pub fn perform(agent: &Agent, turn: &Turn, start: &v1::Start, stop: &Stop) -> Ou
         Err(held) => return held,
     };
     let place = Place::of(&agent.home, turn);
-    let done = place.prepare().and_then(|()| {
+    let done = agent.spares.prepare(&start.job, &place).and_then(|()| {
         match start.work.as_ref().context("this agent does not know that kind of work; upgrade it")? {
             Work::Command(work) => {
                 let mut program = command::program(&policy, work, &place)?;
@@ -64,7 +65,8 @@ pub fn perform(agent: &Agent, turn: &Turn, start: &v1::Start, stop: &Stop) -> Ou
         }
     });
     let mut outcome = done.unwrap_or_else(|error| outcome_of_error(&error, stop));
-    if let Err(cause) = place.seal() {
+    let is_spare = outcome.state == State::Succeeded.as_str() && agent.spares.keep(&start.job, &place);
+    if !is_spare && let Err(cause) = place.seal() {
         spoil(&mut outcome, &format!("{cause:#}"));
     }
     outcome

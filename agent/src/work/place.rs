@@ -1,6 +1,8 @@
 //! The folders of one turn, laid out alike on both machines: `runs/RUN.TURN/{log,out}` and `tmp/RUN.TURN`.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -72,6 +74,30 @@ impl Place {
         durable::private_folder(&self.scratch)
     }
 
+    /// Only if the folders are still as `prepare` made them.
+    pub(super) fn set_aside_if_untouched(&self) -> Option<Self> {
+        let holds = |folder: &Path, entries: usize| {
+            let is_ours = |found: fs::Metadata| found.is_dir() && found.permissions().mode() & 0o777 == 0o700;
+            folder.symlink_metadata().is_ok_and(is_ours)
+                && fs::read_dir(folder).is_ok_and(|listed| listed.take(entries + 1).count() == entries)
+        };
+        (holds(&self.kept, 1) && holds(&self.out(), 0) && holds(&self.scratch, 0)).then(|| self.set_aside())?
+    }
+
+    /// Moves the log and the files under `tmp` in one step, so that no reader sees a part of them go.
+    pub fn set_aside(&self) -> Option<Self> {
+        let aside = Self { kept: self.scratch.with_added_extension("aside"), scratch: self.scratch.clone() };
+        fs::rename(&self.kept, &aside.kept).is_ok().then_some(aside)
+    }
+
+    pub(super) fn move_to(&self, other: &Self) -> std::io::Result<()> {
+        fs::rename(&self.kept, &other.kept).and_then(|()| fs::rename(&self.scratch, &other.scratch))
+    }
+
+    pub(super) fn remove_all(&self) -> anyhow::Result<()> {
+        remove(&self.kept).and_then(|()| remove(&self.scratch))
+    }
+
     /// Gives the program the variables that every run's program has.
     pub fn brief(&self, program: &mut Program, turn: &Turn, scheduled_at: Timestamp) {
         let variables = [
@@ -91,11 +117,13 @@ impl Place {
         if fs::remove_dir(self.out()).is_ok() && fs::remove_dir(&self.kept).is_ok() || !self.exists() {
             return Ok(());
         }
+        let mut folders = BTreeSet::from([self.kept.clone(), durable::folder_of(&self.kept).to_owned()]);
         for (name, _) in self.files()? {
             let synced = File::open(self.out().join(&name)).and_then(|file| file.sync_all());
             synced.with_context(|| format!("its file {} could not be kept", name.display()))?;
+            folders.extend(name.ancestors().skip(1).map(|folder| self.out().join(folder)));
         }
-        Ok(durable::sync_folder(&self.kept)?)
+        Ok(folders.iter().try_for_each(|folder| durable::sync_folder(folder))?)
     }
 
     /// The plain files in `out`, with their sizes. Links are never followed.
@@ -134,7 +162,6 @@ impl Place {
 
 /// A program may leave folders that nobody can write to, which must be opened up before they can go.
 fn remove(path: &Path) -> anyhow::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
     durable::remove(path).or_else(|_| {
         let mut folders = vec![path.to_owned()];
         while let Some(folder) = folders.pop() {

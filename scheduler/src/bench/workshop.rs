@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use lantern_agent::process::Program;
+use lantern_agent::process::{Inherits, Program};
 use lantern_agent::work::{self, place::Place};
 use lantern_jobs::job::Job;
 use lantern_jobs::names::Target;
@@ -71,7 +71,7 @@ impl<'a> Workshop<'a> {
     /// With the run's variables, and without lantern's own secrets.
     pub fn program(&self, argv: &[String], cwd: &Path) -> Program {
         let mut program = Program::new(argv, cwd);
-        self.settings.secret_variables().for_each(|name| drop(program.env.remove(name)));
+        program.inherits = Inherits::AllBut(self.settings.secret_variables().map(Into::into).collect());
         self.place.brief(&mut program, &self.run.turn(), self.run.scheduled_at);
         let variables = [
             ("LANTERN_SINCE", self.period.since.to_string()),

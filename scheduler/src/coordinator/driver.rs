@@ -176,6 +176,7 @@ impl Driver {
                 drop(self.coordinator.standing.send_replace(Err(cause.clone())));
             }
             self.replies.clear();
+            self.coordinator.watches.end_all();
             self.coordinator.links.close_all(&cause);
             let retry_at = Instant::now() + RETRY;
             while let Ok(letter) = self.inbox.recv_timeout(retry_at.saturating_duration_since(Instant::now())) {
@@ -264,6 +265,7 @@ impl Driver {
             Effect::Send(agent, message) => coordinator.links.send(&agent, message),
             Effect::StartOnBench(job, run) => crate::bench::start(coordinator.clone(), job, *run),
             Effect::StopOnBench(turn, reason) => coordinator.bench.stop(&turn, &reason),
+            Effect::Stored(run) => coordinator.watches.tell(&run),
             Effect::Changed(topic) => drop(coordinator.topics.send(topic)),
             Effect::Peers(peers) => {
                 drop(

@@ -1,6 +1,6 @@
 //! Asking an agent for a snapshot, taking it into the vault, and recording it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 use lantern_agent::link::wire::{self, Guard, StreamWire};
@@ -92,9 +92,11 @@ impl Coordinator {
         let mut link = Explained { wire: StreamWire { outbound, inbound, guard }, verdict: &mut verdict };
         // The store is read just after this, unless another transfer of it is still under way.
         let mut taken_at = None;
+        let mut courtesy = self.precedence.courtesy(Instant::now());
         let snapshot = self.vault.receive(store, &mut link, stop, &mut |done, total| {
             taken_at.get_or_insert_with(moment::now);
             progress(done, total);
+            std::thread::sleep(courtesy.pause(Instant::now()));
         })?;
         let zone = link.verdict.zone(&mut link.wire.guard)?;
         let log = snapshot.log.as_ref();

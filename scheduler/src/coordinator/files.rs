@@ -30,6 +30,8 @@ pub struct Watcher {
     scanner: Scanner,
     folder: PathBuf,
     notices: Option<OwnedFd>,
+    /// A notice has come since the folder was last listed.
+    noticed: bool,
     listed: Instant,
 }
 
@@ -46,7 +48,7 @@ impl Watcher {
         let notices = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .ok()
             .filter(|notices| subscribe(notices, &folder));
-        Ok(Self { scanner: Scanner::new(home)?, folder, notices, listed: Instant::now() })
+        Ok(Self { scanner: Scanner::new(home)?, folder, notices, noticed: false, listed: Instant::now() })
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
@@ -54,19 +56,20 @@ impl Watcher {
     }
 
     fn is_stale(&mut self) -> bool {
-        let noticed = self.notices.as_ref().is_none_or(|notices| {
+        self.noticed |= self.notices.as_ref().is_none_or(|notices| {
             let mut buffer = [0; 4096];
             std::iter::from_fn(|| rustix::io::read(notices, &mut buffer).ok()).count() > 0
         });
         let few = self.scanner.catalog.jobs.len() <= FEW_JOBS;
         let overdue = self.listed.elapsed() > if few { LIST_FEW_EVERY } else { LIST_MANY_EVERY };
-        noticed || overdue || self.scanner.has_links || self.scanner.settings_changed()
+        self.noticed || overdue || self.scanner.has_links || self.scanner.settings_changed()
     }
 
     fn refresh(&mut self) {
         if !self.is_stale() {
             return;
         }
+        self.noticed = false;
         // Again each time, in case the folder itself was replaced.
         self.notices.as_ref().inspect(|notices| _ = subscribe(notices, &self.folder));
         let before = self.catalog();
@@ -88,6 +91,11 @@ fn subscribe(notices: &OwnedFd, folder: &Path) -> bool {
 }
 
 impl Coordinator {
+    /// Whether `refresh_catalog` has nothing to do. It is quick enough for an async task.
+    pub(super) fn catalog_is_fresh(&self) -> bool {
+        self.watcher.try_lock().is_some_and(|mut watcher| !watcher.is_stale())
+    }
+
     /// Takes in any edit made before this call. The engine sees it before its next request.
     pub fn refresh_catalog(&self) -> Arc<Catalog> {
         let mut watcher = self.watcher.lock();

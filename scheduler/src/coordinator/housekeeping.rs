@@ -30,7 +30,7 @@ enum Chore {
 const TIMETABLE: [(&str, Chore); 5] = [
     ("7 * * * * *", Chore::Snapshots),
     ("17 3/10 * * * *", Chore::Files),
-    ("27 1/5 * * * *", Chore::Checkpoint),
+    ("12/20 * * * * *", Chore::Checkpoint),
     ("37 41 * * * *", Chore::Certificate),
     ("47 23 12 * * *", Chore::Verify),
 ];
@@ -70,7 +70,7 @@ fn perform(coordinator: &Coordinator, chore: Chore, now: Option<jiff::Timestamp>
             let _ = coordinator.act_blocking(move |engine| engine.ledger().set_note(PRUNED_AT, &now));
             Ok(())
         }
-        (Chore::Checkpoint, _) => coordinator.read_blocking(Ledger::checkpoint),
+        (Chore::Checkpoint, _) => coordinator.read_blocking(Ledger::fold_log),
         (Chore::Verify, _) if leading => match coordinator.read_blocking(Ledger::verify)?.fault {
             Some(fault) => Ok(coordinator
                 .runtime

@@ -11,7 +11,9 @@ mod leadership;
 mod links;
 mod listener;
 mod outbox;
+mod precedence;
 mod retention;
+mod watches;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -58,10 +60,12 @@ pub struct Coordinator {
     pub(crate) bench: Bench,
     authority: Authority,
     vault: Vault,
+    precedence: precedence::Precedence,
     location: Location,
     mailbox: driver::Mailbox,
     standing: watch::Sender<Standing>,
     topics: broadcast::Sender<Topic>,
+    watches: watches::Watches,
     links: links::Links,
     watcher: Mutex<files::Watcher>,
     catalog: RwLock<Arc<Catalog>>,
@@ -81,7 +85,7 @@ impl Coordinator {
         self.catalog.read().settings.clone()
     }
 
-    /// Hears of each run and change as it is committed.
+    /// Hears of each change and message as it is committed.
     pub fn subscribe(&self) -> broadcast::Receiver<Topic> {
         self.topics.subscribe()
     }
@@ -155,10 +159,12 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
         bench: Bench::default(),
         authority: home::authority(home)?,
         vault: Vault::open(home.join(home::VAULT_FOLDER))?,
+        precedence: precedence::Precedence::default(),
         location,
         mailbox,
         standing: watch::Sender::new(Err("it is starting".into())),
         topics: broadcast::Sender::new(1024),
+        watches: watches::Watches::default(),
         links: links::Links::default(),
         watcher: Mutex::new(watcher),
         catalog: RwLock::new(catalog),

@@ -13,7 +13,7 @@ use lantern_proto::token::Role;
 use lantern_proto::v1::{self, from_agent, to_agent::Message};
 
 use super::endings::inquiry;
-use super::{Capacity, Effect, Engine, Refusal};
+use super::{Effect, Engine, Refusal};
 use crate::ledger::{Invite, Ledger};
 
 /// How stale the ledger's note of when an agent was last seen may get.
@@ -29,7 +29,7 @@ pub(super) struct Agent {
     pub offline_since_ms: i64,
     /// When its being offline was last alerted, on the wall clock.
     pub alerted_at: Option<Timestamp>,
-    pub capacity: Capacity,
+    pub running: usize,
     /// The jobs with a run that waits for it to connect, or for its switches.
     pub awaited_by: BTreeSet<JobName>,
 }
@@ -170,7 +170,7 @@ impl Engine {
         }
         agent.offline_since_ms = self.clock.monotonic_ms;
         self.touched.append(&mut agent.awaited_by);
-        self.touched.extend(std::mem::take(&mut agent.capacity.queue).into_iter().map(|(_, job)| job));
+        self.touched.extend(self.queues.remove(&Some(name.clone())).into_iter().flatten().map(|(_, job)| job));
         agent.seen_at.map_or(Ok(()), |seen_at| self.ledger.saw(name, seen_at))
     }
 

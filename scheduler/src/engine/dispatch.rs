@@ -115,7 +115,7 @@ impl Engine {
             Cause::Rest(until) | Cause::Window(until) => wake = Some(*until),
             Cause::Overlap => {}
             Cause::Obstructed(Obstruction::Full(place)) => {
-                self.capacity(place.as_ref()).queue.insert((key.0, run.job.clone()));
+                self.queues.entry(place.clone()).or_default().insert((key.0, run.job.clone()));
             }
             Cause::Obstructed(Obstruction::Offline(agent) | Obstruction::Held(agent, _)) => {
                 self.agents.entry(agent.clone()).or_default().awaited_by.insert(run.job.clone());
@@ -172,22 +172,22 @@ impl Engine {
 
     fn has_room(&self, place: Option<&PeerName>) -> bool {
         match place.map(|name| self.agents.get(name)) {
-            None => self.bench.running < self.catalog.settings.max_runs,
+            None => self.on_bench < self.catalog.settings.max_runs,
             Some(agent) => agent.is_some_and(|agent| {
-                agent.link.as_ref().is_some_and(|link| agent.capacity.running < link.offer.max_runs as usize)
+                agent.link.as_ref().is_some_and(|link| agent.running < link.offer.max_runs as usize)
             }),
         }
     }
 
     /// The job that has waited longest for a place that now has room.
     pub(super) fn next_with_room(&mut self) -> Option<JobName> {
-        let places = self.agents.iter().map(|(name, agent)| (Some(name), &agent.capacity)).chain([(None, &self.bench)]);
-        let place = places
-            .filter(|(_, capacity)| !capacity.queue.is_empty())
-            .find(|(place, _)| self.has_room(*place))?
-            .0
-            .cloned();
-        self.capacity(place.as_ref()).queue.pop_first().map(|(_, job)| job)
+        let place = self.queues.keys().find(|place| self.has_room(place.as_ref()))?.clone();
+        let queue = self.queues.get_mut(&place)?;
+        let first = queue.pop_first();
+        if queue.is_empty() {
+            self.queues.remove(&place);
+        }
+        first.map(|(_, job)| job)
     }
 
     fn start(&mut self, job: &Arc<Job>, mut run: Run) -> anyhow::Result<()> {

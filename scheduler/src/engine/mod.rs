@@ -45,6 +45,8 @@ pub enum Effect {
     Send(PeerName, v1::to_agent::Message),
     StartOnBench(Arc<Job>, Box<Run>),
     StopOnBench(Turn, String),
+    /// A run, as the ledger now has it.
+    Stored(Arc<Run>),
     Changed(Topic),
     /// Everyone who has ever had a certificate.
     Peers(Vec<Peer>),
@@ -53,7 +55,6 @@ pub enum Effect {
 /// Says only where to look. The listener reads the ledger.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Topic {
-    Run(RunId),
     Change(ChangeId),
     Outbox,
 }
@@ -97,7 +98,10 @@ pub struct Engine {
     jobs: BTreeMap<JobName, Slot>,
     followers: BTreeMap<Followed, Vec<Arc<Job>>>,
     agents: BTreeMap<PeerName, Agent>,
-    bench: Capacity,
+    /// How many runs are going on the bench.
+    on_bench: usize,
+    /// The jobs that wait for room on an agent, or on the bench for `None`, longest first. None is empty.
+    queues: BTreeMap<Option<PeerName>, BTreeSet<(Timestamp, JobName)>>,
     /// The job of each waiting or running run.
     active: HashMap<RunId, JobName>,
     wakes: BTreeSet<(Timestamp, JobName)>,
@@ -123,13 +127,6 @@ struct Slot {
     wake: Option<Timestamp>,
 }
 
-/// The runs going on in one place, and the jobs that wait for room there, longest first.
-#[derive(Default)]
-struct Capacity {
-    running: usize,
-    queue: BTreeSet<(Timestamp, JobName)>,
-}
-
 impl Engine {
     /// Takes up where the ledger left off. Call `commit` before acting on anything.
     pub fn open(mut ledger: Ledger, seat: Seat, catalog: Arc<Catalog>, clock: Clock) -> anyhow::Result<Self> {
@@ -145,7 +142,8 @@ impl Engine {
             jobs: BTreeMap::new(),
             followers: BTreeMap::new(),
             agents: BTreeMap::new(),
-            bench: Capacity::default(),
+            on_bench: 0,
+            queues: BTreeMap::new(),
             active: HashMap::new(),
             wakes: BTreeSet::new(),
             touched: BTreeSet::new(),
@@ -219,10 +217,10 @@ impl Engine {
         // A reason can quote a program's output, and PostgreSQL's text cannot hold a NUL.
         run.reason = lantern_jobs::text::excerpt(&run.reason, 4000).replace('\0', "\u{fffd}");
         self.ledger.save_run(&mut run, self.clock.wall)?;
-        self.effects.push(Effect::Changed(Topic::Run(run.id.clone())));
         if !run.state.has_ended() {
-            self.hold(run);
+            self.hold(run.clone());
         }
+        self.effects.push(Effect::Stored(Arc::new(run)));
         Ok(())
     }
 
@@ -230,7 +228,7 @@ impl Engine {
         self.active.insert(run.id.clone(), run.job.clone());
         self.touched.insert(run.job.clone());
         if run.state == lantern_jobs::state::State::Running {
-            self.capacity(run.detail.sent_to.as_ref().map(|(agent, _)| agent)).running += 1;
+            *self.running_beside(&run) += 1;
             self.slot(&run.job.clone()).running.insert(run.id.clone(), run);
         } else {
             self.slot(&run.job.clone()).waiting.insert((run.scheduled_at, run.id.clone()), run);
@@ -250,7 +248,7 @@ impl Engine {
         let run = self.slot(&job).running.remove(id)?;
         self.active.remove(id);
         self.touched.insert(job);
-        self.capacity(run.detail.sent_to.as_ref().map(|(agent, _)| agent)).running -= 1;
+        *self.running_beside(&run) -= 1;
         Some(run)
     }
 
@@ -264,10 +262,11 @@ impl Engine {
             .is_some_and(|run| run.detail.turn == turn.number && run.detail.sent_to.as_ref().map(|(to, _)| to) == agent)
     }
 
-    fn capacity(&mut self, agent: Option<&PeerName>) -> &mut Capacity {
-        match agent {
-            Some(agent) => &mut self.agents.entry(agent.clone()).or_default().capacity,
-            None => &mut self.bench,
+    /// The count of runs going on where this one was sent.
+    fn running_beside(&mut self, run: &Run) -> &mut usize {
+        match &run.detail.sent_to {
+            Some((agent, _)) => &mut self.agents.entry(agent.clone()).or_default().running,
+            None => &mut self.on_bench,
         }
     }
 

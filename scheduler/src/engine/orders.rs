@@ -87,7 +87,11 @@ impl Engine {
             .map_or(Ok(()), |run| self.finish(run, State::Cancelled, why))
     }
 
-    fn stored_run(&mut self, id: &RunId) -> anyhow::Result<Run> {
+    /// As it will be once all that has happened so far is committed.
+    pub fn stored_run(&mut self, id: &RunId) -> anyhow::Result<Run> {
+        if let Some(running) = self.running(id) {
+            return Ok(running.clone());
+        }
         Ok(self.ledger.run(id)?.ok_or_else(|| Refusal::no_such_run(id))?)
     }
 

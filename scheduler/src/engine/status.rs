@@ -155,7 +155,7 @@ fn agent_status(name: &PeerName, agent: &Agent) -> v1::AgentStatus {
         error: link.and_then(|link| link.offer.error.clone()),
         switches: link.map(|link| link.offer.switches.clone()).unwrap_or_default(),
         services: link.map(|link| link.offer.services.clone()).unwrap_or_default(),
-        running: agent.capacity.running as u32,
+        running: agent.running as u32,
         draining: link.map(|link| link.offer.draining),
     }
 }

@@ -33,6 +33,10 @@ pub(super) trait Engine: Send {
     fn claim(&mut self, holder: &str) -> anyhow::Result<Claim>;
     fn resign(&mut self, lease: i64) -> anyhow::Result<()>;
     fn is_shared(&self) -> bool;
+    /// Copies the write-ahead log into the file without holding up a writer. The server does its own.
+    fn fold_log(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
     fn checkpoint(&mut self) -> anyhow::Result<()>;
     /// Looks for damage below the level of rows.
     fn check(&mut self) -> anyhow::Result<()>;

@@ -159,7 +159,13 @@ impl Ledger {
         !self.is_shared() || self.engine.query("SELECT number FROM lease", &[]).is_ok()
     }
 
-    /// Returns space and shortens the next start. It must not be called inside a transaction.
+    /// Does ahead of time the work that SQLite would otherwise add to some commit. The log keeps its
+    /// length, since a sync that grows a file is slower.
+    pub fn fold_log(&mut self) -> anyhow::Result<()> {
+        self.engine.fold_log()
+    }
+
+    /// Leaves the write-ahead log empty, with no trace of old rows. It must not be called inside a transaction.
     pub fn checkpoint(&mut self) -> anyhow::Result<()> {
         self.engine.checkpoint()
     }

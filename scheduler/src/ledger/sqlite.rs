@@ -108,6 +108,10 @@ impl Engine for Sqlite {
         false
     }
 
+    fn fold_log(&mut self) -> anyhow::Result<()> {
+        self.query("PRAGMA wal_checkpoint(PASSIVE)", &[]).map(drop)
+    }
+
     fn checkpoint(&mut self) -> anyhow::Result<()> {
         // Waiting for a reader here would hold up the coordinator's writes, so a busy ledger is left.
         self.0.busy_timeout(std::time::Duration::from_millis(50))?;

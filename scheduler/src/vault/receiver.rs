@@ -23,9 +23,9 @@ use super::map::{Format, Map};
 use super::pool::Pool;
 use super::shelf::{Shelf, Turn};
 
-/// Pages are flushed in small amounts as they come, so that the last sync is short, and so is any
-/// other program's wait for the disk.
-const FLUSH_EVERY_BYTES: usize = 16 << 20;
+/// Pages are flushed in small amounts as they come, and the transfer waits if the disk falls behind. A
+/// commit of the ledger queues behind one such flush, so this bounds what a snapshot adds to it.
+const FLUSH_EVERY_BYTES: usize = 4 << 20;
 
 pub fn refusal(fault: &str) -> anyhow::Error {
     anyhow!("the agent broke the snapshot protocol: {fault}; check that it is an unaltered lantern-agent")
@@ -85,7 +85,7 @@ fn transfer(
     let pool = &Pool::open(&turn.shelf.folder)?;
     let mut draft = Draft::open(turn, pool)?;
     let (format, bytes, digest) = thread::scope(|scope| {
-        let (flush, flushes) = mpsc::sync_channel(1);
+        let (flush, flushes) = mpsc::sync_channel(0);
         let flusher = thread::Builder::new().name("vault-flush".into());
         let flusher = flusher.spawn_scoped(scope, move || flushes.iter().try_for_each(|()| pool.sync()))?;
         let verified = Receiver { link, pool, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
@@ -252,7 +252,9 @@ impl Receiver<'_, '_, '_> {
         }
         pass.next_segment += 1;
         self.unflushed_bytes += data.len();
-        if self.unflushed_bytes >= FLUSH_EVERY_BYTES && self.flush.try_send(()).is_ok() {
+        if self.unflushed_bytes >= FLUSH_EVERY_BYTES {
+            // The flusher ends early only with an error of its own, which is the one that is reported.
+            self.flush.send(()).context("the pages could not be synced")?;
             self.unflushed_bytes = 0;
         }
         (self.progress)(pages::segment_offset(index) + content.len() as u64, pass.bytes);

@@ -130,8 +130,8 @@ pub fn large() -> anyhow::Result<()> {
         let path = lab.agent.path("store.db");
         let (store, bytes) = (make_store(&path, rows, "WAL")?, path.metadata()?.len());
         let first = audit(&lab, 0)?.0;
-        change(&store, 0)?;
-        let times = [first, audit(&lab, 0)?.0];
+        let delta = Samples::gather(ROUNDS, |round| change(&store, round).and_then(|_| Ok(audit(&lab, 0)?.0)))?;
+        let times = [first, delta.median()];
         for (work, (ms, small)) in ["First snapshot", "After 1% change,"].iter().zip(times.iter().zip(&per_byte)) {
             let linear = small * bytes as f64;
             row(

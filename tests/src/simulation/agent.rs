@@ -195,22 +195,24 @@ impl Agent {
     fn batch(&mut self, world: &mut World) -> anyhow::Result<()> {
         let Some(process) = &mut self.process else { return Ok(()) };
         let room = if process.offer.draining { 0 } else { self.policy.max_runs };
-        let mut ended = Vec::new();
+        let (mut ended, mut reports) = (Vec::new(), Vec::new());
         for input in process.inbox.drain(..) {
             match input {
                 Input::Received(message) => process.lifecycle.receive(message, room)?,
                 Input::Ended(turn, outcome) => {
                     ended.push(turn.clone());
-                    process.lifecycle.end(turn, outcome);
+                    reports.push(process.lifecycle.finish(turn, outcome));
                 }
                 Input::Reconnected => process.lifecycle.reconnected(),
             }
         }
+        reports.into_iter().for_each(|report| self.take(world, report));
         let crashes = world.strikes(Fault::AgentCrash);
         if crashes && world.rng.bool() {
             self.crash(world, "agent crashes before a commit");
             return Ok(());
         }
+        let Some(process) = &mut self.process else { return Ok(()) };
         let mut steps = process.lifecycle.commit(from_ms(START_MS + world.now_ms + self.skew_ms));
         ended.into_iter().for_each(|turn| world.record(Fact::Kept(turn)));
         if crashes {

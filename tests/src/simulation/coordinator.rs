@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use jiff::tz::TimeZone;
 use lantern::catalog::Catalog;
-use lantern::engine::{Clock, Effect, Engine, Refusal, RunOrder, Seat, Topic};
+use lantern::engine::{Clock, Effect, Engine, Refusal, RunOrder, Seat};
 use lantern::ledger::Ledger;
 use lantern::run::Run;
 use lantern::settings::Settings;
@@ -191,9 +191,8 @@ impl Coordinator {
             return Ok(());
         }
         let mut effects = process.engine.commit()?;
-        let changed = effects
-            .iter()
-            .filter_map(|effect| if let Effect::Changed(Topic::Run(id)) = effect { Some(id) } else { None });
+        let changed =
+            effects.iter().filter_map(|effect| if let Effect::Stored(run) = effect { Some(&run.id) } else { None });
         for id in changed.collect::<BTreeSet<_>>() {
             commit
                 .runs

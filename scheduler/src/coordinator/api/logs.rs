@@ -57,7 +57,7 @@ impl Api {
     pub async fn read_file(&self, request: v1::FileRequest) -> Result<Feed<v1::Chunk>, Status> {
         let run = self.stored_run(&request.run).await?;
         let found = self.coordinator.blocking(move |coordinator| {
-            let place = run.turns().rev().map(|turn| Place::of(&coordinator.home, &turn)).find(Place::exists);
+            let place = super::runs::place_of(coordinator, &run);
             let listed = |place: &Place| {
                 place.files().ok()?.into_iter().find(|(name, _)| name.to_string_lossy() == request.name)
             };

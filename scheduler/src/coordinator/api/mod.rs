@@ -65,6 +65,9 @@ impl Api {
 
     /// So that a job file saved a moment ago counts.
     async fn notice_edits(&self) -> Result<(), Status> {
+        if self.coordinator.catalog_is_fresh() {
+            return Ok(());
+        }
         self.coordinator.blocking(|coordinator| Ok(coordinator.refresh_catalog())).await.map(drop)
     }
 }

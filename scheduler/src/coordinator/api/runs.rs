@@ -1,17 +1,17 @@
 //! Starting, watching, listing, cancelling and purging runs.
 
-use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use lantern_agent::work::place::Place;
 use lantern_jobs::names::RunId;
 use lantern_jobs::state::State;
 use lantern_proto::v1;
-use tokio::sync::broadcast::error::RecvError;
 use tonic::Status;
 
 use super::{Api, Feed, emit, parse};
-use crate::coordinator::{Coordinator, driver::status_of};
-use crate::engine::{Refusal, RunOrder, Topic};
+use crate::coordinator::{Coordinator, driver::status_of, watches::Watch};
+use crate::engine::{Engine, Refusal, RunOrder};
 use crate::home::MOVED_FROM_NOTE;
 use crate::ledger::Ledger;
 use crate::run::Run;
@@ -25,33 +25,48 @@ impl Api {
         self.notice_edits().await?;
         let v1::RunRequest { job, dry_run, detach, params } = request;
         let order = RunOrder { job, by: self.by.clone(), dry_run, attended: !detach, params };
-        let ids = self.coordinator.act(move |engine| engine.run_now(order)).await?;
-        Ok(self.watch_runs(ids.iter().map(RunId::to_string).collect(), !detach))
+        let watch = self.watch(move |engine| engine.run_now(order)).await?;
+        Ok(self.tell_news(watch, !detach))
     }
 
-    /// Each run as it is now, and then, if asked, each time that it changes until it ends.
-    pub fn watch_runs(&self, ids: Vec<String>, until_ended: bool) -> Feed<v1::Run> {
-        let mut topics = self.coordinator.subscribe();
-        self.feed(move |api, outlet| async move {
-            let (mut stale, mut unfinished) = (ids, HashMap::new());
+    /// The run as it is now, and then each time that it changes until it ends.
+    pub async fn watch_run(&self, id: &str) -> Result<Feed<v1::Run>, Status> {
+        let run = self.stored_run(id).await?;
+        if run.state.has_ended() {
+            return Ok(self.feed(move |api, outlet| async move { emit(&outlet, api.run(&run.id).await?).await }));
+        }
+        Ok(self.tell_news(self.watch(move |_| Ok(vec![run.id])).await?, true))
+    }
+
+    async fn watch(
+        &self,
+        runs: impl FnOnce(&mut Engine) -> anyhow::Result<Vec<RunId>> + Send + 'static,
+    ) -> Result<Watch, Status> {
+        let coordinator = self.coordinator.clone();
+        let watching = self.coordinator.act(move |engine| {
+            let runs = runs(engine)?.into_iter().map(|id| engine.stored_run(&id).map(Arc::new));
+            Ok(coordinator.watches.add(runs.collect::<anyhow::Result<_>>()?))
+        });
+        watching.await
+    }
+
+    fn tell_news(&self, mut watch: Watch, until_ended: bool) -> Feed<v1::Run> {
+        self.feed(move |Api { coordinator, .. }, outlet| async move {
             loop {
-                for id in stale.drain(..) {
-                    let run = api.run(&id).await?;
-                    let is_news = unfinished.remove(&id).is_none_or(|known| known != run);
-                    if run.finished_at.is_none() {
-                        unfinished.insert(id, run.clone());
-                    }
-                    if is_news {
-                        emit(&outlet, run).await?;
-                    }
+                for run in watch.news().await.ok_or_else(|| coordinator.unavailable())? {
+                    let run = Arc::unwrap_or_clone(run);
+                    let has_files = run.state.has_ended() && place_of(&coordinator, &run).is_some();
+                    // Most runs have no files here or elsewhere, and are spared the trip to another thread.
+                    let view = if has_files || run.detail.coordinator != coordinator.name {
+                        let reader = coordinator.clone();
+                        coordinator.read(move |ledger| with_files(&reader, ledger, run)).await?
+                    } else {
+                        run.view()
+                    };
+                    emit(&outlet, view).await?;
                 }
-                if unfinished.is_empty() || !until_ended {
+                if watch.is_over() || !until_ended {
                     return Ok(());
-                }
-                match topics.recv().await {
-                    Ok(Topic::Run(id)) if unfinished.contains_key(&*id) => stale.push(id.to_string()),
-                    Ok(_) => {}
-                    Err(RecvError::Lagged(_) | RecvError::Closed) => stale.extend(unfinished.keys().cloned()),
                 }
             }
         })
@@ -103,6 +118,7 @@ impl Api {
 
     pub async fn cancel(&self, id: &str) -> Result<v1::Run, Status> {
         let (run, by) = (parse(id)?, self.by.clone());
+        self.coordinator.precedence.claim(Instant::now());
         self.coordinator.act(move |engine| engine.cancel(&run, &by)).await?;
         self.run(id).await
     }
@@ -124,8 +140,13 @@ impl Api {
     }
 }
 
+/// The folder of its last turn that left anything.
+pub(super) fn place_of(coordinator: &Coordinator, run: &Run) -> Option<Place> {
+    run.turns().rev().map(|turn| Place::of(&coordinator.home, &turn)).find(Place::exists)
+}
+
 fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyhow::Result<v1::Run> {
-    let place = run.turns().rev().map(|turn| Place::of(&coordinator.home, &turn)).find(Place::exists);
+    let place = place_of(coordinator, &run);
     let files_note = if place.is_none() || run.detail.handed_over { absence(coordinator, ledger, &run)? } else { None };
     let listed = place.iter().filter(|_| run.state.has_ended()).flat_map(|place| {
         place.files().unwrap_or_default().into_iter().map(|(name, bytes)| v1::RunFile {

@@ -57,7 +57,7 @@ operator! {
     revoke(api, peer: Named) -> Nothing = api.revoke(&peer.name).await.map(|()| Nothing {})?;
     inspect_jobs(api, _: Nothing) -> v1::Findings = api.inspect_jobs().await?;
     run_job(api, request: v1::RunRequest) -> Feed<v1::Run> = api.run_job(request).await?;
-    watch_run(api, run: Named) -> Feed<v1::Run> = api.watch_runs(vec![run.name], true);
+    watch_run(api, run: Named) -> Feed<v1::Run> = api.watch_run(&run.name).await?;
     get_run(api, run: Named) -> v1::Run = api.run(&run.name).await?;
     list_runs(api, request: v1::ListRequest) -> Feed<v1::Run> = api.list_runs(request).await?;
     cancel_run(api, run: Named) -> v1::Run = api.cancel(&run.name).await?;

@@ -66,6 +66,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
             @if log.bytes > 0 {
                 // A browser drops one line break after the tag.
                 pre #log tabindex="0" aria-label="Log" { "\n" (log.tail) }
+                @if let Some(note) = &run.files_note { p.note { (sentence(note)) "." } }
             } @else if let Some(note) = &run.files_note {
                 p.empty { (sentence(note)) "." }
             } @else {

@@ -124,7 +124,9 @@ impl<'h> Attempts<'h> {
                 counted,
                 format_args!("{id} began {began} times, and is at attempt {}", run.attempt),
             );
-            let succeeded = self.turns_of(id).any(|dispatch| dispatch.kept && dispatch.succeeded());
+            // A success that a crash kept out of the journal may have been reported first, or may be lost.
+            let counts = |dispatch: &Dispatch<'_>| dispatch.kept || run.state == State::Succeeded;
+            let succeeded = self.turns_of(id).any(|dispatch| counts(dispatch) && dispatch.succeeded());
             let agrees = succeeded == (run.state == State::Succeeded);
             found.require(
                 Rule::ResultsKept,

@@ -47,10 +47,10 @@ fn a_coordinator_restored_from_a_backup_relearns_finished_work_without_repeating
     std::fs::rename(backup, lab.bench.home()).unwrap();
 
     lab.start_bench();
-    lab.wait_runs("tick", "every finished run to be on record again", |runs| {
-        let succeeded = |id: &String| runs.iter().any(|run| run["id"] == **id && run["state"] == "succeeded");
-        finished.iter().filter(|id| id.starts_with("tick")).all(succeeded)
-    });
+    for id in finished.iter().filter(|id| id.starts_with("tick")) {
+        lab.wait_runs("tick", "every finished run to be on record again", |runs| runs.iter().any(|run| run["id"] == **id));
+        lab.wait_state(id, "succeeded");
+    }
     lab.wait_state(&held, "succeeded");
     wait_for("the change to be reported again", || lab.json(&["changes"])[0]["id"] == change["id"]);
     lab.cli(&["logs", before["id"].as_str().unwrap()]).ok().says("noted");
