@@ -8,38 +8,8 @@ use anyhow::{Context, ensure};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-/// Whatever else lantern stores leaves this much of a disk, or a fiftieth if that is less, so that a
-/// database can still record why it failed.
-const RESERVE_BYTES: u64 = 256 << 20;
-/// With less than this free, SQLite may be unable to make the files that it keeps beside a database.
-const WORKING_BYTES: u64 = 256 << 10;
 /// A write-ahead log that has grown past this is cut back when it next starts over.
 const LOG_KEPT_BYTES: u64 = 8 << 20;
-
-/// Whether the disk of `path` can take this much more and keep its reserve.
-pub fn has_room(path: &Path, bytes: u64) -> bool {
-    space(path).is_none_or(|(free, total)| free >= bytes + reserve_bytes(total))
-}
-
-/// Whether the disk of `path` is down to twice its reserve, which leaves time to act on a warning.
-pub fn is_nearly_full(path: &Path) -> bool {
-    space(path).is_some_and(|(free, total)| free < 2 * reserve_bytes(total).max(WORKING_BYTES))
-}
-
-/// Whether a database on the disk of `path` can no longer count on being written.
-pub fn is_full(path: &Path) -> bool {
-    space(path).is_some_and(|(free, _)| free < WORKING_BYTES)
-}
-
-fn reserve_bytes(total_bytes: u64) -> u64 {
-    RESERVE_BYTES.min(total_bytes / 50)
-}
-
-/// Free and total bytes. Some file systems report no size at all.
-fn space(path: &Path) -> Option<(u64, u64)> {
-    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
-    Some((disk.f_bavail.saturating_mul(disk.f_frsize), disk.f_blocks.saturating_mul(disk.f_frsize)))
-}
 
 /// Makes a new file at the newest version. `migrations[n]` takes version `n` to `n + 1`.
 pub fn create(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
@@ -64,7 +34,8 @@ pub fn open(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
         Ok(connection)
     };
     open().with_context(|| {
-        let full = if is_full(path) { "; its disk is full, so free some space before anything else" } else { "" };
+        let full =
+            if crate::disk::is_full(path) { "; its disk is full, so free some space before anything else" } else { "" };
         format!("cannot open {}, which was left as it is{full}", path.display())
     })
 }

@@ -6,6 +6,7 @@ pub mod calendar;
 pub mod change;
 pub mod config;
 pub mod database;
+pub mod disk;
 pub mod durable;
 pub mod flags;
 pub mod instant;

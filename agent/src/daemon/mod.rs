@@ -94,7 +94,7 @@ impl Agent {
         self.offer.send_if_modified(|known| {
             let policy = self.policy();
             let mut offer = offer::read(&self.home, policy.as_deref().map_err(String::as_str), self.is_draining());
-            offer.low_disk = lantern_jobs::database::is_nearly_full(&self.home);
+            offer.low_disk = lantern_jobs::disk::is_nearly_full(&self.home);
             offer.bound();
             if let Some(cause) = offer.error.as_ref().filter(|_| offer.error != known.error) {
                 tracing::error!("{cause}");

@@ -6,7 +6,7 @@ mod records;
 use std::path::Path;
 
 use anyhow::Context;
-use lantern_jobs::database;
+use lantern_jobs::{database, disk};
 use rusqlite::Connection;
 
 pub use attempts::{Attempts, Entry};
@@ -49,7 +49,7 @@ pub fn create(home: &Path) -> anyhow::Result<()> {
 fn connect(home: &Path) -> anyhow::Result<Connection> {
     let opened = database::open(&home.join(FILE_NAME), MIGRATIONS);
     // A full disk looks like damage to SQLite, and a whole journal must not be thrown away for that.
-    if database::is_full(home) {
+    if disk::is_full(home) {
         return opened;
     }
     opened.with_context(|| format!("the journal is damaged or missing; {REMEDY}"))

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::Access;
 
-use crate::database;
+use crate::disk;
 
 /// Each open connection adds this much to the limit, and a multiple of the size of its stores.
 const BASE_BYTES: u64 = 512 << 20;
@@ -44,7 +44,7 @@ impl Allowance {
                 bytes += descriptor.metadata().ok().filter(|found| found.nlink() == 0).map_or(0, |found| found.len());
             }
         }
-        if bytes > 0 && !database::has_room(&folder, 0) {
+        if bytes > 0 && !disk::has_room(&folder, 0) {
             return Some(format!(
                 "the disk of {} is too full for its temporary files; free some space",
                 folder.display()

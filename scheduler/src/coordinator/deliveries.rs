@@ -12,7 +12,7 @@ use lantern_agent::lifecycle::Turn;
 use lantern_agent::work::log;
 use lantern_agent::work::place::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, Place};
 use lantern_jobs::names::PeerName;
-use lantern_jobs::{database, durable};
+use lantern_jobs::{disk, durable};
 use lantern_proto::v1::Piece;
 use tonic::Status;
 
@@ -80,7 +80,7 @@ fn store(session: &Session, turn: &Turn, home: &Path, piece: &Piece) -> anyhow::
         delivered.insert(turn.clone(), usage);
     }
     let write = || {
-        ensure!(database::has_room(home, piece.data.len() as u64), "the disk is full; free some space on the bench");
+        ensure!(disk::has_room(home, piece.data.len() as u64), "the disk is full; free some space on the bench");
         durable::private_folder(durable::folder_of(&path))?;
         let file = File::options().write(true).create(true).truncate(false).open(&path)?;
         file.write_all_at(&piece.data, piece.offset)?;

@@ -1,17 +1,11 @@
 //! Noticing edits to `lantern.toml` and `jobs/`, without listing thousands of files every second.
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use lantern_jobs::moment;
-use lantern_jobs::names::JobName;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use serde::{Deserialize, Serialize};
 
 use super::Coordinator;
 use crate::catalog::{Catalog, JOBS_FOLDER, Scanner};
@@ -23,8 +17,6 @@ const LIST_FEW_EVERY: Duration = Duration::from_secs(1);
 const LIST_MANY_EVERY: Duration = Duration::from_secs(60);
 /// An editor's save can make a file vanish, or be empty, for a moment.
 const SETTLE: Duration = Duration::from_millis(150);
-const FILES_NOTE: &str = "job files of ";
-const PUBLISH_EVERY: Duration = Duration::from_secs(600);
 
 pub struct Watcher {
     scanner: Scanner,
@@ -33,13 +25,6 @@ pub struct Watcher {
     /// A notice has come since the folder was last listed.
     noticed: bool,
     listed: Instant,
-}
-
-/// Which job files a coordinator has, for the leader to compare with its own.
-#[derive(Serialize, Deserialize)]
-struct Published {
-    at: Timestamp,
-    digests: BTreeMap<JobName, String>,
 }
 
 impl Watcher {
@@ -103,40 +88,9 @@ impl Coordinator {
         *self.catalog.write() = watcher.catalog();
         watcher.catalog()
     }
-
-    /// Names the jobs whose files differ on another coordinator.
-    pub(super) fn differing_files(&self) -> anyhow::Result<Vec<String>> {
-        let Some(own_name) = &self.name else { return Ok(Vec::new()) };
-        // Worked out only if there is another coordinator, since thousands of jobs take a while.
-        let (own, now) = (LazyCell::new(|| digests(&self.catalog())), moment::now());
-        let others = self.read_blocking(|ledger| ledger.notes::<Published>(FILES_NOTE))?.into_iter();
-        // One that has been silent for a day has been taken out of service.
-        let others =
-            others.filter(|(name, published)| name != own_name && moment::ms_between(published.at, now) < 86_400_000);
-        let differing = others.filter_map(|(name, Published { digests, .. })| {
-            let jobs: std::collections::BTreeSet<&str> = own
-                .keys()
-                .chain(digests.keys())
-                .filter(|job| own.get(*job) != digests.get(*job))
-                .map(|job| &**job)
-                .collect();
-            let jobs = lantern_jobs::text::excerpt(&jobs.into_iter().collect::<Vec<_>>().join(", "), 300);
-            (!jobs.is_empty())
-                .then(|| format!("job files differ between this coordinator and {name}: {jobs}; copy jobs/ across"))
-        });
-        Ok(differing.collect())
-    }
-}
-
-fn digests(catalog: &Catalog) -> BTreeMap<JobName, String> {
-    let digest = |job: &lantern_jobs::job::Job| {
-        blake3::hash(format!("{} {}", job.trigger, job.definition()).as_bytes()).to_hex()[..12].to_owned()
-    };
-    catalog.jobs.iter().map(|(name, job)| (name.clone(), job.as_deref().map_or("broken".into(), digest))).collect()
 }
 
 pub async fn watch(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
-    let publishing = publish(coordinator.clone());
     let watching = tokio::task::spawn_blocking(move || {
         loop {
             coordinator.refresh_catalog();
@@ -144,25 +98,5 @@ pub async fn watch(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
             std::thread::sleep(POLL);
         }
     });
-    tokio::select! {
-        failed = watching => Ok(failed?),
-        never = publishing => never,
-    }
-}
-
-/// Apart from the watching, which a silent database must not hold up.
-async fn publish(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
-    let Some(name) = &coordinator.name else { return std::future::pending().await };
-    let mut last: Option<(Arc<Catalog>, Instant)> = None;
-    loop {
-        let catalog = coordinator.catalog();
-        if !last.as_ref().is_some_and(|(known, at)| Arc::ptr_eq(known, &catalog) && at.elapsed() < PUBLISH_EVERY) {
-            let (key, files) = (format!("{FILES_NOTE}{name}"), catalog.clone());
-            let written = coordinator.read(move |ledger| {
-                ledger.publish_note(&key, &Published { at: moment::now(), digests: digests(&files) })
-            });
-            last = written.await.ok().map(|()| (catalog, Instant::now()));
-        }
-        tokio::time::sleep(POLL).await;
-    }
+    Ok(watching.await?)
 }

@@ -4,15 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lantern_jobs::database;
 use lantern_jobs::moment::TrustedClock;
-use lantern_proto::v1;
 use tokio::sync::mpsc;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
 use super::Coordinator;
 use crate::home;
-use crate::ledger::{Ledger, Location};
+use crate::ledger::Ledger;
 
 const PRUNED_AT: &str = "pruned at";
 /// The crate's jobs stop for good after a stall or a step of the clock, so silence restarts them.
@@ -82,19 +80,5 @@ fn perform(coordinator: &Coordinator, chore: Chore, now: Option<jiff::Timestamp>
             Ok(())
         }
         _ => Ok(()),
-    }
-}
-
-impl Coordinator {
-    /// Adds what is wrong with the home itself, as it is now.
-    pub(super) fn with_home_warnings(&self, mut status: v1::Status) -> v1::Status {
-        let home = self.home.display();
-        if database::is_full(&self.home) || !database::has_room(&self.home, 0) {
-            status.warnings.push(format!("the disk of {home} is full, so runs fail; free some space"));
-        }
-        if matches!(&self.location, Location::Sqlite(path) if !path.exists()) {
-            status.warnings.push(format!("the ledger is missing from {home}; stop, and restore it from a backup"));
-        }
-        status
     }
 }

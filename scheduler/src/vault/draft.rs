@@ -110,7 +110,7 @@ impl<'a> Draft<'a> {
     }
 
     fn store(&mut self, segment: u32, changed: &[u32], data: &[u8], entries: &mut [Entry]) -> anyhow::Result<()> {
-        self.pool.require_room(data.len() as u64)?;
+        self.turn.require_room(data.len() as u64)?;
         self.touched = true;
         let mut fresh = Vec::new();
         for (place, bytes) in changed.iter().zip(data.chunks(PAGE_BYTES)) {

@@ -13,10 +13,6 @@ use rustix::io::Errno;
 
 use super::map::Entry;
 
-/// Snapshots leave this much of the disk, or a fiftieth if that is less, so that the ledger can
-/// still record why they failed.
-const RESERVE_BYTES: u64 = 256 << 20;
-
 pub struct Pool(File);
 
 fn offset(slot: u32) -> u64 {
@@ -65,14 +61,6 @@ impl Pool {
             self.0.write_all_at(pages, offset(run[0]))?;
         }
         Ok(())
-    }
-
-    pub fn require_room(&self, bytes: u64) -> io::Result<()> {
-        let disk = rustix::fs::fstatvfs(&self.0)?;
-        let reserve = RESERVE_BYTES.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 50);
-        // Some file systems report no size at all.
-        let enough = disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= bytes + reserve;
-        if enough { Ok(()) } else { Err(Errno::NOSPC.into()) }
     }
 
     /// Gives the slots' space back. Where the file system cannot, their content is still erased.

@@ -88,7 +88,7 @@ fn transfer(
         let (flush, flushes) = mpsc::sync_channel(0);
         let flusher = thread::Builder::new().name("vault-flush".into());
         let flusher = flusher.spawn_scoped(scope, move || flushes.iter().try_for_each(|()| pool.sync()))?;
-        let verified = Receiver { link, pool, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
+        let verified = Receiver { link, turn, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
         // The kernel reports a failed write to one sync only, so this one's error must not be lost.
         flusher.join().map_err(|_| anyhow!("the thread that syncs pages failed"))??;
         verified
@@ -156,7 +156,7 @@ impl Pass {
 
 struct Receiver<'r, 'l, 'd> {
     link: &'r mut Link<'l>,
-    pool: &'r Pool,
+    turn: &'r Turn<'r>,
     draft: &'r mut Draft<'d>,
     progress: &'r mut dyn FnMut(u64, u64),
     flush: SyncSender<()>,
@@ -200,7 +200,7 @@ impl Receiver<'_, '_, '_> {
         };
         if pass.bytes > known_bytes {
             let growth = pass.bytes - known_bytes;
-            self.pool.require_room(growth).with_context(|| format!("it needs {growth} more bytes"))?;
+            self.turn.require_room(growth).with_context(|| format!("it needs {growth} more bytes"))?;
         }
         (self.progress)(0, pass.bytes);
         loop {

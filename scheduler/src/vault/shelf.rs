@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
-use lantern_jobs::durable;
 use lantern_jobs::stop::Stop;
+use lantern_jobs::{disk, durable};
 use parking_lot::{Condvar, Mutex};
 
 use super::map::{Header, Map, MapFile};
@@ -200,6 +200,10 @@ impl Turn<'_> {
         }
         maps.sort();
         maps.iter().rev().find_map(|(_, path)| self.shelf.pin(&mut state, path).transpose()).transpose()
+    }
+
+    pub fn require_room(&self, bytes: u64) -> io::Result<()> {
+        if disk::has_room(&self.shelf.folder, bytes) { Ok(()) } else { Err(rustix::io::Errno::NOSPC.into()) }
     }
 
     pub fn allocate(&self, count: usize) -> anyhow::Result<Vec<u32>> {

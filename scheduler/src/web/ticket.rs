@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 use jiff::Timestamp;
 use lantern_jobs::span::Span;
+use lantern_jobs::text::{from_hex, hex};
 use lantern_jobs::{durable, moment, names};
 use parking_lot::Mutex;
 
@@ -64,7 +65,7 @@ impl Key {
     }
 
     pub fn issue(&self, purpose: Purpose, ticket: &Ticket, now: Timestamp) -> String {
-        let by: String = ticket.by.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let by = hex(ticket.by.as_bytes());
         let expires = moment::plus_ms(now, purpose.lifetime().ms()).as_second();
         let claim = format!("{by}.{}.{expires}", ticket.revocations);
         format!("{claim}.{}", self.sign(purpose.context(), &claim))
@@ -78,8 +79,7 @@ impl Key {
             return None;
         }
         let [by, revocations, expires] = claim.split('.').collect::<Vec<_>>()[..] else { return None };
-        let bytes = (0..by.len()).step_by(2).map(|at| u8::from_str_radix(by.get(at..at + 2)?, 16).ok());
-        let by = String::from_utf8(bytes.collect::<Option<_>>()?).ok()?;
+        let by = String::from_utf8(from_hex(by)?).ok()?;
         (now.as_second() < expires.parse().ok()?).then_some(Ticket { by, revocations: revocations.parse().ok()? })
     }
 }

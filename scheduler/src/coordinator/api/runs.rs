@@ -10,7 +10,7 @@ use lantern_proto::v1;
 use tonic::Status;
 
 use super::{Api, Feed, emit, parse};
-use crate::coordinator::{Coordinator, driver::status_of, watches::Watch};
+use crate::coordinator::{Coordinator, mailbox::status_of, watches::Watch};
 use crate::engine::{Engine, Refusal, RunOrder};
 use crate::home::MOVED_FROM_NOTE;
 use crate::ledger::Ledger;

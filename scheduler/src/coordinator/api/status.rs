@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use lantern_jobs::disk;
 use lantern_jobs::job::Job;
 use lantern_jobs::moment::{self, ms_between};
 use lantern_proto::v1;
@@ -11,7 +12,7 @@ use tonic::Status;
 use super::{Api, channels};
 use crate::coordinator::Coordinator;
 use crate::engine::Warning;
-use crate::ledger::AgentChange;
+use crate::ledger::{AgentChange, Location};
 
 /// A timed revert shows as overdue this long after its time.
 const REVERT_GRACE_MS: i64 = 2000;
@@ -68,4 +69,18 @@ fn overdue_revert(coordinator: &Coordinator, AgentChange { agent, change }: &Age
             format!("the revert of {flag} was due at {due}; whether it happened is unknown while {agent} is offline")
         }
     })
+}
+
+impl Coordinator {
+    /// Adds what is wrong with the home itself, as it is now.
+    fn with_home_warnings(&self, mut status: v1::Status) -> v1::Status {
+        let home = self.home.display();
+        if disk::is_full(&self.home) || !disk::has_room(&self.home, 0) {
+            status.warnings.push(format!("the disk of {home} is full, so runs fail; free some space"));
+        }
+        if matches!(&self.location, Location::Sqlite(path) if !path.exists()) {
+            status.warnings.push(format!("the ledger is missing from {home}; stop, and restore it from a backup"));
+        }
+        status
+    }
 }

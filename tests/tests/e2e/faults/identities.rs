@@ -48,7 +48,9 @@ fn a_coordinator_restored_from_a_backup_relearns_finished_work_without_repeating
 
     lab.start_bench();
     for id in finished.iter().filter(|id| id.starts_with("tick")) {
-        lab.wait_runs("tick", "every finished run to be on record again", |runs| runs.iter().any(|run| run["id"] == **id));
+        lab.wait_runs("tick", "every finished run to be on record again", |runs| {
+            runs.iter().any(|run| run["id"] == **id)
+        });
         lab.wait_state(id, "succeeded");
     }
     lab.wait_state(&held, "succeeded");

@@ -1,7 +1,7 @@
 //! Ordering a change, and following it to its end. Nothing is queued: an order goes to an agent that
 //! has just answered a ping, or nowhere.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use lantern_jobs::names::{ChangeId, PeerName};
 use lantern_jobs::state::State;
@@ -32,7 +32,7 @@ pub(super) struct Order {
 
 impl Api {
     pub async fn make_change(&self, request: v1::ChangeRequest) -> Result<Feed<v1::Change>, Status> {
-        self.coordinator.precedence.claim(Instant::now());
+        self.coordinator.precedence.claim(std::time::Instant::now());
         let id = if request.id.is_empty() { ChangeId::random() } else { parse(&request.id)? };
         let why = request.reason.clone().filter(|reason| !reason.trim().is_empty());
         if request.force && why.is_none() {
