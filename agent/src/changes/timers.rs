@@ -20,8 +20,10 @@ use super::work::Work;
 use super::{Changes, history, recovery};
 use crate::policy::Policy;
 
-/// How soon a new timer is noticed. One that is known fires on time.
+/// How soon a new timer is noticed, while there are others and while there are none. One that is known
+/// fires on time.
 const TICK: Duration = Duration::from_millis(100);
+const IDLE_TICK: Duration = Duration::from_millis(500);
 const JOURNAL_RETRY: Duration = Duration::from_secs(5);
 
 /// The first pause before a revert is tried again, and the longest that doubling makes it.
@@ -70,6 +72,9 @@ pub fn run(changes: &Changes, stop: &Stop) {
                     let (id, own) = (change.id.clone(), Stop::never());
                     reverts.insert(id.clone(), (own.clone(), scope.spawn(move || keep_reverting(changes, &id, &own))));
                 }
+            }
+            if timers.is_empty() && reverts.is_empty() {
+                pause = pause.max(IDLE_TICK);
             }
         }
         reverts.values().for_each(|(stop, _)| stop.cancel("the agent is stopping"));

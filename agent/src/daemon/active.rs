@@ -79,6 +79,10 @@ impl Active {
         self.0.borrow().is_empty()
     }
 
+    pub async fn until_busy(&self) {
+        let _ = self.0.subscribe().wait_for(|tasks| !tasks.is_empty()).await;
+    }
+
     pub async fn until_empty(&self) {
         let _ = self.0.subscribe().wait_for(HashMap::is_empty).await;
     }

@@ -114,6 +114,7 @@ impl Courier {
     /// Sends what running turns have logged, as they log it.
     pub(super) async fn follow_logs(self, active: Active) {
         loop {
+            active.until_busy().await;
             tokio::time::sleep(Duration::from_millis(100)).await;
             let running = active.runs();
             self.0.log_offsets.lock().retain(|turn, _| running.contains(turn));
