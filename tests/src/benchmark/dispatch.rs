@@ -1,7 +1,9 @@
 //! How quickly work starts and ends, beside bare processes and a tuned Temporal.
 
+use std::fs::File;
+use std::io::Write;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
@@ -27,6 +29,7 @@ pub fn measure() -> anyhow::Result<()> {
     let bare = xargs_rate()?;
     settle();
     lab.job("tick", "kind = 'command'\nagent = 'firefly'\ncommand = 'stamp'\nevery = '1s'");
+    let floor = Samples::gather(TICKS, |_| bare_lateness(&lab))?;
     let lateness: Samples = wait_up_to(Duration::from_secs(2 * TICKS as u64), "the schedule to tick", || {
         std::thread::sleep(Duration::from_millis(700));
         Some(stamps(&lab.agent))
@@ -49,6 +52,8 @@ pub fn measure() -> anyhow::Result<()> {
     ] {
         row(work, time(ms), named(figure(key).map(time)), "a tenth", figure(key).map(|peer| ms <= peer / 10.0));
     }
+    let both = |samples: &Samples| format!("{} and {}", time(samples.median()), time(samples.worst()));
+    row("Lateness, median and worst", both(&lateness), format!("a bare loop {}", both(&floor)), "", None);
     row("Lateness, least of 60", time(lateness.quantile(0.0)), "", "never early", lateness.quantile(0.0) >= 0.0);
     let (work, peer_rate) = ("Runs a second, 16 at once", figure("runs_per_second"));
     row(
@@ -73,6 +78,22 @@ pub fn measure() -> anyhow::Result<()> {
         memory <= 40 << 20,
     );
     Ok(())
+}
+
+/// The least that any durable scheduler on two machines must do: wake, sync a record on each side, and
+/// start the program. It runs on the half second, between lantern's ticks, so that both meet the same disk.
+fn bare_lateness(lab: &Lab) -> anyhow::Result<f64> {
+    let mut record = File::options().append(true).create(true).open(lab.bench.path("bare-record"))?;
+    let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
+    let due = Duration::from_secs((now + Duration::from_millis(500)).as_secs()) + Duration::from_millis(500);
+    std::thread::sleep(due - now);
+    for _ in 0..2 {
+        record.write_all(&[0; 4096])?;
+        record.sync_all()?;
+    }
+    let stamp = Command::new("bash").args(["-c", "echo $EPOCHREALTIME"]).output()?.stdout;
+    let started: f64 = String::from_utf8(stamp)?.trim().replace(',', ".").parse()?;
+    Ok((started - due.as_secs_f64()) * 1000.0)
 }
 
 fn xargs_rate() -> anyhow::Result<f64> {
