@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// About twice what either takes on a quiet disk.
-const PAUSE: Duration = Duration::from_millis(40);
+/// Long enough for the flush under way to end and the order to follow it, even on a virtual disk that
+/// is being throttled.
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// When the last order came.
 #[derive(Default)]

@@ -14,7 +14,9 @@ use crate::{Lab, wait_for};
 pub const ROWS: u64 = 244_000;
 const ROUNDS: usize = 3;
 /// One store under several names, since each name starts with nothing on the bench.
-const NAMES: usize = 2 * ROUNDS;
+const NAMES: usize = 3 * ROUNDS;
+/// Long enough that a transfer is back at full speed when the next order comes.
+const BETWEEN_ORDERS: Duration = Duration::from_millis(500);
 const CONTROLS: &str = r#"
 [flags.card]
 file = "card.json"
@@ -161,24 +163,35 @@ fn memory(lab: &Lab, limit_mib: u64) -> anyhow::Result<()> {
 fn controls(lab: &Lab) -> anyhow::Result<()> {
     lab.job("wait", "kind = 'command'\nagent = 'firefly'\ncommand = 'wait'");
     let (mut operator, mut values) = (Operator::connect(lab)?, ["on", "off"].into_iter().cycle());
-    let mut both = || {
+    let begin = || {
         let run = lab.detach("wait");
         wait_for("the command to start", || lab.agent.has(&run));
-        anyhow::Ok([operator.set_flag("card", values.next().unwrap_or_default())?, operator.cancel(&run)?])
+        run
     };
-    let alone = (0..10).map(|_| both()).collect::<anyhow::Result<Vec<_>>>()?;
-    let mut beside_snapshot = Vec::new();
+    let (mut alone, mut busy) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+    // Gives orders in turn for as long as `goes_on`.
+    let mut give_orders = |[flags, cancels]: &mut [Vec<f64>; 2], goes_on: &mut dyn FnMut() -> bool| loop {
+        let run = begin();
+        std::thread::sleep(BETWEEN_ORDERS);
+        if goes_on() {
+            flags.push(operator.set_flag("card", values.next().unwrap_or_default())?);
+            std::thread::sleep(BETWEEN_ORDERS);
+        }
+        if !goes_on() {
+            return operator.cancel(&run).map(drop);
+        }
+        cancels.push(operator.cancel(&run)?);
+    };
+    let mut orders = 0..10;
+    give_orders(&mut alone, &mut || orders.next().is_some())?;
     for number in ROUNDS..NAMES {
         settle();
         let mut snapshot = lab.bench.spawn(&["run", &format!("audit-{number}")]);
-        while snapshot.is_running() {
-            beside_snapshot.push(both()?);
-        }
+        give_orders(&mut busy, &mut || snapshot.is_running())?;
         snapshot.finish().ok();
     }
-    for (index, work) in ["A flag change", "A cancel"].into_iter().enumerate() {
-        let [alone, busy] =
-            [&alone, &beside_snapshot].map(|pairs| pairs.iter().map(|pair| pair[index]).collect::<Samples>());
+    for (work, times) in ["A flag change", "A cancel"].into_iter().zip(alone.into_iter().zip(busy)) {
+        let [alone, busy] = [times.0, times.1].map(Samples::from_iter);
         let measured = format!("median {}, worst of {} {}", time(busy.median()), busy.count(), time(busy.worst()));
         row(
             &format!("{work} during a first snapshot"),
