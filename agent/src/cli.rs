@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use lantern_jobs::{durable, moment};
+use lantern_base::terminal::{self, Describe, Usage, print, print_json, usage};
+use lantern_base::{durable, home, identity, moment};
 use lantern_proto::token::Role;
 use serde_json::json;
 
 use crate::policy::{self, Policy};
-use crate::terminal::{self, Describe, Usage, print, print_json, usage};
-use crate::{daemon, gate, home, identity, journal, offer};
+use crate::{daemon, gate, journal, offer};
 
 pub const PROGRAM: &str = "lantern-agent";
 const FIRST_POLICY: &str = include_str!("first_policy.toml");

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use lantern_jobs::names::glob_matches;
-use lantern_jobs::switch::{self, Position};
+use lantern_base::names::glob_matches;
 
 use crate::policy::Policy;
+use crate::switch::{self, Position};
 
 /// The file whose presence in the home is the master switch being off.
 pub const MASTER_FILE: &str = "OFF";

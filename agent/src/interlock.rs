@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::stop::{Halt, Stop};
 use parking_lot::Mutex;
 
 #[derive(Debug, Clone, Default)]

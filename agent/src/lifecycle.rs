@@ -3,39 +3,14 @@
 //! what to do.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use jiff::Timestamp;
-use lantern_jobs::names::RunId;
-use lantern_jobs::state::State;
+use lantern_base::state::State;
+use lantern_host::outcome;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::{self, Outcome};
 
 use crate::journal::{Attempts, Entry};
-use crate::work::outcome;
-
-/// One dispatch of a run. A run that was handed back unstarted gets a new turn but no new attempt.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Turn {
-    pub run: RunId,
-    pub number: u32,
-}
-
-impl Turn {
-    /// `None` for a message without a well-formed turn.
-    pub fn read(message: Option<&v1::Turn>) -> Option<Self> {
-        message.and_then(|turn| Some(Self { run: turn.run.parse().ok()?, number: turn.number }))
-    }
-
-    pub fn message(&self) -> v1::Turn {
-        v1::Turn { run: self.run.to_string(), number: self.number }
-    }
-}
-
-impl fmt::Display for Turn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.run, self.number)
-    }
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
@@ -68,7 +43,7 @@ impl Lifecycle {
         for turn in interrupted {
             lifecycle.end(
                 turn,
-                outcome(State::Lost, "the agent stopped while this was running, and its processes were ended"),
+                outcome::new(State::Lost, "the agent stopped while this was running, and its processes were ended"),
             );
         }
         Ok(lifecycle)
@@ -79,9 +54,11 @@ impl Lifecycle {
         use v1::to_agent::Message;
         match message {
             Message::Start(start) => self.start(start, room)?,
-            Message::Query(query) => drop(self.query(&query, outcome(State::Waiting, "it never reached the agent"))?),
+            Message::Query(query) => {
+                drop(self.query(&query, outcome::new(State::Waiting, "it never reached the agent"))?)
+            }
             Message::Cancel(v1::Cancel { query: Some(query), reason }) => {
-                let running = self.query(&query, outcome(State::Cancelled, &reason))?;
+                let running = self.query(&query, outcome::new(State::Cancelled, &reason))?;
                 self.steps.extend(running.map(|turn| Step::Halt(turn, reason)));
             }
             Message::Acknowledge(turn) => self.acknowledge(&turn),
@@ -122,7 +99,7 @@ impl Lifecycle {
             let reason = format!("not started, because the agent cannot write its journal: {cause}");
             for step in steps.extract_if(.., |step| matches!(step, Step::Launch(..))) {
                 if let Step::Launch(turn, _) = step {
-                    self.end(turn, outcome(State::Failed, &reason));
+                    self.end(turn, outcome::new(State::Failed, &reason));
                 }
             }
             steps.append(&mut self.steps);
@@ -172,7 +149,7 @@ impl Lifecycle {
             return Ok(());
         }
         if self.live.values().filter(|entry| **entry == Entry::Started).count() >= room {
-            self.end(turn, outcome(State::Waiting, "the agent has no room for another run"));
+            self.end(turn, outcome::new(State::Waiting, "the agent has no room for another run"));
         } else {
             self.live.insert(turn.clone(), Entry::Started);
             self.unwritten.insert(turn.clone());
@@ -190,7 +167,7 @@ impl Lifecycle {
         }
         let ours = query.instance == self.instance || self.journal.has_instance(&query.instance)?;
         let elsewhere = "it was sent to another copy of this agent, or the agent's journal has been replaced since";
-        self.end(turn, if ours { unseen } else { outcome(State::Lost, elsewhere) });
+        self.end(turn, if ours { unseen } else { outcome::new(State::Lost, elsewhere) });
         Ok(None)
     }
 

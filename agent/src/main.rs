@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
-    lantern_agent::process::keep_if_asked();
+    lantern_host::process::supervise_if_asked();
     lantern_agent::cli::main(std::env::args_os())
 }

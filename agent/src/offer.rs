@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use lantern_jobs::durable;
-use lantern_jobs::switch::{self, Position};
+use lantern_base::durable;
+use lantern_host::process::Program;
 use lantern_proto::v1;
 
 use crate::gate::{self, Closed};
 use crate::policy::{Policy, Store};
-use crate::process::Program;
-use crate::{snapshot, work};
+use crate::snapshot;
+use crate::switch::{self, Position};
 
 /// Reads every switch now.
 pub fn read(home: &Path, policy: Result<&Policy, &str>, draining: bool) -> v1::Offer {
@@ -59,7 +59,7 @@ pub fn obstacle(offer: &v1::Offer, job: &str, writes: Option<&str>) -> Option<Cl
         return Some(Closed { reason: gate::MASTER_IS_OFF.into(), unclear: false });
     }
     let applies =
-        |switch: &&v1::Switch| lantern_jobs::names::glob_matches(&switch.jobs, job) || writes == Some(&switch.store);
+        |switch: &&v1::Switch| lantern_base::names::glob_matches(&switch.jobs, job) || writes == Some(&switch.store);
     offer.switches.iter().filter(applies).find_map(|switch| {
         let position = match (switch.position.as_str(), &switch.cause) {
             (_, Some(cause)) => Position::Unclear(cause.clone()),
@@ -131,6 +131,6 @@ fn missing_programs(policy: &Policy) -> impl Iterator<Item = String> {
     known.filter_map(|(what, argv, cwd, path)| {
         let mut program = Program::new(argv, cwd);
         program.env.extend(path.map(|path| ("PATH".to_owned(), path.0.clone())));
-        Some(format!("{what}: {:#}", work::command::ensure_startable(&program).err()?))
+        Some(format!("{what}: {:#}", lantern_host::command::ensure_startable(&program).err()?))
     })
 }

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lantern_jobs::flags::{JsonType, Key};
+use lantern_agent::flags::{JsonType, Key};
+use lantern_agent::switch::{self, Position};
+use lantern_base::span::Span;
+use lantern_base::{instant, moment, text};
 use lantern_jobs::job::Job;
 use lantern_jobs::rows::{self, Columns, Source};
-use lantern_jobs::span::Span;
-use lantern_jobs::switch::{self, Position};
-use lantern_jobs::{instant, moment, text};
 use lantern_proto::token::{Role, Token};
 use serde_json::Value;
 

@@ -4,10 +4,9 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use lantern_base::moment::ms_between;
+use lantern_base::span::Span;
 use maud::{Markup, html};
-
-use crate::moment::ms_between;
-use crate::span::Span;
 
 const TOP_PX: f64 = 18.0;
 /// The room for the dates.
@@ -118,7 +117,7 @@ mod tests {
     use super::*;
 
     fn hour(hours: i64) -> Timestamp {
-        crate::moment::from_ms(Span::hours(hours).ms())
+        lantern_base::moment::from_ms(Span::hours(hours).ms())
     }
 
     #[test]

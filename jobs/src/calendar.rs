@@ -6,9 +6,8 @@ use anyhow::{anyhow, bail, ensure};
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-use crate::moment::{self, from_ms, ms_between, plus_ms};
-use crate::span::Span;
+use lantern_base::moment::{self, from_ms, ms_between, plus_ms};
+use lantern_base::span::Span;
 
 const SHORTEST_EVERY: Span = Span::millis(100);
 

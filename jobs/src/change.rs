@@ -1,10 +1,9 @@
 //! The record of one change on an agent's machine, as both sides keep it.
 
 use jiff::Timestamp;
+use lantern_base::names::{ChangeId, JobName, RunId};
+use lantern_base::state::State;
 use serde::{Deserialize, Serialize};
-
-use crate::names::{ChangeId, JobName, RunId};
-use crate::state::State;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,7 +59,7 @@ impl Change {
             why: None,
             outcome: String::new(),
             by: by.to_owned(),
-            at: crate::moment::now(),
+            at: lantern_base::moment::now(),
             backups: Vec::new(),
             forced: false,
             revert_at: None,

@@ -13,7 +13,7 @@ const LOG_KEPT_BYTES: u64 = 8 << 20;
 
 /// Makes a new file at the newest version. `migrations[n]` takes version `n` to `n + 1`.
 pub fn create(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
-    let made = std::fs::File::options().write(true).create_new(true).mode(crate::durable::PRIVATE).open(path);
+    let made = std::fs::File::options().write(true).create_new(true).mode(lantern_base::durable::PRIVATE).open(path);
     made.with_context(|| format!("cannot create {}", path.display()))?;
     let mut connection = connect(path)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -34,8 +34,11 @@ pub fn open(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
         Ok(connection)
     };
     open().with_context(|| {
-        let full =
-            if crate::disk::is_full(path) { "; its disk is full, so free some space before anything else" } else { "" };
+        let full = if lantern_base::disk::is_full(path) {
+            "; its disk is full, so free some space before anything else"
+        } else {
+            ""
+        };
         format!("cannot open {}, which was left as it is{full}", path.display())
     })
 }

@@ -2,10 +2,9 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use lantern_base::moment;
+use lantern_base::span::Span;
 use serde::{Deserialize, Serialize};
-
-use crate::moment;
-use crate::span::Span;
 
 /// From `since` up to, but not including, `until`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

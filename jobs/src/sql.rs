@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use jiff::tz::TimeZone;
+use lantern_base::config::Invalid;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Statement};
 
-use crate::config::Invalid;
 use crate::period::Period;
 
 /// One row, with its columns in the order of the query.
@@ -21,7 +21,8 @@ pub fn add_instant(connection: &Connection, zones: &[(String, TimeZone)]) -> any
         let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
         connection.create_scalar_function("instant", arguments, flags, move |call| {
             let store = (call.len() == 2).then(|| call.get_raw(1).as_str().unwrap_or(""));
-            let seconds = zone_of(&zones, store).and_then(|zone| crate::instant::of_value(call.get_raw(0), zone));
+            let seconds =
+                zone_of(&zones, store).and_then(|zone| lantern_base::instant::of_value(call.get_raw(0), zone));
             let seconds =
                 seconds.map_err(|cause| rusqlite::Error::UserFunctionError(format!("instant(): {cause}").into()))?;
             Ok(seconds.map_or(Value::Null, number))
@@ -122,6 +123,6 @@ pub fn json(value: ValueRef<'_>) -> serde_json::Value {
         ValueRef::Real(number) if number.is_finite() => number.into(),
         ValueRef::Real(number) => number.to_string().into(),
         ValueRef::Text(bytes) => String::from_utf8_lossy(bytes).into(),
-        ValueRef::Blob(bytes) => format!("x'{}'", crate::text::hex(bytes)).into(),
+        ValueRef::Blob(bytes) => format!("x'{}'", lantern_base::text::hex(bytes)).into(),
     }
 }

@@ -8,13 +8,13 @@ use std::cell::Cell;
 
 use anyhow::Context;
 use jiff::tz::TimeZone;
+use lantern_base::names::Target;
+use lantern_base::stop::Stop;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::names::Target;
 use crate::sql;
-use crate::stop::Stop;
 use interrupter::Interrupter;
 
 /// A snapshot is untrusted, and its views could otherwise build values of a gigabyte.

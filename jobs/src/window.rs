@@ -27,7 +27,8 @@ impl Window {
                 return time;
             }
             let minute_start = time.as_millisecond().div_euclid(60_000) * 60_000;
-            let opening = crate::moment::from_ms(minute_start + (self.opens - minute).rem_euclid(DAY_MINUTES) * 60_000);
+            let opening =
+                lantern_base::moment::from_ms(minute_start + (self.opens - minute).rem_euclid(DAY_MINUTES) * 60_000);
             // A clock change on the way may itself land inside the window, or move the opening.
             let change = zone.following(time).next().map(|change| change.timestamp());
             match change.filter(|change| *change <= opening) {
@@ -66,7 +67,7 @@ mod tests {
 
     #[test]
     fn it_opens_by_the_local_clock() {
-        let zone = crate::moment::zone("America/New_York").unwrap();
+        let zone = lantern_base::moment::zone("America/New_York").unwrap();
         for (window, now, opens) in [
             ("23:00-06:00", "2026-06-02T04:30:10Z", "2026-06-02T04:30:10Z"),
             ("23:00-06:00", "2026-06-02T10:00:00Z", "2026-06-03T03:00:00Z"),

@@ -1,7 +1,8 @@
-//! The worked cases for schedules, off switches and stored timestamps.
+//! The worked cases for schedules and stored timestamps.
 
+use lantern_base::moment;
 use lantern_jobs::calendar::Calendar;
-use lantern_jobs::{moment, sql, switch};
+use lantern_jobs::sql;
 use rusqlite::types::Value as Stored;
 use serde_json::Value;
 
@@ -18,18 +19,6 @@ fn due_times_follow_debians_cron_across_clock_changes() {
         let calendar = Calendar::cron(case["cron"].as_str().unwrap(), &zone).unwrap();
         let due: Vec<_> = calendar.after(case["from"].as_str().unwrap().parse().unwrap()).take(6).collect();
         assert_eq!(serde_json::json!(due), case["due"], "{case}");
-    }
-}
-
-#[test]
-fn switch_files_mean_what_the_table_says() {
-    for case in cases(include_str!("cases/off-switches.jsonl")) {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("switch.json");
-        if let Some(text) = case["file"].as_str() {
-            std::fs::write(&path, text).unwrap();
-        }
-        assert_eq!(switch::read(&path).word(), case["means"], "{case}");
     }
 }
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use lantern_jobs::config::{Invalid, Source};
+use lantern_base::config::{Invalid, Source};
+use lantern_base::names::JobName;
+use lantern_base::text;
 use lantern_jobs::job::{Followed, Job};
-use lantern_jobs::names::JobName;
-use lantern_jobs::text;
 
 use crate::settings::{self, Settings};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use lantern_agent::identity;
-use lantern_agent::terminal::{Usage, usage};
+use lantern_base::identity;
+use lantern_base::terminal::{Usage, usage};
 use lantern_proto::v1::operator_client::OperatorClient;
 use lantern_proto::{LARGEST_MESSAGE_BYTES, dial};
 use tonic::service::Interceptor;

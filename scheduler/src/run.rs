@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lantern_agent::lifecycle::Turn;
-use lantern_jobs::names::{JobName, PeerName, RunId};
-use lantern_jobs::state::State;
+use lantern_base::names::{JobName, PeerName, RunId};
+use lantern_base::state::State;
+use lantern_host::turn::Turn;
 use lantern_proto::v1;
 use serde::{Deserialize, Serialize};
 

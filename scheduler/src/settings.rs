@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
-use lantern_jobs::config::{self, Invalid, Source, one_or_many};
-use lantern_jobs::span::Span;
-use lantern_jobs::{moment, text};
+use lantern_base::config::{self, Invalid, Source, one_or_many};
+use lantern_base::span::Span;
+use lantern_base::{moment, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

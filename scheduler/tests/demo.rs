@@ -53,7 +53,7 @@ impl Machine {
         self.demo(arguments).env("PATH", path).output().unwrap()
     }
 
-    /// Every process of the demo, keepers included, has a `TMPDIR` under ours.
+    /// Every process of the demo, supervisors included, has a `TMPDIR` under ours.
     fn processes(&self) -> Vec<String> {
         let ours = format!("TMPDIR={}", self.temporary().display());
         let read = |path: PathBuf| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();

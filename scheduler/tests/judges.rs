@@ -1,16 +1,16 @@
-//! Judges as real commands under a keeper, and as a local stand-in for a chat-completions endpoint.
+//! Judges as real commands under a supervisor, and as a local stand-in for a chat-completions endpoint.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use lantern::judges::{Judge, Setting};
-use lantern_agent::process::{Keepers, Program};
-use lantern_jobs::config::Source;
+use lantern_base::config::Source;
+use lantern_base::span::Span;
+use lantern_base::stop::{Halt, Stop};
+use lantern_host::process::{Program, Supervisors};
 use lantern_jobs::report::Judged;
-use lantern_jobs::span::Span;
 use lantern_jobs::sql::Row;
-use lantern_jobs::stop::{Halt, Stop};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ impl Bench {
         std::fs::write(home.path().join("key"), format!("{KEY}\n")).unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let setting = Setting {
-            keepers: Keepers::of(env!("CARGO_BIN_EXE_lantern")),
+            supervisors: Supervisors::of(env!("CARGO_BIN_EXE_lantern")),
             program: Program::new(&[], home.path()),
             home: home.path().to_owned(),
             runtime: runtime.handle().clone(),
@@ -106,7 +106,7 @@ fn a_command_sees_each_row_redacted_and_without_its_result() {
 #[test]
 fn a_command_is_given_its_own_key() {
     let mut bench = Bench::new();
-    bench.setting.program.inherits = lantern_agent::process::Inherits::AllBut(vec!["CARGO_PKG_NAME".into()]);
+    bench.setting.program.inherits = lantern_host::process::Inherits::AllBut(vec!["CARGO_PKG_NAME".into()]);
     bench.label(&bench.command("printf %s \"$CARGO_PKG_NAME\" > seen", "key_env = 'CARGO_PKG_NAME'"), 1);
     assert_eq!(bench.seen(), "lantern");
     let judged = bench.label(&bench.command(SAYS_CLEAN, "key_env = 'LANTERN_TEST_UNSET'"), 2);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use anyhow::{anyhow, ensure};
-use lantern_jobs::stop::Stop;
-use lantern_jobs::{durable, moment};
+use lantern_base::stop::Stop;
+use lantern_base::{durable, moment};
 
 use super::deadline::Deadline;
 use super::detail::{Edit, Entry, Phase, digest};

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use lantern_base::durable::{self, folder_of};
+use lantern_base::moment;
+use lantern_base::span::Span;
 use lantern_jobs::change::Change;
-use lantern_jobs::durable::{self, folder_of};
-use lantern_jobs::moment;
-use lantern_jobs::span::Span;
 
 use super::detail::{Edit, Entry, KINDS, digest};
 use super::{Changes, history, live};

@@ -5,14 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use lantern_jobs::durable::{self, folder_of};
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::span::Span;
-use lantern_jobs::stop::Stop;
+use lantern_base::durable::{self, folder_of};
+use lantern_base::names::ChangeId;
+use lantern_base::span::Span;
+use lantern_base::stop::Stop;
+use lantern_host::process::Program;
 
 use super::order::Candidate;
 use super::{Changes, Step, service};
-use crate::process::Program;
 
 const CHECK_LIMIT: Span = Span::seconds(120);
 
@@ -48,7 +48,7 @@ fn lay_out(folder: &Path, files: &[Candidate]) -> anyhow::Result<Vec<PathBuf>> {
 fn check(changes: &Changes, file: &Candidate, copy: &Path, stop: &Stop) -> anyhow::Result<()> {
     let Some(argv) = &file.check else { return Ok(()) };
     let argv: Vec<String> = argv.iter().map(|word| word.replace("{}", &copy.to_string_lossy())).collect();
-    let ran = changes.keepers.capture(&Program::new(&argv, &changes.home), &stop.within(CHECK_LIMIT));
+    let ran = changes.supervisors.capture(&Program::new(&argv, &changes.home), &stop.within(CHECK_LIMIT));
     stop.check()?;
     service::succeeds(ran).with_context(|| format!("the candidate for {} failed its check", file.target.name))
 }

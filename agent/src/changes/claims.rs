@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lantern_jobs::names::ChangeId;
+use lantern_base::names::ChangeId;
 use parking_lot::{Condvar, Mutex};
 
 /// How long a wait goes without asking whether it should go on. A release ends it at once.

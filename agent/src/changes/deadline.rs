@@ -1,7 +1,7 @@
 //! The end of a `--for`: a length of time that outlives the agent, and that no step of the wall clock moves.
 
 use jiff::Timestamp;
-use lantern_jobs::moment;
+use lantern_base::moment;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use lantern_base::names::ChangeId;
+use lantern_base::span::Span;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::flags::Key;
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::span::Span;
 use serde::{Deserialize, Serialize};
 
 use super::deadline::Deadline;
 use super::live::Access;
 use super::service::Service;
+use crate::flags::Key;
 use crate::journal::{Record, Records};
 use crate::policy;
 

@@ -2,8 +2,8 @@
 
 use anyhow::ensure;
 use indexmap::IndexMap;
+use lantern_base::names::ChangeId;
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::names::ChangeId;
 
 use super::Changes;
 use super::detail::{Entry, Target};

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 
 use super::claims::Resource;
 use super::service::{Activity, SHORTEST_ANSWER, Service, span_of};

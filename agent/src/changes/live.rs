@@ -7,13 +7,13 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fc
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use lantern_jobs::durable::{self, folder_of};
-use lantern_jobs::names::ChangeId;
+use lantern_base::durable::{self, folder_of};
+use lantern_base::names::ChangeId;
 use rustix::fs::{OFlags, XattrFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::symlinks::Folder;
+use crate::symlinks::Folder;
 
 const LARGEST_BYTES: u64 = 256 << 20;
 /// Linux's own limit.

@@ -19,7 +19,6 @@ mod recovery;
 mod reverse;
 mod service;
 mod standing;
-mod symlinks;
 mod timers;
 mod work;
 
@@ -28,29 +27,32 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::Context;
+use jiff::Timestamp;
+use lantern_base::stop::Stop;
+use lantern_jobs::change::Change;
+use parking_lot::Mutex;
+
 use claims::{Claims, Resource};
 use detail::{Entry, Target};
-use jiff::Timestamp;
-use lantern_jobs::change::Change;
-use lantern_jobs::stop::Stop;
 use order::Intent;
-use parking_lot::Mutex;
 use work::Work;
 
 pub use apply::Step;
 pub use order::{Action, Order};
 
+use lantern_host::process::Supervisors;
+
 use crate::interlock::Interlock;
 use crate::journal::Records;
 use crate::policy::Policy;
-use crate::process::Keepers;
+use crate::symlinks;
 
 /// Make one for each home: its clones share the locks that keep changes apart.
 #[derive(Clone)]
 pub struct Changes {
     home: PathBuf,
     records: Records,
-    keepers: Keepers,
+    supervisors: Supervisors,
     interlock: Interlock,
     claims: Claims,
     /// Held while records that have ended are read, amended and saved.
@@ -65,11 +67,11 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn new(home: impl Into<PathBuf>, records: Records, keepers: Keepers, interlock: Interlock) -> Self {
+    pub fn new(home: impl Into<PathBuf>, records: Records, supervisors: Supervisors, interlock: Interlock) -> Self {
         Self {
             home: home.into(),
             records,
-            keepers,
+            supervisors,
             interlock,
             claims: Claims::default(),
             amending: Arc::default(),

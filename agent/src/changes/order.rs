@@ -1,19 +1,19 @@
 //! What the operator asks for, and what `agent.toml` makes of it. Every error here is bad usage.
 
 use anyhow::{bail, ensure};
+use lantern_base::names::ChangeId;
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_base::text::excerpt;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::flags::{JsonType, Key};
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
-use lantern_jobs::text::excerpt;
 
 use super::claims::Resource;
 use super::detail::{Entry, Target};
 use super::service::Service;
-use super::symlinks;
+use crate::flags::{JsonType, Key};
 use crate::journal::Records;
 use crate::policy::Policy;
+use crate::symlinks;
 
 #[derive(Debug, Clone)]
 pub struct Order {

@@ -1,17 +1,18 @@
 //! From a goal and the files as they are now, to the bytes to write. Nothing is written here.
 
 use anyhow::{Context, bail, ensure};
-use lantern_jobs::flags::JsonType;
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::span::Span;
-use lantern_jobs::stop::Halt;
+use lantern_base::names::ChangeId;
+use lantern_base::span::Span;
+use lantern_base::stop::Halt;
 
 use super::detail::{Edit, Entry, Target};
 use super::live::{self, Access};
 use super::order::{Candidate, Goal};
 use super::reverse::{self, LostBackup, shown};
-use super::{Changes, history, symlinks};
+use super::{Changes, history};
+use crate::flags::JsonType;
 use crate::journal::Records;
+use crate::symlinks;
 
 #[derive(Default)]
 pub struct Plan {

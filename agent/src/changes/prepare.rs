@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 
 use super::apply::Overtaken;
 use super::check;

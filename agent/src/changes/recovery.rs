@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering;
 
 use anyhow::{anyhow, bail};
+use lantern_base::durable;
+use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::durable;
-use lantern_jobs::stop::{Halt, Stop};
 
 use super::claims::{Claim, Resource};
 use super::detail::{Edit, Entry, KINDS, Phase, Version, digest};

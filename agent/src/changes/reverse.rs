@@ -1,11 +1,11 @@
 //! Working out a file's bytes with one edit taken back, whatever has been done to it since.
 
 use anyhow::Context;
-use lantern_jobs::flags::JsonType;
-use lantern_jobs::text::excerpt;
+use lantern_base::text::excerpt;
 
 use super::backups;
 use super::detail::{Edit, digest};
+use crate::flags::JsonType;
 
 /// Something else has edited the very thing that was to be put back.
 #[derive(Debug, thiserror::Error)]

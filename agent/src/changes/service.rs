@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use lantern_jobs::span::Span;
-use lantern_jobs::stop::{Halt, Stop};
-use lantern_jobs::text::excerpt;
+use lantern_base::span::Span;
+use lantern_base::stop::{Halt, Stop};
+use lantern_base::text::excerpt;
+use lantern_host::process::{Captured, Exit, Program};
 use serde::{Deserialize, Serialize};
 
 use super::Changes;
 use super::claims::Resource;
 use crate::policy::{self, Policy};
-use crate::process::{Captured, Exit, Program};
 
 /// Longer than systemd takes, by default, to stop a unit and start it.
 const RESTART_LIMIT: Span = Span::seconds(300);
@@ -64,7 +64,7 @@ impl Service {
     pub fn activity(&self, changes: &Changes, stop: &Stop) -> Activity {
         let Some(busy) = &self.busy else { return Activity::Idle };
         // Its output is left out: a wait is saved whenever its cause reads differently.
-        match changes.keepers.run(&Program::new(busy, &changes.home), stop, |_, _| {}) {
+        match changes.supervisors.run(&Program::new(busy, &changes.home), stop, |_, _| {}) {
             Ok(Exit::Code(0)) => Activity::Busy,
             Ok(Exit::Code(1)) => Activity::Idle,
             Ok(exit) => Activity::Unknown(format!("its `busy` command {exit}")),
@@ -75,7 +75,7 @@ impl Service {
 
     pub fn restart(&self, changes: &Changes) -> anyhow::Result<()> {
         let program = Program { starts_daemons: true, ..Program::new(&self.restart, &changes.home) };
-        let ran = succeeds(changes.keepers.capture(&program, &Stop::after(RESTART_LIMIT)));
+        let ran = succeeds(changes.supervisors.capture(&program, &Stop::after(RESTART_LIMIT)));
         ran.with_context(|| format!("the restart of {} failed", self.name))
     }
 
@@ -85,7 +85,7 @@ impl Service {
         let left = || self.health_wait.duration().saturating_sub(began.elapsed());
         loop {
             let stop = Stop::after(span_of(left().max(SHORTEST_ANSWER)));
-            let Err(cause) = succeeds(changes.keepers.capture(&program, &stop)) else { return Ok(()) };
+            let Err(cause) = succeeds(changes.supervisors.capture(&program, &stop)) else { return Ok(()) };
             if left().is_zero() {
                 bail!("{} did not pass its health check within {}: {cause:#}", self.name, self.health_wait);
             }

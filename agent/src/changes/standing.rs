@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use lantern_base::names::ChangeId;
+use lantern_base::state::State;
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
 
 use super::detail::{Entry, Target};
 

@@ -5,10 +5,10 @@ use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_base::names::ChangeId;
+use lantern_base::state::State;
+use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::{Halt, Stop};
 
 use super::claims::Resource;
 use super::deadline::Deadline;

@@ -1,9 +1,9 @@
 //! One change under way: keeping its record up to date, and ending it.
 
 use anyhow::ensure;
+use lantern_base::state::State;
+use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::state::State;
-use lantern_jobs::stop::{Halt, Stop};
 
 use super::deadline::Deadline;
 use super::detail::{Edit, Entry, Phase};

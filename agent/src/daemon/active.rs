@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
+use lantern_host::turn::Turn;
 use tokio::sync::watch;
 
 use crate::gate::Gate;
-use crate::lifecycle::Turn;
 use crate::policy::Policy;
 
 /// A switch file that is rewritten in place is empty, and so off, for an instant. Work under way is

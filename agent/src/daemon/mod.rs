@@ -10,8 +10,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use lantern_jobs::names::random_hex;
-use lantern_jobs::stop::Stop;
+use lantern_base::names::random_hex;
+use lantern_base::stop::Stop;
+use lantern_base::terminal::{Interrupts, Usage, usage};
+use lantern_base::{home, identity};
+use lantern_host::outcome;
+use lantern_host::process::Supervisors;
+use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1::{self, Obstacle, Outcome};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
@@ -22,12 +27,8 @@ use crate::interlock::Interlock;
 use crate::journal::{self, Attempts, Records};
 use crate::lifecycle::Lifecycle;
 use crate::policy::{self, Policy};
-use crate::process::Keepers;
-use crate::terminal::{Interrupts, Usage, usage};
-use crate::work::place::Place;
-use crate::work::spares::Spares;
 use crate::writeback::Writebacks;
-use crate::{home, identity, link, offer, work};
+use crate::{link, offer, work};
 use active::Active;
 pub use turns::Event;
 
@@ -38,8 +39,7 @@ pub struct Agent {
     pub home: PathBuf,
     pub instance: String,
     pub started: Instant,
-    pub keepers: Keepers,
-    pub spares: Spares,
+    pub supervisors: Supervisors,
     pub records: Records,
     pub changes: Changes,
     pub writebacks: Writebacks,
@@ -64,7 +64,7 @@ impl Agent {
         {
             return Ok(policy.clone());
         }
-        let text = bytes.as_ref().ok().and_then(|bytes| lantern_jobs::text::decode_lines(bytes).ok());
+        let text = bytes.as_ref().ok().and_then(|bytes| lantern_base::text::decode_lines(bytes).ok());
         let policy = text.map_or_else(|| Policy::load(&self.home), |text| Policy::parse(&self.home, &text));
         let policy =
             Arc::new(policy.map_err(|cause| format!("the agent refuses new work until this is fixed: {cause:#}"))?);
@@ -80,7 +80,7 @@ impl Agent {
 
     /// The policy for a new piece of work, or why it may not start.
     pub fn admit(&self, job: Option<&str>, writes: Option<&str>) -> Result<Arc<Policy>, Outcome> {
-        let policy = self.policy().map_err(|cause| work::held(Obstacle::BrokenPolicy, cause))?;
+        let policy = self.policy().map_err(|cause| outcome::held(Obstacle::BrokenPolicy, cause))?;
         Gate::new(&policy, job, writes).read().map_err(work::held_by)?;
         Ok(policy)
     }
@@ -94,7 +94,7 @@ impl Agent {
         self.offer.send_if_modified(|known| {
             let policy = self.policy();
             let mut offer = offer::read(&self.home, policy.as_deref().map_err(String::as_str), self.is_draining());
-            offer.low_disk = lantern_jobs::disk::is_nearly_full(&self.home);
+            offer.low_disk = lantern_base::disk::is_nearly_full(&self.home);
             offer.bound();
             if let Some(cause) = offer.error.as_ref().filter(|_| offer.error != known.error) {
                 tracing::error!("{cause}");
@@ -114,7 +114,7 @@ pub async fn serve(home: &Path) -> anyhow::Result<()> {
     let _lock = home::lock(home, crate::cli::PROGRAM).usage()?;
     let credentials = identity::load(home).usage()?;
     let mut interrupts = Interrupts::listen()?;
-    Place::clean_up_after_crash(home)?;
+    RunFolder::clean_up_after_crash(home)?;
     let agent = start(home)?;
     tracing::info!(name = credentials.name, home = %home.display(), "agent started");
     tokio::spawn(link::stay_connected(agent.clone(), credentials));
@@ -132,18 +132,20 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
     let instance = random_hex(8);
     let lifecycle = Lifecycle::open(attempts, &instance)?;
     let unsettled: Vec<_> = lifecycle.unsettled().collect();
-    Place::all(home).filter(|turn| !unsettled.contains(&turn)).try_for_each(|turn| Place::of(home, &turn).discard())?;
+    RunFolder::all(home)
+        .filter(|turn| !unsettled.contains(&turn))
+        .try_for_each(|turn| RunFolder::of(home, &turn).discard())?;
 
-    let (records, keepers, interlock) = (Records::open(home)?, Keepers::of_this_program(), Interlock::default());
+    let (records, supervisors, interlock) =
+        (Records::open(home)?, Supervisors::of_this_program(), Interlock::default());
     let (events, inbox) = mpsc::channel(1024);
     let agent = Arc::new(Agent {
         home: home.to_owned(),
         instance,
         started: Instant::now(),
-        changes: Changes::new(home, records.clone(), keepers.clone(), interlock.clone()),
+        changes: Changes::new(home, records.clone(), supervisors.clone(), interlock.clone()),
         writebacks: Writebacks::new(home, records.clone(), interlock),
-        keepers,
-        spares: Spares::default(),
+        supervisors,
         records,
         active: Active::default(),
         events,

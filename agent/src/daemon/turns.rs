@@ -4,17 +4,20 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lantern_jobs::moment;
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::moment;
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_host::outcome;
+use lantern_host::run_folder::RunFolder;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::{self, Outcome};
 use tokio::sync::{mpsc, oneshot};
 
 use super::active::{Handle, Task};
 use super::{Agent, SHUT_DOWN};
-use crate::lifecycle::{Lifecycle, Step, Turn};
-use crate::work::{self, place::Place};
+use crate::lifecycle::{Lifecycle, Step};
+use crate::work;
 
 pub enum Event {
     Received(v1::to_agent::Message),
@@ -67,7 +70,7 @@ fn take(agent: &Arc<Agent>, step: Step, runtime: &tokio::runtime::Handle) {
         Step::Halt(turn, reason) => agent.active.halt(&Task::Run(turn), &reason),
         Step::Report(turn, outcome) => drop(agent.courier.lock().as_ref().map(|courier| courier.report(turn, outcome))),
         Step::Discard(turn) => {
-            let place = Place::of(&agent.home, &turn);
+            let place = RunFolder::of(&agent.home, &turn);
             if place.exists() {
                 // Deleting can be slow, and other turns wait for this thread. The next start clears what is left.
                 let place = place.set_aside().unwrap_or(place);
@@ -84,7 +87,7 @@ fn launch(agent: Arc<Agent>, turn: Turn, start: Box<v1::Start>, runtime: &tokio:
     runtime.spawn_blocking(move || {
         let performed = std::panic::catch_unwind(AssertUnwindSafe(|| work::perform(&agent, &turn, &start, &stop)));
         let mut outcome =
-            performed.unwrap_or_else(|_| work::outcome(State::Lost, "the agent hit a bug; its log has the details"));
+            performed.unwrap_or_else(|_| outcome::new(State::Lost, "the agent hit a bug; its log has the details"));
         if outcome.reason == SHUT_DOWN {
             outcome.state = State::Lost.to_string();
         }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lantern_jobs::moment::{TrustedClock, plus_ms};
-use lantern_jobs::span::Span;
+use lantern_base::moment::{TrustedClock, plus_ms};
+use lantern_base::span::Span;
 
 use super::{Agent, Event};
 
@@ -17,8 +17,7 @@ pub(super) fn watch_switches(agent: &Agent) {
         std::thread::sleep(Duration::from_millis(if agent.active.is_empty() { 250 } else { 100 }));
         agent.refresh_offer();
         agent.active.enforce(&agent.last_good_policy());
-        agent.keepers.retire_idle();
-        agent.spares.retire_idle();
+        agent.supervisors.retire_idle();
     }
 }
 

@@ -4,10 +4,9 @@ use std::path::Path;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::Outcome;
 use rusqlite::{Connection, OptionalExtension, params};
-
-use crate::lifecycle::Turn;
 
 /// A checkpoint adds milliseconds to the commit that fills the log. One that a launch waits for leaves
 /// that to a later one, unless the log has grown twice as long as usual.

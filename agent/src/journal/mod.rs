@@ -6,7 +6,8 @@ mod records;
 use std::path::Path;
 
 use anyhow::Context;
-use lantern_jobs::{database, disk};
+use lantern_base::disk;
+use lantern_jobs::database;
 use rusqlite::Connection;
 
 pub use attempts::{Attempts, Entry};

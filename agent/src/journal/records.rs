@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
+use lantern_base::names::ChangeId;
 use lantern_jobs::change::Change;
-use lantern_jobs::names::ChangeId;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::watch;

@@ -7,6 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_base::terminal;
+use lantern_host::outcome;
+use lantern_host::run_folder::RunFolder;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, Outcome, from_agent};
 use lantern_proto::{bounds, dial};
@@ -17,9 +21,6 @@ use tonic::transport::Channel;
 
 use super::Outbound;
 use crate::daemon::active::Active;
-use crate::lifecycle::Turn;
-use crate::terminal;
-use crate::work::{self, place::Place};
 
 const PIECE_BYTES: u64 = 1 << 20;
 /// Well under the coordinator's limit, which calls on a link that has died count against for a while.
@@ -95,12 +96,12 @@ impl Courier {
         let courier = self.clone();
         self.spawn(async move {
             if let Err(cause) = courier.deliver_patiently(&turn).await {
-                work::spoil(&mut outcome, &terminal::describe(&cause));
+                outcome::spoil(&mut outcome, &terminal::describe(&cause));
             }
             if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
-                work::spoil(&mut outcome, "its result was too large to send");
+                outcome::spoil(&mut outcome, "its result was too large to send");
             }
-            outcome.reason = lantern_jobs::text::excerpt(&outcome.reason, 4000);
+            outcome.reason = lantern_base::text::excerpt(&outcome.reason, 4000);
             courier.0.delivering.lock().remove(&turn);
             courier
                 .send(from_agent::Message::Finished(v1::Finished {
@@ -119,7 +120,7 @@ impl Courier {
             let running = active.runs();
             self.0.log_offsets.lock().retain(|turn, _| running.contains(turn));
             for turn in running {
-                let (log, offset) = (Place::of(&self.0.home, &turn).log(), self.log_offset(&turn));
+                let (log, offset) = (RunFolder::of(&self.0.home, &turn).log(), self.log_offset(&turn));
                 if log.metadata().is_ok_and(|found| found.len() > offset)
                     && let Ok(Some(sent)) = self.send_file(&turn, &log, Path::new(""), offset, false).await
                 {
@@ -138,7 +139,7 @@ impl Courier {
         loop {
             match self.deliver(turn).await {
                 // An earlier report was acknowledged meanwhile. Losing its files now is no fault of the run's.
-                Err(_) if !Place::of(&self.0.home, turn).exists() => return Ok(()),
+                Err(_) if !RunFolder::of(&self.0.home, turn).exists() => return Ok(()),
                 Err(error) if error.downcast_ref().is_some_and(dial::is_unreachable) => {
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
@@ -148,7 +149,7 @@ impl Courier {
     }
 
     async fn deliver(&self, turn: &Turn) -> anyhow::Result<()> {
-        let place = Place::of(&self.0.home, turn);
+        let place = RunFolder::of(&self.0.home, turn);
         if !place.exists() {
             return Ok(());
         }

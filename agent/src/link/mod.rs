@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use lantern_jobs::moment;
+use lantern_base::{identity, moment, terminal};
 use lantern_proto::credentials::Credentials;
 use lantern_proto::dial::{self, Connection};
 use lantern_proto::reconnect::Pauses;
@@ -23,7 +23,6 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::daemon::{Agent, Event};
-use crate::{identity, terminal};
 pub use courier::Courier;
 
 /// The journal's note of the highest lease seen.

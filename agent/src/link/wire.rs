@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use lantern_proto::wire::{Broken, Wire};
 use tokio::sync::{mpsc, watch};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::spool::Spool;

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use lantern_base::stop::Stop;
 use lantern_jobs::rows::with_finite_numbers;
-use lantern_jobs::stop::Stop;
 
 use super::{Source, access};
 

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::stop::{Halt, Stop};
 use lantern_proto::v1::snapshot_down::Step as Down;
 use lantern_proto::v1::snapshot_up::{Ask, End, Format, Offer, Ready, Segment, Step as Up};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};

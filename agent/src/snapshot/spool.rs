@@ -6,8 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use lantern_jobs::durable;
-use lantern_jobs::stop::Stop;
+use lantern_base::durable;
+use lantern_base::stop::Stop;
 use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 

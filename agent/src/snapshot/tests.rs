@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use lantern_proto::v1::snapshot_down::Step as Down;
 use lantern_proto::v1::snapshot_up::Step as Up;
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};

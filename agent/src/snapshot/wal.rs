@@ -10,7 +10,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use rusqlite::Connection;
 
 use super::Source;

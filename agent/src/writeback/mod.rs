@@ -1,5 +1,6 @@
-//! Write-backs on this machine: the policy, the switches and the journal around the engine in `lantern_jobs`.
+//! Write-backs on this machine: the policy, the switches and the journal around the engine.
 
+pub mod engine;
 mod recovery;
 mod run;
 mod stores;
@@ -13,18 +14,19 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use lantern_jobs::durable;
-use lantern_jobs::names::{ChangeId, JobName, RunId};
+use lantern_base::durable;
+use lantern_base::names::{ChangeId, JobName, RunId};
+use lantern_base::span::Span;
+use lantern_base::stop::Stop;
 use lantern_jobs::period::Period;
-use lantern_jobs::span::Span;
-use lantern_jobs::stop::Stop;
-use lantern_jobs::writeback::{Input, Job, Spec, Watch};
+use lantern_jobs::writeback::{Input, Spec};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::interlock::Interlock;
 use crate::journal::{Record, Records};
 use crate::policy::Policy;
+use crate::writeback::engine::{Job, Watch};
 
 /// How long a look at a store that is not part of a run may take.
 const PATIENCE: Span = Span::seconds(10);

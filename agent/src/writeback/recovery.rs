@@ -5,16 +5,16 @@ use std::collections::HashSet;
 use anyhow::Context;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::{Halt, Stop};
-use lantern_jobs::writeback::{Store, Target, Watch, was_committed};
-use lantern_jobs::{durable, moment};
+use lantern_base::names::ChangeId;
+use lantern_base::state::State;
+use lantern_base::stop::{Halt, Stop};
+use lantern_base::{durable, moment};
 
 use super::{Detail, PATIENCE, Writebacks};
 use crate::journal::Record;
 use crate::policy::Policy;
 use crate::snapshot::check_access;
+use crate::writeback::engine::{Store, Target, Watch, was_committed};
 
 impl Writebacks {
     /// Call it at start-up, before any run. It settles each change that a kill left between its record and the

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use lantern_base::names::ChangeId;
+use lantern_base::state::State;
+use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::{Halt, Stop};
-use lantern_jobs::writeback::{Changes, Job, Report, Target, Watch};
 use serde_json::json;
 
 use super::summary::{self, Mode};
@@ -15,6 +14,7 @@ use super::{Detail, Done, Order, Writebacks, stores};
 use crate::gate::{Gate, Open};
 use crate::journal::Record;
 use crate::policy::Policy;
+use crate::writeback::engine::{Changes, Job, Report, Target, Watch};
 
 impl Writebacks {
     /// An error that holds a [`Halt`] means that the run was stopped, and wrote nothing.
@@ -87,7 +87,7 @@ impl Writebacks {
                 if saved {
                     self.settle(&mut record, Some(&error))?;
                 } else {
-                    lantern_jobs::durable::remove(&path)?;
+                    lantern_base::durable::remove(&path)?;
                 }
                 Err(error)
             }

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use indexmap::IndexMap;
-use lantern_jobs::writeback::{Store, Target, Watch};
 use rusqlite::Connection;
 
 use crate::policy::Policy;
 use crate::snapshot::log::{self, Encoding, LONGEST_LINE_BYTES, Line};
 use crate::snapshot::{check_access, is_log};
+use crate::writeback::engine::{Store, Target, Watch};
 
 pub fn target(policy: &Policy, name: &str) -> anyhow::Result<Target> {
     let store = policy.store(name)?;

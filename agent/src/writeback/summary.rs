@@ -1,6 +1,8 @@
 //! What a write-back or its undo did, in one line.
 
-use lantern_jobs::writeback::{Changes, Labels, Report, Tally, Undone};
+use lantern_jobs::writeback::label::{Labels, Tally};
+
+use crate::writeback::engine::{Changes, Report, Undone};
 
 const ROWS_NAMED: usize = 10;
 
@@ -12,7 +14,7 @@ pub enum Mode {
 }
 
 fn rows(count: u64) -> String {
-    lantern_jobs::text::counted(count, "row")
+    lantern_base::text::counted(count, "row")
 }
 
 pub fn of_changes(changes: &Changes) -> String {

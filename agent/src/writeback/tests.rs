@@ -1,10 +1,10 @@
 use std::fs;
 use std::time::Duration;
 
+use lantern_base::moment;
+use lantern_base::state::State;
+use lantern_base::stop::Halt;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::moment;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Halt;
 use rusqlite::Connection;
 use serde_json::json;
 
@@ -97,7 +97,7 @@ impl Machine {
 }
 
 fn parse(text: &str) -> Spec {
-    lantern_jobs::config::Source { file: "job.toml", text }.parse().unwrap()
+    lantern_base::config::Source { file: "job.toml", text }.parse().unwrap()
 }
 
 #[test]

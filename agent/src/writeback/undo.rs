@@ -1,17 +1,17 @@
 //! Undoing a write-back, on record whether it works or is refused.
 
 use anyhow::{Context, anyhow, bail, ensure};
+use lantern_base::names::ChangeId;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
-use lantern_jobs::writeback::{Undo, Undone};
 use serde_json::json;
 
 use super::{Detail, Writebacks, run, stores, summary};
 use crate::gate::Gate;
 use crate::journal::Record;
 use crate::policy::Policy;
+use crate::writeback::engine::{Undo, Undone};
 
 /// Keeps a second undo of the same change out, until dropped.
 struct Claim<'a>(&'a Writebacks, &'a ChangeId);

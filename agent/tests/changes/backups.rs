@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use lantern_jobs::moment;
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
+use lantern_base::moment;
+use lantern_base::span::Span;
+use lantern_base::state::State;
 
 use crate::machine::*;
 

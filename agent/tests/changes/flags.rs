@@ -5,10 +5,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lantern_agent::changes::{Order, Step, read_flag};
+use lantern_agent::switch::{self, Position};
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
-use lantern_jobs::switch::{self, Position};
 
 use crate::machine::*;
 

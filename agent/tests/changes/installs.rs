@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lantern_jobs::state::State;
+use lantern_base::state::State;
 
 use crate::machine::*;
 

@@ -6,8 +6,8 @@ use std::sync::mpsc;
 
 use lantern_agent::changes::{Changes, Order, Step};
 use lantern_agent::policy::Policy;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 
 use crate::machine::*;
 

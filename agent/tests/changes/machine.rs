@@ -9,11 +9,11 @@ use lantern_agent::changes::{Action, Changes, Order, Step, read_flag};
 use lantern_agent::interlock::Interlock;
 use lantern_agent::journal::{self, Records};
 use lantern_agent::policy::Policy;
-use lantern_agent::process::Keepers;
+use lantern_base::names::ChangeId;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_host::process::Supervisors;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::names::ChangeId;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
 
 pub const CARD: &str = "{\n  \"z\": 1.50,\n  \"mode\":\"on\"\n}";
 pub const ENV: &str = "# why\r\nexport FLAG=\"0\"\r\n";
@@ -65,7 +65,7 @@ impl Machine {
         let (records, interlock) = (Records::open(home.path()).unwrap(), Interlock::default());
         let text = edits.iter().fold(POLICY.to_owned(), |text, (old, new)| text.replace(old, new));
         let policy = Policy::parse(home.path(), &text).unwrap();
-        let changes = Changes::new(home.path(), records.clone(), keepers(), interlock.clone());
+        let changes = Changes::new(home.path(), records.clone(), supervisors(), interlock.clone());
         let machine = Self { home, records, interlock, changes, policy };
         fs::create_dir(machine.path("app")).unwrap();
         for (name, text) in [
@@ -87,7 +87,7 @@ impl Machine {
     /// A new agent on the same home, with nothing of the old one's memory.
     pub fn start_again(&mut self) {
         (self.records, self.interlock) = (Records::open(self.home.path()).unwrap(), Interlock::default());
-        self.changes = Changes::new(self.home.path(), self.records.clone(), keepers(), self.interlock.clone());
+        self.changes = Changes::new(self.home.path(), self.records.clone(), supervisors(), self.interlock.clone());
     }
 
     pub fn observe(&mut self, observer: impl Fn(Step) + Send + Sync + 'static) {
@@ -196,8 +196,8 @@ impl Drop for Timers {
     }
 }
 
-fn keepers() -> Keepers {
-    Keepers::of(env!("CARGO_BIN_EXE_lantern-agent"))
+fn supervisors() -> Supervisors {
+    Supervisors::of(env!("CARGO_BIN_EXE_lantern-agent"))
 }
 
 #[track_caller]

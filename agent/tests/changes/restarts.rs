@@ -1,8 +1,8 @@
 //! The wait for a safe restart, and the health check after it.
 
 use lantern_agent::changes::Order;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 
 use crate::machine::*;
 

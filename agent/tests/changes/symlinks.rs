@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::{lchown, symlink};
 
 use lantern_agent::changes::{Step, read_flag};
-use lantern_jobs::state::State;
+use lantern_base::state::State;
 
 use crate::machine::*;
 
@@ -36,7 +36,7 @@ fn another_users_symlink_leads_only_to_what_that_user_owns() {
     ] {
         let machine = machine();
         symlink("private/card.json", machine.path("roots-link")).unwrap();
-        lantern_jobs::durable::remove(&machine.path(link)).unwrap();
+        lantern_base::durable::remove(&machine.path(link)).unwrap();
         symlink(written, machine.path(link)).unwrap();
         lchown(machine.path(link), OTHER_USER, None).unwrap();
         machine.ends(set(flag, "off"), State::Failed, "belongs to user 1234, who does not own");

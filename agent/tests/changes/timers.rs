@@ -1,6 +1,6 @@
 //! `--for`: the revert, and how later changes bear on its timer.
 
-use lantern_jobs::state::State;
+use lantern_base::state::State;
 
 use crate::machine::*;
 

@@ -1,6 +1,6 @@
 //! `restore` and `undo`: the exact earlier bytes, just the key, or a stop.
 
-use lantern_jobs::state::State;
+use lantern_base::state::State;
 use proptest::prelude::*;
 
 use crate::machine::*;

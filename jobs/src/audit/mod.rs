@@ -7,12 +7,12 @@ use std::path::Path;
 
 use anyhow::Context;
 use indexmap::IndexMap;
+use lantern_base::config::{Invalid, one_or_many};
+use lantern_base::names::Target;
 use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Invalid, one_or_many};
-use crate::names::Target;
 use crate::period::Period;
 use crate::sql::{self, Row};
 
@@ -130,7 +130,9 @@ impl Findings {
     pub fn violations(&self) -> Option<String> {
         let failed = self.checks.iter().filter(|(_, check)| check.violations > 0);
         let failed: Vec<_> = failed
-            .map(|(name, check)| format!("check {name} found {}", crate::text::counted(check.violations, "violation")))
+            .map(|(name, check)| {
+                format!("check {name} found {}", lantern_base::text::counted(check.violations, "violation"))
+            })
             .collect();
         (!failed.is_empty()).then(|| failed.join(", "))
     }

@@ -1,10 +1,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use lantern_base::span::Span;
+use lantern_base::stop::Stop;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::span::Span;
-use crate::stop::Stop;
 use crate::stores;
 
 const DATA: &str = "

@@ -1,18 +1,18 @@
 //! Reading `jobs/NAME.toml`.
 
 use jiff::tz::TimeZone;
+use lantern_base::config::{Invalid, Scalar, Source, one_or_many};
+use lantern_base::moment;
+use lantern_base::names::{JobName, Target};
+use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use super::{CatchUp, Followed, Job, Kind, Overlap, Place, Trigger};
+use super::{CatchUp, Followed, Job, Kind, Overlap, RunFolder, Trigger};
 use crate::calendar::Calendar;
-use crate::config::{Invalid, Scalar, Source, one_or_many};
-use crate::moment;
-use crate::names::{JobName, Target};
-use crate::span::Span;
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
 const SHARED_KEYS: [&str; 17] = [
@@ -135,9 +135,9 @@ impl Shared {
             }
         }
         let place = match self.agent {
-            None => Place::Bench,
-            Some(pattern) if pattern.contains(['*', '?']) => Place::Group(pattern),
-            Some(agent) => Place::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
+            None => RunFolder::Bench,
+            Some(pattern) if pattern.contains(['*', '?']) => RunFolder::Group(pattern),
+            Some(agent) => RunFolder::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
         };
         let is = |name| self.kind == Some(name);
         let job = Job {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use lantern_base::config::{Invalid, Scalar};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{Invalid, Scalar};
 use crate::{audit, readout, report, writeback};
 
 #[derive(Debug, Clone)]

@@ -9,13 +9,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use lantern_base::moment;
+use lantern_base::names::{JobName, PeerName, Target, glob_matches};
+use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::moment;
-use crate::names::{JobName, PeerName, Target, glob_matches};
 use crate::period::Period;
-use crate::span::Span;
 use crate::window::Window;
 
 pub use kind::{CommandSpec, Kind};
@@ -39,13 +39,13 @@ pub struct Job {
     pub send: Vec<String>,
     pub period: Option<Span>,
     pub since: Option<Timestamp>,
-    pub place: Place,
+    pub place: RunFolder,
     pub kind: Kind,
 }
 
 /// Where the job's own work runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Place {
+pub enum RunFolder {
     Bench,
     Agent(PeerName),
     /// Once on each agent whose name fits this glob.
@@ -93,9 +93,9 @@ impl Job {
     /// Whether any of its work touches that agent's machine.
     pub fn touches(&self, agent: &PeerName) -> bool {
         match &self.place {
-            Place::Agent(name) => name == agent,
-            Place::Group(pattern) => glob_matches(pattern, agent),
-            Place::Bench => self.snapshots().iter().any(|store| store.agent == *agent),
+            RunFolder::Agent(name) => name == agent,
+            RunFolder::Group(pattern) => glob_matches(pattern, agent),
+            RunFolder::Bench => self.snapshots().iter().any(|store| store.agent == *agent),
         }
     }
 

@@ -1,5 +1,6 @@
 //! JSON Schemas of the TOML files, for editors. They accept the same spellings as the parsers.
 
+use lantern_base::config::Scalar;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
@@ -7,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::CommandSpec;
 use super::file::Shared;
-use crate::config::Scalar;
 use crate::{audit, readout, report, writeback};
 
 const DRAFT: &str = "http://json-schema.org/draft-07/schema#";

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use lantern_base::names::{JobName, Target};
+use lantern_base::span::Span;
 
 use crate::calendar::Calendar;
-use crate::names::{JobName, Target};
-use crate::span::Span;
 
 #[derive(Debug, Clone)]
 pub enum Trigger {

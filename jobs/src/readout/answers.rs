@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use anyhow::{anyhow, ensure};
+use lantern_base::text::excerpt;
 
 use super::Statistic;
 use crate::rows::{Cell, Columns, Place, Row, Source};
 use crate::stats::{Family, Tally};
-use crate::text::excerpt;
 
 /// Each statistic requires the first few of these, so a column has the same index in all.
 const COLUMNS: [&str; 5] = ["correct", "family", "phase", "group", "item"];

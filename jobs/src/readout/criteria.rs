@@ -4,10 +4,10 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use anyhow::{Context, bail, ensure};
 use indexmap::IndexMap;
+use lantern_base::text::{excerpt, nearest};
 use serde_json::{Value, json};
 
 use super::{Spec, Statistic};
-use crate::text::{excerpt, nearest};
 
 /// A result's numbers by name. `None` is a figure that this result has no value for.
 pub type Figures = IndexMap<String, Option<f64>>;

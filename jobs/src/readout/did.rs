@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use anyhow::{bail, ensure};
+use lantern_base::durable;
+use lantern_base::text::excerpt;
 use serde_json::{Value, json};
 
 use super::answers::{Answers, FamilyAnswers, GROUPS, PHASES, Part};
 use super::criteria::CELLS;
 use super::score::Measured;
 use super::{Headline, IntervalMethod, Spec, Statistic};
-use crate::durable;
 use crate::rows::{Cell, CsvWriter};
 use crate::stats::{Interval, Tally, Trial};
-use crate::text::excerpt;
 
 /// A result goes in the ledger and on a page. Past this many, the families are listed in a file.
 const MOST_LISTED: usize = 200;

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use lantern_base::text::{self, excerpt};
 use serde_json::{Value, json};
 
 use super::criteria::{Figures, look_up};
 use super::score::{Counts, Measured};
 use super::{Headline, Spec, Statistic};
-use crate::text::{self, excerpt};
 
 const LARGEST_BYTES: u64 = 1 << 20;
 /// The names that lantern itself gives a meaning.

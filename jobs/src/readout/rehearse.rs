@@ -5,11 +5,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use lantern_base::config::resolve;
 
 use super::answers::{Answers, Sources};
 use super::sealed_paths::{is_executable, is_script};
 use super::{Spec, Statistic};
-use crate::config::resolve;
 use crate::rows::Source;
 
 /// Checks that the baseline reads and could be scored, and that `run` and `rehearse` can start.

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::Context;
+use lantern_base::{config, durable};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
@@ -13,7 +14,6 @@ use super::criteria::{self, Figures};
 use super::{Headline, Spec, Statistic, did, external, rate};
 use crate::period::Period;
 use crate::rows::{self, Place, Source};
-use crate::{config, durable};
 
 /// The version of the result's layout, and of the method behind its seeded figures.
 const FORMAT: u32 = 1;
@@ -133,7 +133,7 @@ fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool 
 /// missing rows also leave families in one phase and groups empty, and those would be the wrong thing to report.
 fn miscount(spec: &Spec, counts: Counts) -> Option<(String, bool)> {
     let rows = counts.rows?;
-    let counted = crate::text::counted(rows, "row");
+    let counted = lantern_base::text::counted(rows, "row");
     match (spec.min_rows, spec.expect_rows) {
         (Some(least), _) if rows < least => Some((format!("too few rows: {counted}, and min_rows is {least}"), true)),
         (_, Some(expected)) if rows != expected => Some((format!("{counted}, and expect_rows is {expected}"), false)),

@@ -6,10 +6,10 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use lantern_base::names::JobName;
 use serde::{Deserialize, Serialize};
 
 use super::{Spec, sealed_paths};
-use crate::names::JobName;
 
 const FORMAT: u32 = 1;
 /// Stands in for a folder's hash, so that an empty one is pinned too.

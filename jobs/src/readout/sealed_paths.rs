@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use lantern_base::config::resolve;
 use rustix::fs::{Access, access};
 
 use super::Spec;
-use crate::config::resolve;
 
 const SCRIPT_ENDINGS: [&str; 12] = ["py", "sh", "bash", "r", "js", "mjs", "ts", "rb", "pl", "jl", "awk", "sql"];
 

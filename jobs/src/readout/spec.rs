@@ -1,12 +1,12 @@
 //! The keys of a readout's job file.
 
+use lantern_base::config::{Invalid, one_or_many};
+use lantern_base::names::Target;
+use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::criteria::Criterion;
-use crate::config::{Invalid, one_or_many};
-use crate::names::Target;
-use crate::span::Span;
 
 /// A measurement whose rules are frozen before its result exists.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

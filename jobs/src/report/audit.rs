@@ -1,11 +1,11 @@
 //! Having each family's sample judged again, and comparing the model's labels with the record.
 
+use lantern_base::durable;
 use serde::Serialize;
 
 use super::chances::Outcome;
 use super::figures::{Agreement, Family};
 use super::{Ask, Judged, Setting, Spec};
-use crate::durable;
 use crate::rows::{Cell, CsvWriter};
 
 /// What a report's judge may answer.

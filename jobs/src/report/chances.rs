@@ -5,13 +5,13 @@ use std::io::Write;
 use anyhow::{Context, bail, ensure};
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
+use lantern_base::text::excerpt;
 
 use super::kept::Kept;
 use super::spool::Spool;
 use super::{Setting, Spec};
 use crate::period::Period;
 use crate::rows::{self, Cell, Columns, Header, Row, Source};
-use crate::text::excerpt;
 
 pub const COLUMNS: Columns<'static> =
     Columns { required: &["id", "family", "at", "result"], optional: &["severity", "verifier", "why"] };
@@ -162,8 +162,8 @@ fn check(row: &Row<'_>, family: &str, zone: &TimeZone) -> anyhow::Result<(f64, O
     ensure!(!family.is_empty(), "its `family` is blank; give it one, or leave the row out");
     let at = match row.get(AT) {
         Cell::Bool(value) => bail!("its `at` is {value}, which is not a time"),
-        Cell::Text(text) => crate::instant::of_text(text, zone).context("its `at`")?,
-        cell => crate::instant::of_value(cell.sql(), zone).context("its `at`")?,
+        Cell::Text(text) => lantern_base::instant::of_text(text, zone).context("its `at`")?,
+        cell => lantern_base::instant::of_value(cell.sql(), zone).context("its `at`")?,
     };
     Ok((at.context("its `at` is blank; give it a time, or leave the row out")?, Outcome::of(row.get(RESULT))?))
 }

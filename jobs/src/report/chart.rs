@@ -63,7 +63,7 @@ mod tests {
 
     fn drawn(values: &[Option<f64>]) -> String {
         let point = |(week, value): (i64, &Option<f64>)| Point {
-            at: crate::moment::from_ms(week * 604_800_000),
+            at: lantern_base::moment::from_ms(week * 604_800_000),
             value: *value,
             interval: None,
             note: "<b>".into(),

@@ -1,11 +1,12 @@
 //! A family's figures, as they stand in a report's `result`, and the rule for calling them weak.
 
 use jiff::Timestamp;
+use lantern_base::moment;
+use lantern_base::text::counted;
 use serde::Serialize;
 
 use super::chances::{Chance, Outcome};
-use crate::text::counted;
-use crate::{moment, sql, stats};
+use crate::{sql, stats};
 
 const FEWEST_CHANCES: u64 = 20;
 

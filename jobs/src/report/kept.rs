@@ -5,11 +5,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lantern_base::durable;
 use tempfile::NamedTempFile;
 
 use super::chances::{AT, COLUMNS, WHY};
 use super::figures::time_of;
-use crate::durable;
 use crate::rows::{Cell, CsvWriter, Header, Row};
 
 const KNOWN_COLUMNS: usize = WHY + 1;

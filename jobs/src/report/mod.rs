@@ -34,10 +34,11 @@ pub use notice::{Block, Notice};
 pub use spec::Spec;
 pub use wording::percent;
 
-use crate::durable;
+use lantern_base::durable;
+use lantern_base::stop::{Halt, Stop};
+
 use crate::period::Period;
 use crate::sql::Row;
-use crate::stop::{Halt, Stop};
 
 /// Of a report's `result`, which later reports read as their history.
 const FORMAT_VERSION: u32 = 1;

@@ -1,12 +1,13 @@
 //! The operator's own tables. The first rows of each are shown, and all are kept as CSV.
 
 use anyhow::Context;
+use lantern_base::durable;
+use lantern_base::text::excerpt;
 use serde_json::Value;
 
 use super::{Setting, Spec};
 use crate::rows::{self, Cell, Columns, CsvWriter, Source};
-use crate::text::excerpt;
-use crate::{durable, sql};
+use crate::sql;
 
 const SHOWN_ROWS: usize = 200;
 const CELL_CHARS: usize = 1000;

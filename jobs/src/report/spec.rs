@@ -1,11 +1,10 @@
 //! The keys of a `report` job.
 
 use indexmap::IndexMap;
+use lantern_base::config::{Invalid, one_or_many};
+use lantern_base::names::Target;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::config::{Invalid, one_or_many};
-use crate::names::Target;
 
 const DEFAULT_SAMPLE: usize = 10;
 /// Sampled rows are held in memory, and each is a call to the judge.

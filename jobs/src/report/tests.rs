@@ -1,13 +1,14 @@
 //! Whole reports, from SQLite and from files.
 
 use jiff::tz::TimeZone;
+use lantern_base::config::Source;
+use lantern_base::moment;
+use lantern_base::span::Span;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::Source;
-use crate::span::Span;
-use crate::{moment, sql};
+use crate::sql;
 
 const ALL: &str = "snapshot = 'firefly/work'\nchances = 'SELECT * FROM cases'\n";
 const FILTERED: &str =

@@ -1,13 +1,13 @@
 //! A report's sentences and tables as plain text, so that its three forms say the same.
 
 use jiff::Timestamp;
+use lantern_base::span::Span;
+use lantern_base::text::{counted, excerpt};
 use serde_json::Value;
 
 use super::Report;
 use super::figures::{Agreement, Counts, Family, Rate};
 use super::sections::Section;
-use crate::span::Span;
-use crate::text::{counted, excerpt};
 
 const FAMILIES_IN_THE_FINDING: usize = 3;
 const WHY_CHARS: usize = 500;

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{anyhow, ensure};
-
-use crate::text::excerpt;
+use lantern_base::text::excerpt;
 
 /// As in SQLite. It bounds the memory taken by JSON Lines whose every row has new keys.
 const MOST_COLUMNS: usize = 2000;

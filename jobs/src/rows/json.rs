@@ -6,6 +6,7 @@ use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use lantern_base::text::excerpt;
 use serde::Deserializer;
 use serde::de::{self, MapAccess};
 use serde_json::value::RawValue;
@@ -13,7 +14,6 @@ use serde_json::value::RawValue;
 use super::decode::Input;
 use super::row::{Record, Slot};
 use super::{Cell, Columns, Header, Row, Source, Visit};
-use crate::text::excerpt;
 
 /// What may stand between two objects.
 const BETWEEN: [char; 7] = [' ', '\t', '\n', ',', '[', ']', '\u{feff}'];

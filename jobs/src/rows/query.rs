@@ -35,7 +35,7 @@ pub fn read(
                 ValueRef::Null => Slot::Plain(Cell::Null),
                 ValueRef::Integer(number) => Slot::Plain(Cell::Integer(number)),
                 ValueRef::Real(number) if number.is_finite() => Slot::Plain(Cell::Real(number)),
-                ValueRef::Text(bytes) => record.keep(&crate::text::lossy(bytes)),
+                ValueRef::Text(bytes) => record.keep(&lantern_base::text::lossy(bytes)),
                 other => record.keep(sql::json(other).as_str().unwrap_or_default()),
             };
             record.slots.push(slot);

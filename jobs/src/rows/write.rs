@@ -4,10 +4,10 @@ use std::fmt::Write as _;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use lantern_base::durable;
 use serde::Serializer;
 
 use super::{Cell, Columns, Header, Row, Source};
-use crate::durable;
 
 const BUFFER_BYTES: usize = 256 << 10;
 

@@ -7,9 +7,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_base::stop::Stop;
 use rusqlite::Connection;
-
-use crate::stop::Stop;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
@@ -37,7 +36,7 @@ impl Interrupter {
 
 #[cfg(test)]
 mod tests {
-    use crate::stop::Stop;
+    use lantern_base::stop::Stop;
 
     #[test]
     fn a_query_of_a_few_costly_steps_is_interrupted() {

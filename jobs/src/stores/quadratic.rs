@@ -1,13 +1,13 @@
 //! Guards on the SQL functions whose time grows with the product of two lengths. SQLite cannot be
 //! interrupted inside a function, so one call in a snapshot's view could outlast any timeout.
 
+use lantern_base::stop::Stop;
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::limits::Limit;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql};
 
 use crate::sql;
-use crate::stop::Stop;
 
 /// Each with its number of arguments.
 const FUNCTIONS: [(&str, usize); 11] = [

@@ -7,9 +7,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use lantern_base::disk;
 use rustix::fs::Access;
-
-use crate::disk;
 
 /// Each open connection adds this much to the limit, and a multiple of the size of its stores.
 const BASE_BYTES: u64 = 512 << 20;

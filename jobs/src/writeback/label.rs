@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use lantern_base::text::excerpt;
 use rusqlite::types::ValueRef;
 use serde::Serialize;
 
 use super::spec::{Outcome, WorkWords};
 use super::verdict::{Reading, Verdicts};
-use crate::text::excerpt;
 
 /// Stores repeat a few short texts very often, so up to this many are read only once.
 const MOST_REMEMBERED: usize = 4096;
@@ -179,7 +179,7 @@ fn remembered<T: Copy>(seen: &mut HashMap<Vec<u8>, T>, bytes: &[u8], read: impl 
     if let Some(known) = seen.get(bytes) {
         return *known;
     }
-    let found = read(&crate::text::lossy(bytes));
+    let found = read(&lantern_base::text::lossy(bytes));
     if seen.len() < MOST_REMEMBERED && bytes.len() <= LONGEST_REMEMBERED_BYTES {
         seen.insert(bytes.to_vec(), found);
     }

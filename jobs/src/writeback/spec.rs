@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use lantern_base::config::{Invalid, one_or_many};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::config::{Invalid, one_or_many};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

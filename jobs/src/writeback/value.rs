@@ -2,11 +2,10 @@
 
 use std::fmt;
 
+use lantern_base::text::{excerpt, from_hex, hex};
 use rusqlite::types::{Assign, ValueRef};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-use crate::text::{excerpt, from_hex, hex};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {

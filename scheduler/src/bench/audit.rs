@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-use lantern_agent::work;
+use lantern_base::state::State;
+use lantern_base::text::counted;
+use lantern_host::outcome;
 use lantern_jobs::audit::{self, Findings, Spec};
 use lantern_jobs::report::Judged;
-use lantern_jobs::state::State;
-use lantern_jobs::text::counted;
 use lantern_proto::v1::Outcome;
 use serde_json::json;
 
@@ -23,7 +23,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let dry_run = shop.run.detail.dry_run;
     let program = match &spec.run {
         Some(argv) if dry_run => {
-            work::command::ensure_startable(&shop.program(argv, &shop.coordinator.home)).map(|()| None)?
+            lantern_host::command::ensure_startable(&shop.program(argv, &shop.coordinator.home)).map(|()| None)?
         }
         Some(argv) => Some(shop.run_on_copies(argv)?),
         None => None,
@@ -54,7 +54,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
         reason += &format!("; of {} in the sample {name}, model-labelled: {each}", counted(judged.judged, "row"));
         result["samples"][name]["judged"]["counts"] = json!(counts);
     }
-    Ok(shop.ending(Outcome { exit_code, ..work::outcome(state, reason) }, result))
+    Ok(shop.ending(Outcome { exit_code, ..outcome::new(state, reason) }, result))
 }
 
 fn commonest_labels(judged: &Judged) -> IndexMap<&str, usize> {

@@ -11,12 +11,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work::{self, place::Place};
+use lantern_base::config;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_host::outcome;
+use lantern_host::run_folder::RunFolder;
+use lantern_host::turn::Turn;
 use lantern_jobs::job::{CommandSpec, Job, Kind};
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
-use lantern_jobs::{config, params};
+use lantern_jobs::params;
 use parking_lot::Mutex;
 
 use crate::coordinator::{Coordinator, Unfetched};
@@ -50,7 +52,7 @@ pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
     coordinator.runtime.clone().spawn_blocking(move || {
         let ending = std::panic::catch_unwind(AssertUnwindSafe(|| perform(&coordinator, &job, &run, stop)))
             .unwrap_or_else(|_| {
-                work::outcome(State::Failed, "the coordinator hit a bug; its log has the details").into()
+                outcome::new(State::Failed, "the coordinator hit a bug; its log has the details").into()
             });
         // The result waits here for as long as the ledger cannot take it.
         while coordinator.bench.0.lock().contains_key(&turn) {
@@ -64,7 +66,7 @@ pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
 }
 
 fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Ending {
-    let mut shop = Workshop::new(coordinator, job, run, Place::of(&coordinator.home, &run.turn()), stop);
+    let mut shop = Workshop::new(coordinator, job, run, RunFolder::of(&coordinator.home, &run.turn()), stop);
     let done = shop.place.prepare().and_then(|()| match &job.kind {
         Kind::Command(spec) => command(&shop, spec),
         Kind::Audit(spec) => audit::run(&mut shop, spec),
@@ -75,10 +77,10 @@ fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Endin
     let mut ending = done.unwrap_or_else(|error| match error.downcast::<Unfetched>() {
         // Snapshots come before anything else, so nothing has been spent.
         Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
-        Err(error) => shop.ending(work::outcome_of_error(&error, &shop.stop), serde_json::json!({})),
+        Err(error) => shop.ending(outcome::of_error(&error, &shop.stop), serde_json::json!({})),
     });
     if let Err(cause) = shop.place.seal() {
-        work::spoil(&mut ending.outcome, &format!("{cause:#}"));
+        outcome::spoil(&mut ending.outcome, &format!("{cause:#}"));
         (ending.headline, ending.notice) = (None, None);
     }
     ending
@@ -89,6 +91,12 @@ fn command(shop: &Workshop<'_>, spec: &CommandSpec) -> anyhow::Result<Ending> {
     let cwd = spec.cwd.as_ref().map_or_else(|| home.clone(), |cwd| config::resolve(home, cwd));
     let mut program = shop.program(spec.argv.as_deref().unwrap_or_default(), &cwd);
     program.argv = params::fill(&program.argv, &shop.job.params(&shop.run.detail.params));
-    Ok(work::command::run(&shop.coordinator.keepers, &program, shop.run.detail.dry_run, &shop.place, &shop.stop)?
-        .into())
+    Ok(lantern_host::command::run(
+        &shop.coordinator.supervisors,
+        &program,
+        shop.run.detail.dry_run,
+        &shop.place,
+        &shop.stop,
+    )?
+    .into())
 }

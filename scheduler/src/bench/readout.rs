@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use lantern_agent::work;
+use lantern_base::moment::{self, ms_between};
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_host::outcome;
 use lantern_jobs::job::{Job, Kind};
-use lantern_jobs::moment::{self, ms_between};
 use lantern_jobs::readout::{self, Scored, Spec};
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
 use lantern_proto::v1::Outcome;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let (began, coordinator, job) = (moment::now(), shop.coordinator, shop.job);
     let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
     if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
-        return Ok(shop.ending(work::outcome(State::Void, reason), json!({})));
+        return Ok(shop.ending(outcome::new(State::Void, reason), json!({})));
     }
     if shop.run.detail.dry_run {
         return rehearse(shop, spec);
@@ -55,15 +55,15 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let changed = unfrozen(&coordinator.home, latest.as_deref().unwrap_or(job), &freezes);
     let (mut ending, mut result) = (Ending { has_result: scored.is_ok(), ..Ending::default() }, json!({}));
     let mut outcome = match (changed, scored) {
-        (Some(changed), _) => work::outcome(State::Void, format!("its rules changed while it ran: {changed}")),
-        (None, Err(error)) => work::outcome_of_error(&error, &shop.stop),
+        (Some(changed), _) => outcome::new(State::Void, format!("its rules changed while it ran: {changed}")),
+        (None, Err(error)) => outcome::of_error(&error, &shop.stop),
         (None, Ok(Scored::Void { reason, result: figures, too_few_rows })) => {
             (result, ending.too_few_rows) = (figures, too_few_rows);
-            work::outcome(State::Void, reason)
+            outcome::new(State::Void, reason)
         }
         (None, Ok(Scored::Valid { summary, result: figures, headline })) => {
             (result, ending.headline) = (figures, headline);
-            work::outcome(State::Succeeded, summary)
+            outcome::new(State::Succeeded, summary)
         }
     };
     outcome.exit_code = exit_code;
@@ -91,7 +91,7 @@ fn rehearse(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
         }
         checked.push("the rehearsal passed".into());
     }
-    Ok(shop.ending(work::outcome(State::Succeeded, format!("dry run: {}", checked.join(", "))), json!({})))
+    Ok(shop.ending(outcome::new(State::Succeeded, format!("dry run: {}", checked.join(", "))), json!({})))
 }
 
 fn add_provenance(

@@ -1,10 +1,10 @@
 //! A report's turn: snapshots, the operator's program if it has one, then the report.
 
-use lantern_agent::work;
+use lantern_base::state::State;
+use lantern_host::outcome;
 use lantern_jobs::period::Period;
 use lantern_jobs::report::{self, Spec};
 use lantern_jobs::sql::Row;
-use lantern_jobs::state::State;
 use lantern_proto::v1::Outcome;
 
 use super::workshop::{Workshop, succeeded};
@@ -52,6 +52,6 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
         )?,
         None => report::make(spec, setting, None)?,
     };
-    let outcome = Outcome { exit_code, ..work::outcome(State::Succeeded, made.summary) };
+    let outcome = Outcome { exit_code, ..outcome::new(State::Succeeded, made.summary) };
     Ok(Ending { notice: Some(made.notice), ..shop.ending(outcome, made.result) })
 }

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use lantern_agent::process::{Inherits, Program};
-use lantern_agent::work::{self, place::Place};
+use lantern_base::names::Target;
+use lantern_base::stop::Stop;
+use lantern_base::{moment, text};
+use lantern_host::process::{Inherits, Program};
+use lantern_host::run_folder::RunFolder;
 use lantern_jobs::job::Job;
-use lantern_jobs::names::Target;
 use lantern_jobs::period::Period;
-use lantern_jobs::stop::Stop;
-use lantern_jobs::{moment, stores, text};
+use lantern_jobs::stores;
 use lantern_proto::v1::Outcome;
 use rusqlite::Connection;
 use serde_json::{Value, json};
@@ -26,14 +27,14 @@ pub struct Workshop<'a> {
     pub settings: Arc<Settings>,
     pub job: &'a Job,
     pub run: &'a Run,
-    pub place: Place,
+    pub place: RunFolder,
     pub stop: Stop,
     pub period: Period,
     pub snapshots: Vec<Fetched>,
 }
 
 impl<'a> Workshop<'a> {
-    pub fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Run, place: Place, stop: Stop) -> Self {
+    pub fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Run, place: RunFolder, stop: Stop) -> Self {
         let (settings, period) = (coordinator.settings(), job.period_ending(run.scheduled_at, run.detail.since));
         Self { coordinator, settings, job, run, place, stop, period, snapshots: Vec::new() }
     }
@@ -96,13 +97,13 @@ impl<'a> Workshop<'a> {
             }
             program.env.insert(variable, copy.display().to_string());
         }
-        work::command::run(&self.coordinator.keepers, &program, false, &self.place, &self.stop)
+        lantern_host::command::run(&self.coordinator.supervisors, &program, false, &self.place, &self.stop)
     }
 
     pub fn judging(&self) -> judges::Setting {
-        let Coordinator { keepers, home, runtime, .. } = self.coordinator;
+        let Coordinator { supervisors, home, runtime, .. } = self.coordinator;
         judges::Setting {
-            keepers: keepers.clone(),
+            supervisors: supervisors.clone(),
             program: self.program(&[], home),
             home: home.clone(),
             runtime: runtime.clone(),
@@ -147,7 +148,7 @@ impl<'a> Workshop<'a> {
 }
 
 pub fn succeeded(outcome: &Outcome) -> bool {
-    outcome.state == lantern_jobs::state::State::Succeeded.as_str()
+    outcome.state == lantern_base::state::State::Succeeded.as_str()
 }
 
 fn plain(name: &str) -> String {

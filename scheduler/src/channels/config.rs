@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lantern_jobs::config::{Invalid, Scalar};
-use lantern_jobs::span::Span;
+use lantern_base::config::{Invalid, Scalar};
+use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

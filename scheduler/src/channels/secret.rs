@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
-use lantern_jobs::config::{self, Invalid};
-use lantern_jobs::text;
+use lantern_base::config::{self, Invalid};
+use lantern_base::text;
 use reqwest::Url;
 
 /// So many characters in a row of a secret count as the secret.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::{StatusCode, Uri};
-use lantern_jobs::config::Source;
+use lantern_base::config::Source;
 use lantern_jobs::report::{Block, Notice};
 use serde_json::json;
 
@@ -172,7 +172,7 @@ async fn each_failure_names_its_cause_and_the_message_can_be_sent_afterwards() {
         assert!(failure.contains(cause) && !failure.contains("wrong"), "{failure}");
     }
     sender.set_token(StandIn::TOKEN);
-    let right = sender.channel.chat_id.replace(lantern_jobs::config::Scalar("99".into()));
+    let right = sender.channel.chat_id.replace(lantern_base::config::Scalar("99".into()));
     assert!(sender.failure("hello").await.contains("chat 99 (400, \"Bad Request: chat not found\"); check `chat_id`"));
     sender.channel.chat_id = right;
     stand_in.set_down(true);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
-use lantern_jobs::names::random_hex;
+use lantern_base::names::random_hex;
 use lantern_jobs::report::Notice;
 
 use super::http::{self, Reply};

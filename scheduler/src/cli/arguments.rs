@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use lantern_agent::terminal::Describe;
-use lantern_jobs::names::Target;
-use lantern_jobs::span::Span;
+use lantern_base::names::Target;
+use lantern_base::span::Span;
+use lantern_base::terminal::Describe;
 
 use crate::settings::{DEFAULT_LISTEN, DEFAULT_WEB};
 

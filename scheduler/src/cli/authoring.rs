@@ -4,13 +4,13 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::Context as _;
 use lantern_agent::policy::{self, Policy};
-use lantern_agent::terminal::{BAD_USAGE, Usage, describe, print_json, usage};
-use lantern_jobs::config::Invalid;
-use lantern_jobs::durable::{TEMPORARY_PREFIX, folder_of};
+use lantern_base::config::Invalid;
+use lantern_base::durable::{TEMPORARY_PREFIX, folder_of};
+use lantern_base::moment;
+use lantern_base::names::JobName;
+use lantern_base::terminal::{BAD_USAGE, Usage, describe, print_json, usage};
+use lantern_base::text::counted;
 use lantern_jobs::job::{Followed, Job, Kind, Trigger, schema_of};
-use lantern_jobs::moment;
-use lantern_jobs::names::JobName;
-use lantern_jobs::text::counted;
 use lantern_proto::{dial, v1};
 use serde_json::json;
 
@@ -86,7 +86,7 @@ pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> an
     if !path.exists() {
         return Err(usage(Scanner::new(&context.home).usage()?.catalog.no_such_job(name)));
     }
-    let job = lantern_jobs::text::read(&path).and_then(|text| Job::parse(name.parse()?, &text, &zone)).usage()?;
+    let job = lantern_base::text::read(&path).and_then(|text| Job::parse(name.parse()?, &text, &zone)).usage()?;
     let from = from.map_or(Ok(moment::now()), |from| moment::parse(from, &job.zone)).usage()?;
     let times = job.trigger.known_after(from, count as usize);
     let none = match &job.trigger {

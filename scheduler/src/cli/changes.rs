@@ -1,9 +1,9 @@
 //! `flag`, `restart`, `install`, `undo` and `changes`.
 
 use anyhow::Context as _;
-use lantern_agent::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE, Usage, usage};
-use lantern_jobs::names::{ChangeId, Target};
-use lantern_jobs::state::State;
+use lantern_base::names::{ChangeId, Target};
+use lantern_base::state::State;
+use lantern_base::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE, Usage, usage};
 use lantern_proto::v1::change_action::Action;
 use lantern_proto::v1::{self, Change};
 use lantern_proto::{LARGEST_PAYLOAD_BYTES, dial};
@@ -146,7 +146,7 @@ fn describe(context: &Context, change: &Change) -> String {
 
 pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow::Result<u8> {
     let changes = client.list_changes(v1::ListRequest { job: None, limit }).await?.into_inner().changes;
-    let now = lantern_jobs::moment::now();
+    let now = lantern_base::moment::now();
     let row = |change: &Change| {
         let overdue = |at: &String| {
             if at.parse().is_ok_and(|at: jiff::Timestamp| at < now) { "revert overdue since" } else { "reverts at" }

@@ -1,7 +1,7 @@
 //! `pause`, `resume`, `backfill`, `freeze` and `scores`.
 
-use lantern_jobs::span::Span;
-use lantern_jobs::text::counted;
+use lantern_base::span::Span;
+use lantern_base::text::counted;
 use lantern_proto::v1;
 
 use super::layout::table;

@@ -1,6 +1,6 @@
 //! Aligned tables and sizes for a terminal.
 
-use lantern_jobs::text;
+use lantern_base::text;
 
 use crate::results::{Section, Table};
 

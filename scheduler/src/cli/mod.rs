@@ -15,15 +15,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use arguments::{Arguments, Command, Offline, Online};
 use clap::CommandFactory;
 use jiff::tz::TimeZone;
-use lantern_agent::terminal::{self, Usage, note};
-use lantern_jobs::moment;
+use lantern_base::moment;
+use lantern_base::terminal::{self, Usage, note};
 
 use crate::client::{self, Client};
 use crate::home;
 use crate::settings::Settings;
+use arguments::{Arguments, Command, Offline, Online};
 
 /// What every command has. A command gives its exit status.
 struct Context {
@@ -35,7 +35,7 @@ struct Context {
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Arguments { home, json, command } = terminal::parse(arguments);
-    let outcome = lantern_agent::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
+    let outcome = lantern_base::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
         let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
         let context = Context { home, json, zone };
         match command {

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use lantern_agent::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE};
-use lantern_jobs::state::State;
-use lantern_jobs::text;
+use lantern_base::state::State;
+use lantern_base::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE};
+use lantern_base::text;
 use lantern_proto::dial;
 use lantern_proto::v1::{self, Run};
 use serde_json::json;

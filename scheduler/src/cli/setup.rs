@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use lantern_agent::identity;
-use lantern_agent::terminal::{DID_NOT_SUCCEED, Usage, usage};
-use lantern_jobs::span::Span;
+use lantern_base::identity;
+use lantern_base::span::Span;
+use lantern_base::terminal::{DID_NOT_SUCCEED, Usage, usage};
 use lantern_proto::token::Role;
 use lantern_proto::{dial, v1};
 use serde_json::json;
@@ -35,7 +35,7 @@ pub fn init(context: &Context, init: &Init) -> anyhow::Result<u8> {
         .replace("{names}", &json!(init.names).to_string())
         .replace(
             "{timezone}",
-            &json!(system.iana_name().filter(|name| lantern_jobs::moment::zone(name).is_ok()).unwrap_or("UTC"))
+            &json!(system.iana_name().filter(|name| lantern_base::moment::zone(name).is_ok()).unwrap_or("UTC"))
                 .to_string(),
         );
     home::init(&context.home, &text).map_err(unavailable)?;
@@ -156,7 +156,7 @@ pub fn move_ledger(context: &Context, url: &str, password_file: Option<&Path>) -
 fn tell(context: &Context, verdict: &Verdict, success: &str) -> u8 {
     context.say(verdict, || match &verdict.fault {
         None => {
-            format!("{success}: {}, ending in {}.", lantern_jobs::text::counted(verdict.events, "event"), verdict.head)
+            format!("{success}: {}, ending in {}.", lantern_base::text::counted(verdict.events, "event"), verdict.head)
         }
         Some(fault) => format!("The record is broken: {fault}"),
     });

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context as _, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use lantern_agent::terminal::usage;
-use lantern_jobs::durable;
-use lantern_jobs::names::Target;
-use lantern_jobs::text::counted;
+use lantern_base::durable;
+use lantern_base::names::Target;
+use lantern_base::terminal::usage;
+use lantern_base::text::counted;
 use lantern_proto::v1;
 use serde_json::json;
 use tempfile::NamedTempFile;

@@ -1,6 +1,6 @@
 //! `lantern status`.
 
-use lantern_jobs::span::Span;
+use lantern_base::span::Span;
 use lantern_proto::v1::{self, AgentStatus, JobStatus};
 
 use super::Context;

@@ -1,7 +1,7 @@
 //! One run in words: how it went, its result, the end of its log and its files.
 
-use lantern_jobs::span::Span;
-use lantern_jobs::{moment, text};
+use lantern_base::span::Span;
+use lantern_base::{moment, text};
 use lantern_proto::v1::{self, Run};
 use serde_json::Value;
 

@@ -8,11 +8,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work::log;
-use lantern_agent::work::place::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, Place};
-use lantern_jobs::names::PeerName;
-use lantern_jobs::{disk, durable};
+use lantern_base::names::PeerName;
+use lantern_base::{disk, durable};
+use lantern_host::log;
+use lantern_host::run_folder::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, RunFolder};
+use lantern_host::turn::Turn;
 use lantern_proto::v1::Piece;
 use tonic::Status;
 
@@ -48,7 +48,7 @@ impl Coordinator {
     /// A turn that is handed back never started, and is sent again. Files kept for it would give an
     /// agent a fresh allowance each time.
     pub(super) async fn discard_handed_back(self: &Arc<Self>, agent: PeerName, turn: Turn) {
-        let (place, asked) = (Place::of(&self.home, &turn), turn);
+        let (place, asked) = (RunFolder::of(&self.home, &turn), turn);
         if place.exists() && self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await.unwrap_or(false)
         {
             let _ = self.blocking(move |_| place.discard()).await;
@@ -57,7 +57,7 @@ impl Coordinator {
 }
 
 fn store(session: &Session, turn: &Turn, home: &Path, piece: &Piece) -> anyhow::Result<()> {
-    let (place, is_log) = (Place::of(home, turn), piece.name.is_empty());
+    let (place, is_log) = (RunFolder::of(home, turn), piece.name.is_empty());
     let path = if is_log { place.log() } else { place.out().join(inside(&piece.name)?) };
     // Held throughout, so that two pieces at once cannot both fit under a limit.
     let mut delivered = session.delivered.lock();
@@ -101,7 +101,7 @@ fn store(session: &Session, turn: &Turn, home: &Path, piece: &Piece) -> anyhow::
 fn inside(name: &[u8]) -> anyhow::Result<PathBuf> {
     let path = Path::new(OsStr::from_bytes(name));
     let plain = path.components().all(|part| matches!(part, Component::Normal(_))) && !name.contains(&0);
-    let shown = lantern_jobs::text::excerpt(&path.to_string_lossy(), 80);
+    let shown = lantern_base::text::excerpt(&path.to_string_lossy(), 80);
     ensure!(
         plain && name.len() <= 1024 && path.components().count() <= OUTPUT_DEPTH,
         "{shown:?} is not a usable name for an output"

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use lantern_jobs::moment;
-use lantern_jobs::names::JobName;
+use lantern_base::moment;
+use lantern_base::names::JobName;
 use serde::{Deserialize, Serialize};
 
 use super::Coordinator;
@@ -41,7 +41,7 @@ impl Coordinator {
                 .filter(|job| own.get(*job) != digests.get(*job))
                 .map(|job| &**job)
                 .collect();
-            let jobs = lantern_jobs::text::excerpt(&jobs.into_iter().collect::<Vec<_>>().join(", "), 300);
+            let jobs = lantern_base::text::excerpt(&jobs.into_iter().collect::<Vec<_>>().join(", "), 300);
             (!jobs.is_empty())
                 .then(|| format!("job files differ between this coordinator and {name}: {jobs}; copy jobs/ across"))
         });

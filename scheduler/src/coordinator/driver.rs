@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use lantern_jobs::moment;
-use lantern_jobs::names::random_hex;
+use lantern_base::moment;
+use lantern_base::names::random_hex;
 use lantern_proto::dial::STANDING_BY;
 
 use super::Coordinator;

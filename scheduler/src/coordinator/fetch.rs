@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 use lantern_agent::link::wire::{self, Guard, StreamWire};
-use lantern_agent::work;
-use lantern_jobs::moment;
-use lantern_jobs::names::{JobName, RunId, Target, random_hex};
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::moment;
+use lantern_base::names::{JobName, RunId, Target, random_hex};
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_host::outcome;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, Outcome, SnapshotDown, SnapshotUp};
@@ -64,7 +64,7 @@ impl Coordinator {
         stop: &Stop,
         progress: &mut dyn FnMut(u64, u64),
     ) -> anyhow::Result<Fetched> {
-        let offline = || Unfetched(work::held(Obstacle::None, format!("the agent {} is offline", store.agent)));
+        let offline = || Unfetched(outcome::held(Obstacle::None, format!("the agent {} is offline", store.agent)));
         let session = self.links.session(&store.agent).ok_or_else(offline)?;
         let (job, run, pinned) = match purpose {
             Purpose::ByHand => (None, None, false),
@@ -117,7 +117,7 @@ impl Coordinator {
             let now = engine.now();
             engine.ledger().add_snapshot(&record, now)
         })
-        .map_err(|status| Unfetched(work::outcome(State::Lost, status.message())))?;
+        .map_err(|status| Unfetched(outcome::new(State::Lost, status.message())))?;
         Ok(Fetched { snapshot, kept, zone })
     }
 }
@@ -130,14 +130,14 @@ impl Verdict {
         let outcome = match answer.and_then(|answer| answer.ok()?.ok()?.ok()?) {
             Some(Answer::Columns(store)) if store.timezone.is_empty() => return Ok(TimeZone::UTC),
             Some(Answer::Columns(store)) => return moment::zone(&store.timezone),
-            Some(Answer::Refused(cause)) => work::outcome(State::Failed, cause),
+            Some(Answer::Refused(cause)) => outcome::new(State::Failed, cause),
             // An agent's word can stop a run, but cannot make one succeed without its snapshot.
             Some(Answer::Unable(Outcome { state, reason, obstacle, .. })) => {
                 let believed =
                     [State::Waiting, State::Cancelled, State::Lost].into_iter().find(|known| known.as_str() == state);
-                Outcome { obstacle, ..work::outcome(believed.unwrap_or(State::Failed), reason) }
+                Outcome { obstacle, ..outcome::new(believed.unwrap_or(State::Failed), reason) }
             }
-            _ => work::outcome(State::Lost, wire::broken().0),
+            _ => outcome::new(State::Lost, wire::broken().0),
         };
         let is_failure = outcome.state == State::Failed.as_str() || outcome.state == State::Lost.as_str();
         let reason =
@@ -149,7 +149,7 @@ impl Verdict {
         if !error.is::<Broken>() {
             return error;
         }
-        self.zone(guard).err().unwrap_or_else(|| Unfetched(work::outcome(State::Lost, error.to_string())).into())
+        self.zone(guard).err().unwrap_or_else(|| Unfetched(outcome::new(State::Lost, error.to_string())).into())
     }
 }
 

@@ -94,7 +94,7 @@ pub async fn watch(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
     let watching = tokio::task::spawn_blocking(move || {
         loop {
             coordinator.refresh_catalog();
-            coordinator.keepers.retire_idle();
+            coordinator.supervisors.retire_idle();
             std::thread::sleep(POLL);
         }
     });

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work;
-use lantern_jobs::moment;
-use lantern_jobs::names::PeerName;
-use lantern_jobs::state::State;
+use lantern_base::moment;
+use lantern_base::names::PeerName;
+use lantern_base::state::State;
+use lantern_host::outcome;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, from_agent, to_agent};
@@ -230,7 +230,7 @@ impl Coordinator {
             from_agent::Message::Finished(v1::Finished { turn, outcome }) => {
                 let (turn, outcome) = (Turn::read(turn.as_ref())?, outcome.as_mut()?);
                 if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
-                    work::spoil(outcome, "its result was too large to keep");
+                    outcome::spoil(outcome, "its result was too large to keep");
                 }
                 session.delivered.lock().remove(&turn);
                 if outcome.state == State::Waiting.as_str() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lantern_jobs::moment;
+use lantern_base::moment;
 use lantern_proto::authority;
 use lantern_proto::token::Role;
 use tokio::net::TcpListener;

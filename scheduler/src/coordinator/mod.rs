@@ -23,7 +23,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lantern_agent::process::Keepers;
+use lantern_host::process::Supervisors;
 use lantern_proto::authority::Authority;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, broadcast, watch};
@@ -53,7 +53,7 @@ pub struct Coordinator {
     /// The dashboard's address, as it was when it was bound.
     pub web: std::net::SocketAddr,
     pub runtime: tokio::runtime::Handle,
-    pub keepers: Keepers,
+    pub supervisors: Supervisors,
     pub(crate) bench: Bench,
     authority: Authority,
     vault: Vault,

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use lantern_agent::work::place::Place;
-use lantern_jobs::moment::plus_ms;
+use lantern_base::moment::plus_ms;
+use lantern_host::run_folder::RunFolder;
 
 use super::Coordinator;
 use crate::ledger::{KeptSnapshot, Ledger};
@@ -30,8 +30,8 @@ impl Coordinator {
 
     pub(super) fn prune_files(&self, now: Timestamp) -> anyhow::Result<()> {
         let before = plus_ms(now, -self.settings().retention.files.ms());
-        for turn in Place::all(&self.home) {
-            let place = Place::of(&self.home, &turn);
+        for turn in RunFolder::all(&self.home) {
+            let place = RunFolder::of(&self.home, &turn);
             // Most folders are young, and need no look at the ledger. A standby's may have been purged.
             if self.name.is_none() && place.modified().is_some_and(|modified| modified > before) {
                 continue;
@@ -60,8 +60,8 @@ fn expired(kept: &[(i64, KeptSnapshot)], policy: &Retention, now: Timestamp) -> 
 
 #[cfg(test)]
 mod tests {
-    use lantern_jobs::moment::from_ms;
-    use lantern_jobs::span::Span;
+    use lantern_base::moment::from_ms;
+    use lantern_base::span::Span;
 
     use super::*;
 

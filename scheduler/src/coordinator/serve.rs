@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use lantern_agent::process::Keepers;
-use lantern_agent::terminal::{Interrupts, Usage, usage};
-use lantern_agent::work::place::Place;
+use lantern_base::terminal::{Interrupts, Usage, usage};
+use lantern_host::process::Supervisors;
+use lantern_host::run_folder::RunFolder;
 use parking_lot::{Mutex, RwLock};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, broadcast, watch};
@@ -16,10 +16,9 @@ use super::{
     watches,
 };
 use crate::bench::Bench;
-use crate::home;
 use crate::ledger::{Ledger, Location, Unreachable};
-use crate::settings::{self};
 use crate::vault::Vault;
+use crate::{home, settings};
 
 /// A ledger up to this size has every page checked at each start. A larger one waits for the daily check.
 const QUICK_CHECK_BYTES: u64 = 64 << 20;
@@ -27,7 +26,7 @@ const QUICK_CHECK_BYTES: u64 = 64 << 20;
 pub fn serve(home: &Path) -> anyhow::Result<()> {
     let watcher = files::Watcher::new(home).usage()?;
     let catalog = watcher.catalog();
-    let _lock = lantern_agent::home::lock(home, home::PROGRAM).usage()?;
+    let _lock = lantern_base::home::lock(home, home::PROGRAM).usage()?;
     let settings = catalog.settings.clone();
     let location = settings.ledger_location(home).usage()?;
     let is_small = check_ledger(&location)?;
@@ -35,14 +34,14 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let (grpc, web) = runtime
         .block_on(async { anyhow::Ok((bind("listen", &settings.listen).await?, bind("web", &settings.web).await?)) })?;
-    Place::clean_up_after_crash(home)?;
+    RunFolder::clean_up_after_crash(home)?;
     let (mailbox, inbox) = mailbox::mailbox();
     let coordinator = Arc::new(Coordinator {
         home: home.to_owned(),
         name: settings.ledger.as_ref().map(|_| settings.coordinator_name()),
         web: web.local_addr()?,
         runtime: runtime.handle().clone(),
-        keepers: Keepers::of_this_program(),
+        supervisors: Supervisors::of_this_program(),
         bench: Bench::default(),
         authority: home::authority(home)?,
         vault: Vault::open(home.join(home::VAULT_FOLDER))?,
@@ -75,7 +74,7 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
             () = interrupts.next() => Ok(()),
         }
     });
-    // All that matters is committed. Agents carry on, and the keepers end the bench's programs.
+    // All that matters is committed. Agents carry on, and the supervisors end the bench's programs.
     coordinator.resign();
     runtime.shutdown_background();
     std::mem::forget(coordinator);

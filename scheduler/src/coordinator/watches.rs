@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lantern_jobs::names::RunId;
+use lantern_base::names::RunId;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -72,7 +72,7 @@ impl Watch {
 
 #[cfg(test)]
 mod tests {
-    use lantern_jobs::state::State;
+    use lantern_base::state::State;
 
     use super::*;
 

@@ -11,8 +11,8 @@ mod transcript;
 use std::time::Duration;
 
 use anyhow::Context;
-use lantern_agent::terminal::{DID_NOT_SUCCEED, note};
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
+use lantern_base::terminal::{DID_NOT_SUCCEED, note};
 use tokio::signal::unix::{SignalKind, signal};
 
 use operator::Operator;

@@ -1,7 +1,7 @@
 //! The operator at the keyboard: types real commands, and shows what they gave.
 
 use anyhow::{Context, ensure};
-use lantern_agent::process::Captured;
+use lantern_host::process::Captured;
 use serde_json::Value;
 
 use super::stage::Stage;

@@ -1,4 +1,4 @@
-//! The demo's processes. Each runs under a keeper, which ends it and all that it started even if the demo is killed.
+//! The demo's processes. Each runs under a supervisor, which ends it and all that it started even if the demo is killed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, bail};
-use lantern_agent::process::{Captured, Keepers, Program, Stream};
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
+use lantern_host::process::{Captured, Program, Stream, Supervisors};
 use parking_lot::Mutex;
 
 /// All of the caller's environment that gets through, so that no real home or secret can be picked up.
@@ -17,7 +17,7 @@ const TAIL_BYTES: usize = 2048;
 
 #[derive(Clone)]
 pub struct Launcher {
-    keepers: Keepers,
+    supervisors: Supervisors,
     root: PathBuf,
     environment: BTreeMap<String, String>,
 }
@@ -36,13 +36,13 @@ impl Launcher {
         let own = [("HOME", ""), ("TMPDIR", "tmp"), ("LANTERN_HOME", "bench"), ("LANTERN_AGENT_HOME", "firefly")];
         let own = own.map(|(key, folder)| (key, root.join(folder).display().to_string()));
         let environment = inherited.chain(own).map(|(key, value)| (key.to_owned(), value)).collect();
-        Ok(Self { keepers: Keepers::of_this_program(), root: root.to_owned(), environment })
+        Ok(Self { supervisors: Supervisors::of_this_program(), root: root.to_owned(), environment })
     }
 
     /// Runs a command line in the demo's folder, to its end.
     pub fn run(&self, words: &[&str], stop: &Stop) -> anyhow::Result<Captured> {
         let mut kept = [Vec::new(), Vec::new()];
-        let exit = self.keepers.run(&self.program(words), stop, |stream, bytes| {
+        let exit = self.supervisors.run(&self.program(words), stop, |stream, bytes| {
             kept[usize::from(stream == Stream::Err)].extend_from_slice(bytes);
         })?;
         let [stdout, stderr] = kept.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -51,10 +51,10 @@ impl Launcher {
 
     /// Starts a process that is meant to stay up.
     pub fn start(&self, words: &[&str]) -> anyhow::Result<Background> {
-        let (keepers, program) = (self.keepers.clone(), self.program(words));
+        let (supervisors, program) = (self.supervisors.clone(), self.program(words));
         Background::spawn(&words.join(" "), move |stop| {
             let mut tail = Vec::new();
-            let exit = keepers.run(&program, stop, |_, bytes| {
+            let exit = supervisors.run(&program, stop, |_, bytes| {
                 tail.extend_from_slice(bytes);
                 tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
             })?;

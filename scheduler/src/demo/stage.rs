@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use lantern_jobs::span::Span;
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::span::Span;
+use lantern_base::stop::{Halt, Stop};
 use tempfile::TempDir;
 
 use super::piper::Piper;

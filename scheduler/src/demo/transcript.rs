@@ -5,7 +5,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use lantern_agent::terminal::printable;
+use lantern_base::terminal::printable;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 

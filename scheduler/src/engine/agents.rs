@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work;
-use lantern_jobs::moment::{self};
-use lantern_jobs::names::{JobName, PeerName};
-use lantern_proto::v1::{self, from_agent, to_agent::Message};
+use lantern_base::moment;
+use lantern_base::names::{JobName, PeerName};
+use lantern_host::outcome;
+use lantern_host::turn::Turn;
+use lantern_proto::v1::to_agent::Message;
+use lantern_proto::v1::{self, from_agent};
 
 use super::endings::inquiry;
 use super::{Effect, Engine, Refusal};
@@ -58,7 +59,7 @@ impl Engine {
         };
         let messages = std::iter::once(Message::Welcome(welcome)).chain(self.sent_to(name).map(inquiry));
         self.effects.extend(messages.map(|message| Effect::Send(name.clone(), message)).collect::<Vec<_>>());
-        let short = |text: &str| lantern_jobs::text::excerpt(text, 64);
+        let short = |text: &str| lantern_base::text::excerpt(text, 64);
         let skew_ms = hello.now_ms.saturating_sub(self.now().as_millisecond());
         let link = Link {
             session,
@@ -130,7 +131,7 @@ impl Engine {
                 .take_if(|result| serde_json::from_str::<serde_json::Value>(result).is_err())
                 .is_some()
             {
-                work::spoil(&mut outcome, "its result could not be read");
+                outcome::spoil(&mut outcome, "its result could not be read");
             }
             // Its log and files came here just before, whichever coordinator started it.
             if let Some(run) =

@@ -1,12 +1,12 @@
 //! Who is told what. Each kind of trouble is told once, then daily while it lasts, and then its end.
 
 use jiff::Timestamp;
+use lantern_base::moment::{self, ms_between, plus_ms};
+use lantern_base::names::PeerName;
+use lantern_base::span::Span;
+use lantern_base::state::State;
 use lantern_jobs::job::Kind;
-use lantern_jobs::moment::{self, ms_between, plus_ms};
-use lantern_jobs::names::PeerName;
 use lantern_jobs::report::{Block, Notice};
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
 use serde_json::json;
 
 use super::{Effect, Engine, Topic};

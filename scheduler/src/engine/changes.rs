@@ -1,12 +1,13 @@
 //! Storing the changes that agents report, and acting on them once.
 
 use jiff::Timestamp;
+use lantern_base::moment;
+use lantern_base::names::{PeerName, Target};
+use lantern_base::state::State;
 use lantern_jobs::change::{Change, ChangeKind};
 use lantern_jobs::job::{Followed, Trigger};
-use lantern_jobs::moment;
-use lantern_jobs::names::{PeerName, Target};
-use lantern_jobs::state::State;
-use lantern_proto::v1::{self, to_agent::Message};
+use lantern_proto::v1;
+use lantern_proto::v1::to_agent::Message;
 
 use super::{Effect, Engine, Topic};
 use crate::ledger::AgentChange;

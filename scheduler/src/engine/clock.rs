@@ -1,8 +1,8 @@
 //! Keeping the engine's time, and carrying on when the wall clock steps.
 
 use jiff::Timestamp;
-use lantern_jobs::moment::{self, ms_between};
-use lantern_jobs::span::Span;
+use lantern_base::moment::{self, ms_between};
+use lantern_base::span::Span;
 use serde_json::json;
 
 use super::Engine;

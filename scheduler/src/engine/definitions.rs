@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use lantern_jobs::config::Invalid;
+use lantern_base::config::Invalid;
+use lantern_base::names::JobName;
+use lantern_base::state::State;
 use lantern_jobs::job::{Followed, Job};
-use lantern_jobs::names::JobName;
-use lantern_jobs::state::State;
 
 use super::Engine;
 use crate::catalog::{self, Catalog};

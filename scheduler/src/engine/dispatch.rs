@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use lantern_jobs::job::{Job, Kind, Overlap, Place};
-use lantern_jobs::moment::{ms_between, plus_ms};
-use lantern_jobs::names::{JobName, PeerName, RunId};
-use lantern_jobs::state::State;
-use lantern_jobs::{config, writeback};
-use lantern_proto::v1::{self, start::Work, to_agent::Message};
+use lantern_base::config;
+use lantern_base::moment::{ms_between, plus_ms};
+use lantern_base::names::{JobName, PeerName, RunId};
+use lantern_base::state::State;
+use lantern_jobs::job::{Job, Kind, Overlap, RunFolder};
+use lantern_jobs::writeback;
+use lantern_proto::v1;
+use lantern_proto::v1::start::Work;
+use lantern_proto::v1::to_agent::Message;
 
 use super::alerts::Trouble;
 use super::clock::STEP_MS;
@@ -55,7 +58,7 @@ impl Engine {
     /// Ends the waiting runs that an edit, a revocation or the clock has left with nowhere or no time to go.
     fn withdraw_stranded(&mut self, job: &Job) -> anyhow::Result<()> {
         let (members, horizon) = (self.members(job), plus_ms(self.now(), STEP_MS));
-        let is_group = matches!(job.place, Place::Group(_));
+        let is_group = matches!(job.place, RunFolder::Group(_));
         let placeless = |run: &Run| run.detail.member.is_some() != is_group || !members.contains(&run.detail.member);
         // It would hold up its schedule until then. It comes round again with its time.
         let premature = |run: &Run| {
@@ -258,9 +261,9 @@ impl Engine {
 /// The agent that does the job's own work. `None` is the bench.
 fn runs_on<'a>(job: &'a Job, member: Option<&'a PeerName>) -> Option<&'a PeerName> {
     match &job.place {
-        Place::Bench => None,
-        Place::Agent(agent) => Some(agent),
-        Place::Group(_) => member,
+        RunFolder::Bench => None,
+        RunFolder::Agent(agent) => Some(agent),
+        RunFolder::Group(_) => member,
     }
 }
 

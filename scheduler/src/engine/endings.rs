@@ -1,14 +1,15 @@
 //! What follows the end of a turn: the run ends, waits again, or is retried.
 
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work;
+use lantern_base::moment;
+use lantern_base::names::RunId;
+use lantern_base::state::State;
+use lantern_host::outcome;
+use lantern_host::turn::Turn;
 use lantern_jobs::job::{CatchUp, Followed, Job, Kind};
-use lantern_jobs::moment;
-use lantern_jobs::names::RunId;
 use lantern_jobs::readout::Headline;
 use lantern_jobs::report::Notice;
-use lantern_jobs::state::State;
-use lantern_proto::v1::{self, Obstacle, Outcome, to_agent::Message};
+use lantern_proto::v1::to_agent::Message;
+use lantern_proto::v1::{self, Obstacle, Outcome};
 
 use super::alerts::Trouble;
 use super::{Effect, Engine};
@@ -54,7 +55,7 @@ impl Engine {
             running.filter(|run| run.detail.sent_to.is_none() && !self.seat.still_running.contains(&run.turn()));
         for (id, job) in interrupted.map(|run| (run.id.clone(), run.job.clone())).collect::<Vec<_>>() {
             let harmless = self.definition(&job).is_some_and(|job| self.runs_no_program(&job));
-            let outcome = work::outcome(
+            let outcome = outcome::new(
                 State::Lost,
                 "the coordinator stopped while this was running, and its processes were ended",
             );

@@ -1,11 +1,11 @@
 //! Who may call: invitations, and enrolling and revoking keys.
 
 use jiff::Timestamp;
-use lantern_agent::work;
-use lantern_jobs::moment::plus_ms;
-use lantern_jobs::names::{PeerName, random_hex};
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
+use lantern_base::moment::plus_ms;
+use lantern_base::names::{PeerName, random_hex};
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_host::outcome;
 use lantern_proto::token::Role;
 
 use super::{Effect, Engine, Refusal};
@@ -86,7 +86,7 @@ impl Engine {
         for id in self.sent_to(name).map(|run| run.id.clone()).collect::<Vec<_>>() {
             self.conclude(
                 &id,
-                work::outcome(State::Lost, format!("the agent {name} was revoked while this was running")).into(),
+                outcome::new(State::Lost, format!("the agent {name} was revoked while this was running")).into(),
             )?;
         }
         Ok(())

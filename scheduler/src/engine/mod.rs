@@ -23,9 +23,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lantern_agent::lifecycle::Turn;
+use lantern_base::names::{ChangeId, JobName, PeerName, RunId, random_hex};
+use lantern_host::turn::Turn;
 use lantern_jobs::job::{Followed, Job};
-use lantern_jobs::names::{ChangeId, JobName, PeerName, RunId, random_hex};
 use lantern_proto::v1;
 
 use crate::catalog::Catalog;
@@ -216,7 +216,7 @@ impl Engine {
     /// Stores a run, and keeps it at hand for as long as it has not ended.
     fn store(&mut self, mut run: Run) -> anyhow::Result<()> {
         // A reason can quote a program's output, and PostgreSQL's text cannot hold a NUL.
-        run.reason = lantern_jobs::text::excerpt(&run.reason, 4000).replace('\0', "\u{fffd}");
+        run.reason = lantern_base::text::excerpt(&run.reason, 4000).replace('\0', "\u{fffd}");
         self.ledger.save_run(&mut run, self.clock.wall)?;
         if !run.state.has_ended() {
             self.hold(run.clone());
@@ -228,7 +228,7 @@ impl Engine {
     fn hold(&mut self, run: Run) {
         self.active.insert(run.id.clone(), run.job.clone());
         self.touched.insert(run.job.clone());
-        if run.state == lantern_jobs::state::State::Running {
+        if run.state == lantern_base::state::State::Running {
             *self.running_beside(&run) += 1;
             self.slot(&run.job.clone()).running.insert(run.id.clone(), run);
         } else {

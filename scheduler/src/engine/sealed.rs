@@ -1,8 +1,8 @@
 //! Holding a readout back on a coordinator that lacks its sealed files, which lantern never copies.
 
-use lantern_jobs::config;
+use lantern_base::config;
+use lantern_base::moment::plus_ms;
 use lantern_jobs::job::{Job, Kind};
-use lantern_jobs::moment::plus_ms;
 
 use super::Engine;
 use crate::planner::{Cause, Decision};
@@ -36,7 +36,7 @@ mod tests {
     use std::sync::Arc;
 
     use jiff::tz::TimeZone;
-    use lantern_jobs::moment::from_ms;
+    use lantern_base::moment::from_ms;
     use lantern_jobs::readout::Seal;
 
     use super::*;

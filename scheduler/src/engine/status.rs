@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use lantern_base::moment::{self, ms_between};
+use lantern_base::names::{JobName, PeerName};
+use lantern_base::span::Span;
+use lantern_base::state::State;
 use lantern_jobs::job::{Job, Kind, Trigger};
-use lantern_jobs::moment::{self, ms_between};
-use lantern_jobs::names::{JobName, PeerName};
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
 use lantern_proto::v1;
 
 use super::agents::Agent;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use lantern_agent::terminal::{Usage, usage};
-use lantern_jobs::durable::{self, PRIVATE};
-use lantern_jobs::text;
+use lantern_base::durable::{self, PRIVATE};
+use lantern_base::terminal::{Usage, usage};
+use lantern_base::text;
 
 use super::{VAULT_FOLDER, open_ledger};
 use crate::ledger::{Ledger, Location, Verdict};

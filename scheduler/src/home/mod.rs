@@ -6,10 +6,9 @@ mod moving;
 use std::path::Path;
 
 use anyhow::Context;
-use lantern_agent::identity;
-use lantern_agent::terminal::{Usage, usage};
-use lantern_jobs::durable::{self, PRIVATE};
-use lantern_jobs::{moment, text};
+use lantern_base::durable::{self, PRIVATE};
+use lantern_base::terminal::{Usage, usage};
+use lantern_base::{identity, moment, text};
 use lantern_proto::authority::{self, Authority};
 use lantern_proto::credentials::Credentials;
 use lantern_proto::token::Role;

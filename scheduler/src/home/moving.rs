@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use lantern_agent::terminal::{Usage, usage};
-use lantern_jobs::durable::{self, PRIVATE};
-use lantern_jobs::text;
+use lantern_base::durable::{self, PRIVATE};
+use lantern_base::terminal::{Usage, usage};
+use lantern_base::text;
 
 use super::{MOVED_FROM_NOTE, PROGRAM, connect, open_ledger};
 use crate::ledger::{Ledger, Verdict};
@@ -21,7 +21,7 @@ pub fn move_ledger(home: &Path, keys: &str) -> anyhow::Result<Verdict> {
             path.display()
         )));
     }
-    let _lock = lantern_agent::home::lock(home, PROGRAM).usage()?;
+    let _lock = lantern_base::home::lock(home, PROGRAM).usage()?;
     // A backup's settings may still name the old database's password file.
     let new_file = Settings::parse(keys).usage()?.ledger_password_file.is_some();
     let replaced =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern_jobs::span::Span;
+use lantern_base::span::Span;
 
 use super::Judge;
 use super::call::Tokens;

@@ -1,14 +1,14 @@
 //! A judge that is a program, started once for each row.
 
-use lantern_agent::process::{Keepers, Program};
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::stop::{Halt, Stop};
+use lantern_host::process::{Program, Supervisors};
 
 use super::call::{Caller, Outcome, Question, Tokens};
 use super::{Judge, Setting};
 use crate::channels::secret::Secret;
 
 pub struct Command<'a> {
-    keepers: &'a Keepers,
+    supervisors: &'a Supervisors,
     program: Program,
 }
 
@@ -17,7 +17,7 @@ impl<'a> Command<'a> {
         let argv = Program::new(&judge.argv, &setting.home).argv;
         let mut program = Program { argv, split_stderr: true, starts_daemons: false, ..setting.program.clone() };
         program.env.extend(judge.key_env.clone().map(|name| (name, key.expose().to_owned())));
-        Self { keepers: &setting.keepers, program }
+        Self { supervisors: &setting.supervisors, program }
     }
 }
 
@@ -29,7 +29,7 @@ impl Caller for Command<'_> {
     fn call(&mut self, question: &Question<'_>, stop: &Stop) -> Outcome {
         self.program.stdin = format!("{}\n", question.row);
         self.program.env.insert("LANTERN_LABELS".into(), serde_json::Value::from(question.allowed).to_string());
-        match self.keepers.capture(&self.program, stop) {
+        match self.supervisors.capture(&self.program, stop) {
             Ok(ended) if ended.exit.success() => {
                 Outcome::Replied { text: ended.stdout, tokens: None, cut_short: false }
             }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use lantern_jobs::config::{Invalid, one_or_many};
-use lantern_jobs::span::Span;
+use lantern_base::config::{Invalid, one_or_many};
+use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

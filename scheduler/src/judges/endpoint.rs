@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use reqwest::Url;
 use serde_json::{Value, json};
 

@@ -11,10 +11,10 @@ mod session;
 
 use std::path::PathBuf;
 
-use lantern_agent::process::{Keepers, Program};
+use lantern_base::stop::{Halt, Stop};
+use lantern_host::process::{Program, Supervisors};
 use lantern_jobs::report::Judged;
 use lantern_jobs::sql::Row;
-use lantern_jobs::stop::{Halt, Stop};
 
 pub use config::Judge;
 pub use session::Session;
@@ -22,7 +22,7 @@ pub use session::Session;
 /// What a run lends to its judge.
 #[derive(Debug, Clone)]
 pub struct Setting {
-    pub keepers: Keepers,
+    pub supervisors: Supervisors,
     /// The folder and environment of a command. Its `argv` and `stdin` are replaced.
     pub program: Program,
     pub home: PathBuf,

@@ -103,7 +103,7 @@ impl Redactor {
 
 fn blob_text(literal: &str) -> Option<String> {
     let hex = literal.strip_prefix("x'")?.strip_suffix('\'')?;
-    Some(String::from_utf8_lossy(&lantern_jobs::text::from_hex(hex)?).into_owned())
+    Some(String::from_utf8_lossy(&lantern_base::text::from_hex(hex)?).into_owned())
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use lantern_base::span::Span;
+use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::report::Judged;
-use lantern_jobs::span::Span;
 use lantern_jobs::sql::Row;
-use lantern_jobs::stop::{Halt, Stop};
 
 use super::budget::Budget;
 use super::call::{Caller, Outcome, Question, Tokens};
@@ -174,7 +174,7 @@ impl<'a> Line<'a> {
             Some(label) if !self.key.expose().is_empty() && label.contains(self.key.expose()) => Ok(self.quote(&label)),
             Some(label) => Ok(label),
             None => {
-                let start = lantern_jobs::text::excerpt(&self.quote(text), 80);
+                let start = lantern_base::text::excerpt(&self.quote(text), 80);
                 Err(Missed::ThisRow(format!("the reply {start:?} cannot be read ({remedy})")))
             }
         }

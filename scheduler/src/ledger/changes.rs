@@ -1,8 +1,8 @@
 //! The changes that agents have reported.
 
 use jiff::Timestamp;
+use lantern_base::names::PeerName;
 use lantern_jobs::change::Change;
-use lantern_jobs::names::PeerName;
 
 use super::{Ledger, Row, cells};
 

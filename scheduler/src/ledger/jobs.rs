@@ -1,7 +1,7 @@
 //! Each job's last good definition, and what the planner remembers of it.
 
 use jiff::Timestamp;
-use lantern_jobs::names::JobName;
+use lantern_base::names::JobName;
 use serde_json::json;
 
 use super::{Ledger, Row, cells};

@@ -106,7 +106,7 @@ impl Ledger {
             && let Some(kept) = self.note::<i64>(LEASE_NOTE)?
         {
             // Its agents have seen the shared ledger's leases, which follow the clock.
-            let lease = if kept == 0 { lantern_jobs::moment::now().as_millisecond() } else { kept };
+            let lease = if kept == 0 { lantern_base::moment::now().as_millisecond() } else { kept };
             self.set_note(LEASE_NOTE, &lease).and_then(|()| self.commit())?;
             claim = Claim::Won(lease);
         }

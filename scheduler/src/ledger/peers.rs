@@ -1,7 +1,7 @@
 //! Who may call: the keys of agents and operators, and the invitations that admit new ones.
 
 use jiff::Timestamp;
-use lantern_jobs::names::PeerName;
+use lantern_base::names::PeerName;
 use lantern_proto::token::Role;
 use serde_json::json;
 

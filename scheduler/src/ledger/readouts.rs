@@ -1,7 +1,7 @@
 //! The frozen rules of readouts, and their valid results.
 
 use jiff::Timestamp;
-use lantern_jobs::names::{JobName, RunId};
+use lantern_base::names::{JobName, RunId};
 use lantern_jobs::readout::{Headline, Seal};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use jiff::Timestamp;
-use lantern_jobs::state::State;
+use lantern_base::state::State;
 use serde_json::{Value, json};
 
 use super::events::PAGE_ROWS;

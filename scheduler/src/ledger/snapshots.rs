@@ -1,7 +1,7 @@
 //! The snapshots that are kept. Their events outlive them.
 
 use jiff::Timestamp;
-use lantern_jobs::names::{RunId, Target};
+use lantern_base::names::{RunId, Target};
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, cells};

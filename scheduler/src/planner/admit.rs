@@ -1,7 +1,7 @@
 //! What becomes of a due time at the moment it comes: the pause, catch-up and overlap policies.
 
+use lantern_base::names::{PeerName, RunId};
 use lantern_jobs::job::{CatchUp, Job, Overlap};
-use lantern_jobs::names::{PeerName, RunId};
 
 use super::{Due, Pause};
 use crate::run::Origin;

@@ -1,9 +1,9 @@
 //! Which due times a job owes a run for.
 
 use jiff::Timestamp;
+use lantern_base::moment::{self, ms_between, plus_ms};
+use lantern_base::span::Span;
 use lantern_jobs::job::{Followed, Job, Trigger};
-use lantern_jobs::moment::{self, ms_between, plus_ms};
-use lantern_jobs::span::Span;
 
 use super::{Memory, Pending, Time};
 use crate::run::Origin;

@@ -11,8 +11,8 @@ mod time;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lantern_jobs::names::RunId;
-use lantern_jobs::state::State;
+use lantern_base::names::RunId;
+use lantern_base::state::State;
 use serde::{Deserialize, Serialize};
 
 use crate::run::is_default;

@@ -1,10 +1,10 @@
 //! Whether a waiting run starts now, and if not, what it waits for.
 
 use jiff::Timestamp;
+use lantern_base::moment::{self, plus_ms};
+use lantern_base::names::{PeerName, RunId};
+use lantern_base::span::Span;
 use lantern_jobs::job::{Job, Overlap};
-use lantern_jobs::moment::{self, plus_ms};
-use lantern_jobs::names::{PeerName, RunId};
-use lantern_jobs::span::Span;
 
 use super::Time;
 use crate::run::{Origin, Run};

@@ -1,6 +1,6 @@
 use jiff::tz::TimeZone;
+use lantern_base::moment::from_ms;
 use lantern_jobs::job::Job;
-use lantern_jobs::moment::from_ms;
 
 use super::*;
 use crate::run::{Detail, Origin, Run};

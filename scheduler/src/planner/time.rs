@@ -1,8 +1,8 @@
 //! The time as the planner is given it, and when a delay is over on a clock that can be set back.
 
 use jiff::Timestamp;
+use lantern_base::moment::{ms_between, plus_ms};
 use lantern_jobs::job::{Job, Kind, Trigger};
-use lantern_jobs::moment::{ms_between, plus_ms};
 
 use super::Pending;
 use crate::run::{Origin, Run};

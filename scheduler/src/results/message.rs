@@ -1,7 +1,7 @@
 //! A result as a message.
 
 use jiff::tz::TimeZone;
-use lantern_jobs::{moment, text};
+use lantern_base::{moment, text};
 
 use super::{Section, Table, outline};
 use crate::run::Run;

@@ -4,7 +4,7 @@ mod message;
 mod purge;
 
 use jiff::tz::TimeZone;
-use lantern_jobs::moment;
+use lantern_base::moment;
 use serde_json::{Map, Value};
 
 pub use message::lines;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use lantern_agent::snapshot::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
-use lantern_jobs::durable;
+use lantern_base::durable;
 
 use super::map::{Entry, Format, Header, Map, MapFile};
 use super::pool::{self, Pool};

@@ -19,9 +19,9 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
-use lantern_jobs::durable;
-use lantern_jobs::names::Target;
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::durable;
+use lantern_base::names::Target;
+use lantern_base::stop::{Halt, Stop};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use parking_lot::Mutex;
@@ -52,7 +52,7 @@ impl Vault {
                     durable::write(&marker, format!("{VERSION}\n").as_bytes(), durable::PRIVATE)?;
                 }
                 found => {
-                    let found = lantern_jobs::text::excerpt(found?.trim(), 20);
+                    let found = lantern_base::text::excerpt(found?.trim(), 20);
                     ensure!(
                         found == VERSION,
                         "their format is {found:?}, and this lantern knows {VERSION}; upgrade lantern"
@@ -105,7 +105,7 @@ impl Vault {
                 }
             }
         }
-        let digest = lantern_jobs::text::excerpt(digest, 64);
+        let digest = lantern_base::text::excerpt(digest, 64);
         match failure {
             Some(error) => Err(error.context(format!("cannot open the snapshot {digest}"))),
             None => bail!("no kept snapshot has the digest {digest:?}; `lantern snapshots` lists them"),

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use lantern_agent::snapshot::pages::{PAGE_BYTES, page_sum};
-use lantern_jobs::durable::PRIVATE;
+use lantern_base::durable::PRIVATE;
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 

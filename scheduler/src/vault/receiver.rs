@@ -10,8 +10,8 @@ use bytes::Bytes;
 use lantern_agent::snapshot::pages::{
     self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES, SQLITE_MAGIC,
 };
-use lantern_jobs::durable;
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::durable;
+use lantern_base::stop::{Halt, Stop};
 use lantern_proto::v1::snapshot_down::{Accepted, Basis, PageSums, Step as Down};
 use lantern_proto::v1::snapshot_up::{self, Offer, Segment, Step as Up};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};

@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
-use lantern_jobs::stop::Stop;
-use lantern_jobs::{disk, durable};
+use lantern_base::stop::Stop;
+use lantern_base::{disk, durable};
 use parking_lot::{Condvar, Mutex};
 
 use super::map::{Header, Map, MapFile};

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use lantern_agent::snapshot::pages::{segment_bytes, segment_count, segment_offset};
-use lantern_jobs::durable;
-use lantern_jobs::stop::Stop;
+use lantern_base::durable;
+use lantern_base::stop::Stop;
 
 use super::log_table::{Layout, LogCounts, LogTable};
 use super::map::{Format, Map};

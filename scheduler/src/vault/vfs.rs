@@ -27,7 +27,7 @@ pub struct Mount {
 
 impl Mount {
     pub fn new(open: impl Fn() -> Box<dyn Image> + Send + Sync + 'static) -> Arc<Self> {
-        let path = format!("{PREFIX}{}", lantern_jobs::names::random_hex(16));
+        let path = format!("{PREFIX}{}", lantern_base::names::random_hex(16));
         let mount = Arc::new(Self { path: path.clone(), open: Box::new(open) });
         MOUNTS.lock().insert(path, Arc::downgrade(&mount));
         mount

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lantern_jobs::moment;
+use lantern_base::moment;
 use lantern_proto::token::Role;
 use maud::{Markup, html};
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use axum::extract::State as Shared;
 use axum::http::header;
 use axum::response::IntoResponse;
-use lantern_jobs::names::JobName;
-use lantern_jobs::state::State;
+use lantern_base::names::JobName;
+use lantern_base::state::State;
 use lantern_proto::v1;
 
 use super::Web;

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use lantern_jobs::span::Span;
-use lantern_jobs::text::{from_hex, hex};
-use lantern_jobs::{durable, moment, names};
+use lantern_base::span::Span;
+use lantern_base::text::{from_hex, hex};
+use lantern_base::{durable, moment, names};
 use parking_lot::Mutex;
 
 pub const LINK_MINUTES: i64 = 15;
@@ -54,7 +54,7 @@ impl Key {
             let text = format!("{FORMAT} {}\n", names::random_hex(blake3::KEY_LEN));
             durable::write(&path, text.as_bytes(), durable::PRIVATE)?;
         }
-        let text = lantern_jobs::text::read(&path)?;
+        let text = lantern_base::text::read(&path)?;
         let key = text.strip_prefix(FORMAT).and_then(|hex| blake3::Hash::from_hex(hex.trim()).ok());
         let key = key.with_context(|| format!("{KEY_FILE} in the home is damaged; delete it, and log in again"))?;
         Ok(Self(key.into()))

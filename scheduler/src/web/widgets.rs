@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use jiff::Timestamp;
-use lantern_jobs::moment::{self, ms_between};
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
+use lantern_base::moment::{self, ms_between};
+use lantern_base::span::Span;
+use lantern_base::state::State;
 use maud::{Markup, html};
 
 use super::login::Visit;

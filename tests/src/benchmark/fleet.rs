@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern_jobs::moment;
+use lantern_base::moment;
 
 use super::gauge::{STAMP, Samples, peak_memory, processor_time, settle, stamps, timed};
 use super::table::{mebibytes, row, time};

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use lantern::run::{Detail, Run};
-use lantern_jobs::moment;
-use lantern_jobs::names::{JobName, RunId};
-use lantern_jobs::state::State;
+use lantern_base::moment;
+use lantern_base::names::{JobName, RunId};
+use lantern_base::state::State;
 
 use super::gauge::{Samples, processor_time, resident_memory, settle, timed, timed_cli};
 use super::table::{mebibytes, row, time};

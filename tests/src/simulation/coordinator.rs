@@ -10,12 +10,12 @@ use lantern::engine::{Clock, Effect, Engine, Refusal, RunOrder, Seat};
 use lantern::ledger::Ledger;
 use lantern::run::Run;
 use lantern::settings::Settings;
-use lantern_agent::lifecycle::Turn;
+use lantern_base::moment::from_ms;
+use lantern_base::names::{JobName, PeerName};
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_host::turn::Turn;
 use lantern_jobs::job::{Job, Overlap};
-use lantern_jobs::moment::from_ms;
-use lantern_jobs::names::{JobName, PeerName};
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
 use lantern_proto::token::Role;
 use lantern_proto::v1::{Outcome, from_agent, to_agent};
 

@@ -5,9 +5,9 @@ use std::fmt;
 use std::path::Path;
 
 use lantern::run::Run;
-use lantern_agent::lifecycle::Turn;
-use lantern_jobs::moment::from_ms;
-use lantern_jobs::names::RunId;
+use lantern_base::moment::from_ms;
+use lantern_base::names::RunId;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::Outcome;
 
 use super::job_file::{File, Files};

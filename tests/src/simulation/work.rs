@@ -1,8 +1,8 @@
 //! The modelled work: how long an attempt takes and how it ends.
 
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work::outcome;
-use lantern_jobs::state::State;
+use lantern_base::state::State;
+use lantern_host::outcome;
+use lantern_host::turn::Turn;
 use lantern_proto::v1::Outcome;
 
 use super::world::World;
@@ -24,5 +24,5 @@ pub fn fate(world: &mut World, turn: &Turn, timeout_ms: i64) -> (i64, Outcome) {
 
 /// The result names its turn, so that the oracle can tell whose result the ledger has.
 pub fn ending(turn: &Turn, state: State, reason: &str) -> Outcome {
-    Outcome { result_json: Some(format!("\"{turn}\"")), ..outcome(state, reason) }
+    Outcome { result_json: Some(format!("\"{turn}\"")), ..outcome::new(state, reason) }
 }

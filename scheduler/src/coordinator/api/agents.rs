@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lantern_jobs::names::PeerName;
+use lantern_base::names::PeerName;
 use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use lantern_jobs::config::Invalid;
+use lantern_base::config::Invalid;
+use lantern_base::names::{PeerName, Target};
 use lantern_jobs::job::{Job, Kind, Trigger};
-use lantern_jobs::names::{PeerName, Target};
 use lantern_jobs::period::Period;
 use lantern_jobs::{sql, stores};
 use lantern_proto::v1;
@@ -135,7 +135,7 @@ fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]
             zone: jiff::tz::TimeZone::UTC,
         });
     }
-    let database = stores::open(&empty, &lantern_jobs::stop::Stop::never())?;
+    let database = stores::open(&empty, &lantern_base::stop::Stop::never())?;
     let period = Period { since: jiff::Timestamp::UNIX_EPOCH, until: jiff::Timestamp::UNIX_EPOCH };
     let faults = statements.iter().filter_map(|(key, text)| {
         let cause = match sql::prepare(&database, text, period) {

@@ -1,9 +1,9 @@
 //! Pausing, backfilling and freezing jobs, and the scores that readouts keep.
 
 use indexmap::IndexMap;
+use lantern_base::span::Span;
 use lantern_jobs::job::Kind;
 use lantern_jobs::readout::Seal;
-use lantern_jobs::span::Span;
 use lantern_proto::v1;
 use tonic::Status;
 

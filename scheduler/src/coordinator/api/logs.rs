@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use lantern_agent::lifecycle::Turn;
-use lantern_agent::work::place::Place;
+use lantern_host::run_folder::RunFolder;
+use lantern_host::turn::Turn;
 use lantern_proto::v1;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tonic::Status;
@@ -24,7 +24,7 @@ impl Api {
             let (mut turn, mut offset, mut any_earlier) = (Turn { run: run.id.clone(), number: 1 }, 0, false);
             loop {
                 // The run was read first, so a log that belongs to an ended turn is whole by now.
-                let log = Place::of(&api.coordinator.home, &turn).log();
+                let log = RunFolder::of(&api.coordinator.home, &turn).log();
                 if log.exists() {
                     if std::mem::take(&mut any_earlier) {
                         emit(&outlet, v1::Chunk { data: BETWEEN_ATTEMPTS.into() }).await?;
@@ -47,7 +47,7 @@ impl Api {
     pub async fn log_tail(&self, request: v1::LogTailRequest) -> Result<v1::LogTail, Status> {
         let (run, most_bytes) = (self.stored_run(&request.run).await?, CHUNK_BYTES.min(request.most_bytes as usize));
         let reading = self.coordinator.blocking(move |coordinator| {
-            let logs = run.turns().map(|turn| Place::of(&coordinator.home, &turn).log());
+            let logs = run.turns().map(|turn| RunFolder::of(&coordinator.home, &turn).log());
             tail(logs, most_bytes).with_context(|| format!("cannot read the log of {}", run.id))
         });
         reading.await
@@ -58,7 +58,7 @@ impl Api {
         let run = self.stored_run(&request.run).await?;
         let found = self.coordinator.blocking(move |coordinator| {
             let place = super::runs::place_of(coordinator, &run);
-            let listed = |place: &Place| {
+            let listed = |place: &RunFolder| {
                 place.files().ok()?.into_iter().find(|(name, _)| name.to_string_lossy() == request.name)
             };
             if let Some(path) = place.and_then(|place| Some(place.out().join(listed(&place)?.0))) {

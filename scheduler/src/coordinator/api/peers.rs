@@ -1,6 +1,6 @@
 //! Inviting and revoking, and the way into the dashboard.
 
-use lantern_jobs::names::PeerName;
+use lantern_base::names::PeerName;
 use lantern_proto::token::{Role, Token};
 use lantern_proto::v1;
 use tonic::Status;
@@ -22,7 +22,7 @@ pub fn token(
     let name: PeerName = request.name.parse().map_err(invalid)?;
     let valid_for = if request.valid_for.is_empty() { "1h" } else { &request.valid_for }.parse().map_err(invalid)?;
     let role = if request.operator { Role::Operator } else { Role::Agent };
-    let (secret, expires_at) = invitation(ledger, &name, role, valid_for, by, lantern_jobs::moment::now())?;
+    let (secret, expires_at) = invitation(ledger, &name, role, valid_for, by, lantern_base::moment::now())?;
     let token = Token { name: name.to_string(), role, addresses: settings.addresses(), fingerprint, secret };
     Ok(v1::Invitation { token: token.to_string(), expires_at: expires_at.to_string() })
 }

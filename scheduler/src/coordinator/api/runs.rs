@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use lantern_agent::work::place::Place;
-use lantern_jobs::names::RunId;
-use lantern_jobs::state::State;
+use lantern_base::names::RunId;
+use lantern_base::state::State;
+use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1;
 use tonic::Status;
 
 use super::{Api, Feed, emit, parse};
-use crate::coordinator::{Coordinator, mailbox::status_of, watches::Watch};
+use crate::coordinator::Coordinator;
+use crate::coordinator::mailbox::status_of;
+use crate::coordinator::watches::Watch;
 use crate::engine::{Engine, Refusal, RunOrder};
 use crate::home::MOVED_FROM_NOTE;
 use crate::ledger::Ledger;
@@ -127,7 +129,7 @@ impl Api {
         let (id, by) = (parse(id)?, self.by.clone());
         let (run, digests) = self.coordinator.act(move |engine| engine.purge(&id, &by)).await?;
         let purging = self.coordinator.blocking(move |coordinator| {
-            run.turns().try_for_each(|turn| Place::of(&coordinator.home, &turn).discard())?;
+            run.turns().try_for_each(|turn| RunFolder::of(&coordinator.home, &turn).discard())?;
             coordinator.free_unlisted_snapshots()?;
             // The old result is still in the write-ahead log until then.
             coordinator.read_blocking(Ledger::checkpoint)?;
@@ -141,8 +143,8 @@ impl Api {
 }
 
 /// The folder of its last turn that left anything.
-pub(super) fn place_of(coordinator: &Coordinator, run: &Run) -> Option<Place> {
-    run.turns().rev().map(|turn| Place::of(&coordinator.home, &turn)).find(Place::exists)
+pub(super) fn place_of(coordinator: &Coordinator, run: &Run) -> Option<RunFolder> {
+    run.turns().rev().map(|turn| RunFolder::of(&coordinator.home, &turn)).find(RunFolder::exists)
 }
 
 fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyhow::Result<v1::Run> {
@@ -161,7 +163,7 @@ fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyho
 /// Why a run that may have had a log or files does not have them all here.
 pub(super) fn absence(coordinator: &Coordinator, ledger: &mut Ledger, run: &Run) -> anyhow::Result<Option<String>> {
     let kept_for = coordinator.settings().retention.files;
-    let age_ms = run.finished_at.map_or(0, |at| lantern_jobs::moment::ms_between(at, lantern_jobs::moment::now()));
+    let age_ms = run.finished_at.map_or(0, |at| lantern_base::moment::ms_between(at, lantern_base::moment::now()));
     let holder = match &run.detail.coordinator {
         None if run.attempt > 0 && coordinator.name.is_some() => ledger.note(MOVED_FROM_NOTE)?,
         named => named.clone(),

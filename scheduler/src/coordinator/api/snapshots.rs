@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
-use lantern_jobs::names::Target;
-use lantern_jobs::span::Span;
-use lantern_jobs::state::State;
-use lantern_jobs::stop::Stop;
+use lantern_base::names::Target;
+use lantern_base::span::Span;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
 use lantern_proto::v1::{self, Obstacle};
 use tonic::Status;
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lantern_jobs::disk;
+use lantern_base::disk;
+use lantern_base::moment::{self, ms_between};
 use lantern_jobs::job::Job;
-use lantern_jobs::moment::{self, ms_between};
 use lantern_proto::v1;
 use tonic::Status;
 

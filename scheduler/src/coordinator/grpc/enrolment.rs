@@ -1,6 +1,6 @@
 //! The Enrolment and Membership services.
 
-use lantern_jobs::moment;
+use lantern_base::moment;
 use lantern_proto::v1::enrolment_server::Enrolment;
 use lantern_proto::v1::membership_server::Membership;
 use lantern_proto::{authority, v1, version};

@@ -21,7 +21,7 @@ impl Service {
             .filter(|_| &*peer.name == LOCAL_OPERATOR);
         let by = user.map_or_else(
             || peer.name.to_string(),
-            |user| format!("{} ({})", peer.name, lantern_jobs::text::excerpt(user, 32)),
+            |user| format!("{} ({})", peer.name, lantern_base::text::excerpt(user, 32)),
         );
         Ok((Api { coordinator: self.0.clone(), by, key: Some(peer.key) }, request.into_inner()))
     }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use jiff::Timestamp;
-use lantern_jobs::moment::plus_ms;
+use lantern_base::moment::plus_ms;
 use serde_json::{Value, json};
 
 use super::DAY_MS;

@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use lantern_jobs::moment::plus_ms;
+use lantern_base::moment::plus_ms;
 use rusqlite::{Connection, params};
 
 use super::{DAY_MS, HOUR_MS, stamp};

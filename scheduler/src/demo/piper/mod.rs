@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lantern_jobs::moment;
+use lantern_base::moment;
 use rusqlite::Connection;
 
 use super::processes::{Background, Launcher};

@@ -9,7 +9,7 @@ mod writebacks;
 use std::net::{Ipv4Addr, TcpListener};
 
 use anyhow::Context;
-use lantern_jobs::durable;
+use lantern_base::durable;
 
 use super::example;
 use super::operator::{Operator, list, text};

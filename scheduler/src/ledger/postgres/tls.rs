@@ -38,7 +38,7 @@ pub fn connector(check: Check) -> anyhow::Result<MakeRustlsConnect> {
 
 fn certificates_in(file: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let read = || {
-        let text = lantern_jobs::text::read(file.as_ref())?;
+        let text = lantern_base::text::read(file.as_ref())?;
         let certificates: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>()?;
         ensure!(!certificates.is_empty(), "it holds no PEM certificate");
         Ok(certificates)

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use lantern_agent::snapshot::log::{Encoding, Line};
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use serde::{Deserialize, Serialize};
 
 use super::reader::{Image, Reader};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use rusqlite::Connection;
 
 use super::rig::*;

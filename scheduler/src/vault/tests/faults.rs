@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lantern_jobs::stop::{Halt, Stop};
+use lantern_base::stop::{Halt, Stop};
 use lantern_proto::v1::snapshot_up::Step;
 use lantern_proto::wire::Broken;
 use rusqlite::Connection;

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use lantern_jobs::stop::Stop;
+use lantern_base::stop::Stop;
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use rusqlite::Connection;

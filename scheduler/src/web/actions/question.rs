@@ -1,9 +1,9 @@
 //! The confirmation pages: what is about to happen, and the form that makes it so.
 
 use axum::http::StatusCode;
+use lantern_base::names::ChangeId;
 use lantern_jobs::change::ChangeKind;
 use lantern_jobs::job::Kind;
-use lantern_jobs::names::ChangeId;
 use maud::{Markup, html};
 
 use super::{PARAM, Verb, target};

@@ -1,7 +1,7 @@
 //! What needs the operator, worst first.
 
-use lantern_jobs::state::State;
-use lantern_jobs::text::excerpt;
+use lantern_base::state::State;
+use lantern_base::text::excerpt;
 use lantern_proto::v1;
 use maud::{Markup, html};
 

@@ -2,9 +2,9 @@
 
 use axum::Extension;
 use axum::extract::{Path, Query};
+use lantern_base::state::State;
+use lantern_base::text::excerpt;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::state::State;
-use lantern_jobs::text::excerpt;
 use maud::{Markup, html};
 use serde::Deserialize;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::extract::State;
 use jiff::Timestamp;
-use lantern_jobs::text::excerpt;
+use lantern_base::text::excerpt;
 use lantern_proto::v1;
 use maud::{Markup, html};
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::{Query, State};
+use lantern_base::text::counted;
 use lantern_jobs::job::Job;
-use lantern_jobs::text::counted;
 use lantern_proto::v1;
 use maud::{Markup, html};
 use serde::Deserialize;

@@ -3,14 +3,14 @@
 use axum::Extension;
 use axum::extract::Query;
 use jiff::Timestamp;
+use lantern_base::names::JobName;
+use lantern_base::state::State;
+use lantern_base::text::counted;
 use lantern_jobs::job::Kind;
-use lantern_jobs::names::JobName;
 use lantern_jobs::period::Period;
 use lantern_jobs::report::chart::{self, Point};
 use lantern_jobs::report::percent;
-use lantern_jobs::state::State;
 use lantern_jobs::stats::{self, Interval};
-use lantern_jobs::text::counted;
 use maud::{Markup, html};
 use serde::Deserialize;
 

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::Query;
-use lantern_jobs::text::excerpt;
+use lantern_base::text::excerpt;
 use maud::{Markup, html};
 use serde::Deserialize;
 use tonic::Status;

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use indexmap::IndexMap;
-use lantern_jobs::text::counted;
+use lantern_base::text::counted;
 use lantern_proto::v1::{Score, Series};
 use maud::{Markup, html};
 

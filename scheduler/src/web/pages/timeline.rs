@@ -3,10 +3,10 @@
 //! Each run takes one place, whatever its time, so a job of every second and one of every week both read at a glance.
 
 use jiff::Timestamp;
+use lantern_base::moment;
+use lantern_base::state::State;
+use lantern_base::text::excerpt;
 use lantern_jobs::job::{Job, Trigger};
-use lantern_jobs::moment;
-use lantern_jobs::state::State;
-use lantern_jobs::text::excerpt;
 use lantern_proto::v1;
 use maud::{Markup, html};
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lantern::run::{Origin, Run};
-use lantern_jobs::moment::from_ms;
-use lantern_jobs::state::State;
+use lantern_base::moment::from_ms;
+use lantern_base::state::State;
 
 use super::schedule::MOST_JOBS;
 use super::{Findings, Rule, Step};

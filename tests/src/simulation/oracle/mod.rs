@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use lantern::run::Run;
-use lantern_jobs::names::RunId;
+use lantern_base::names::RunId;
 
 use super::history::{Commit, Fact, History};
 use attempts::Attempts;

@@ -1,7 +1,7 @@
 //! Messages, calls and connections in numbers and sizes that no honest caller needs.
 
+use lantern_base::names::ChangeId;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::names::ChangeId;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::membership_client::MembershipClient;
 use lantern_proto::v1::{self, from_agent};

@@ -44,6 +44,6 @@ fn a_read_only_command_writes_only_its_own_folders_and_gets_no_secrets() {
     }
     assert_eq!(worked(&bound), "read\nout\nscratch\n");
     assert_eq!(lab.agent.path("data").read_dir().unwrap().count(), 1);
-    // The same keeper runs it, and must not have been bound itself.
+    // The same supervisor runs it, and must not have been bound itself.
     assert_eq!(worked(&lab.run("free")).lines().count(), 14);
 }

@@ -1,7 +1,7 @@
 //! Certificates that run out, and certificates that are withdrawn.
 
 use jiff::Timestamp;
-use lantern_agent::identity;
+use lantern_base::identity;
 use lantern_proto::dial;
 use lantern_tests::{AGENT, Program, wait_for};
 

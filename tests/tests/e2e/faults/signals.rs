@@ -72,15 +72,15 @@ fn killing_either_program_ends_even_a_process_that_called_setsid() {
 }
 
 #[test]
-fn what_outlives_a_killed_keeper_is_ended_at_the_next_start() {
+fn what_outlives_a_killed_supervisor_is_ended_at_the_next_start() {
     let lab = prepared_lab();
-    lab.agent.script("orphan", "echo $PPID > keeper; setsid sleep 600 & echo $! > escaped; wait");
+    lab.agent.script("orphan", "echo $PPID > supervisor; setsid sleep 600 & echo $! > escaped; wait");
     lab.agent.configure("[commands.orphan]\nargv = ['./orphan']");
     lab.job("orphan", &job_on_agent("orphan", ""));
     lab.start();
     let (id, _) = (lab.detach("orphan"), escaped(&lab.agent));
     lab.agent.freeze();
-    processes::signal(lab.agent.read("keeper").trim().parse().unwrap(), Signal::KILL);
+    processes::signal(lab.agent.read("supervisor").trim().parse().unwrap(), Signal::KILL);
     lab.agent.kill();
     let strays = || processes::marked(&format!("LANTERN_RUN_ID={id}"));
     wait_for("a stray", || !strays().is_empty());

@@ -20,7 +20,7 @@ fn a_leader_that_wakes_cut_off_from_the_database_greets_nobody() {
     cable.silence();
     lab.bench.thaw();
 
-    let revoked = lantern_agent::identity::load(laptop.home()).unwrap();
+    let revoked = lantern_base::identity::load(laptop.home()).unwrap();
     let only_the_old = Credentials { addresses: vec![lab.listen()], ..revoked };
     let refusal = tokio::runtime::Runtime::new().unwrap().block_on(dial::connect(&only_the_old)).unwrap_err();
     assert!(refusal.to_string().contains("not serving"), "{refusal}");

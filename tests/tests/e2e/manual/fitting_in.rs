@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::process::Command;
 
-use lantern_agent::identity;
+use lantern_base::identity;
 use lantern_proto::dial;
 use lantern_tests::{AGENT, Background, Lab, Machine, wait_for};
 use serde_json::Value;

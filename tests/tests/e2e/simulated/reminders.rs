@@ -7,10 +7,10 @@ use lantern::catalog::Catalog;
 use lantern::engine::{Clock, Effect, Engine, Seat};
 use lantern::ledger::Ledger;
 use lantern::settings::Settings;
-use lantern_agent::work::outcome;
+use lantern_base::moment::from_ms;
+use lantern_base::state::State;
+use lantern_host::outcome;
 use lantern_jobs::job::Job;
-use lantern_jobs::moment::from_ms;
-use lantern_jobs::state::State;
 use lantern_proto::token::Role;
 
 const HOUR_MS: i64 = 3_600_000;
@@ -49,7 +49,7 @@ impl Days {
             engine.set_clock(clock(hour)).unwrap();
             for effect in engine.commit().unwrap() {
                 if let Effect::StartOnBench(_, run) = effect {
-                    engine.ended_on_bench(&run.turn(), outcome(state, "simulated").into()).unwrap();
+                    engine.ended_on_bench(&run.turn(), outcome::new(state, "simulated").into()).unwrap();
                 }
             }
             while let Some(message) = engine.ledger().next_message("hook").unwrap() {

@@ -6,9 +6,9 @@ use jiff::tz::TimeZone;
 use lantern::catalog::Catalog;
 use lantern::engine::{Clock, Engine, RunOrder, Seat};
 use lantern::ledger::Ledger;
+use lantern_base::moment::from_ms;
+use lantern_base::state::State;
 use lantern_jobs::job::Job;
-use lantern_jobs::moment::from_ms;
-use lantern_jobs::state::State;
 use lantern_proto::token::Role;
 
 fn catalog(agents: &str) -> Arc<Catalog> {

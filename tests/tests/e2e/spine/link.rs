@@ -149,7 +149,7 @@ fn a_run_goes_on_while_the_link_is_down_and_starts_only_once() {
 #[test]
 fn another_protocol_version_is_told_which_side_to_upgrade() {
     let lab = Lab::with_agent("");
-    let credentials = lantern_agent::identity::load(lab.agent.home()).unwrap();
+    let credentials = lantern_base::identity::load(lab.agent.home()).unwrap();
     let refusal = |protocol| {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let channel = dial::connect(&credentials).await.unwrap().channel;

@@ -16,7 +16,7 @@ fn switched(script: &str) -> Lab {
 #[test]
 fn each_known_switch_file_is_read_afresh_and_obeyed() {
     let lab = switched("echo $LANTERN_RUN_ID >> started");
-    for case in cases(include_str!("../../../../jobs/tests/cases/off-switches.jsonl")) {
+    for case in cases(include_str!("../../../../agent/tests/cases/off-switches.jsonl")) {
         if let Some(content) = case["file"].as_str() {
             lab.agent.write("switch.json", content);
         }

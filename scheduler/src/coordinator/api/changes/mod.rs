@@ -3,8 +3,8 @@
 mod orders;
 mod undo;
 
+use lantern_base::state::State;
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::state::State;
 use lantern_proto::v1;
 use serde_json::json;
 use tonic::Status;

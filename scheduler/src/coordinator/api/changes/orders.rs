@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use lantern_jobs::names::{ChangeId, PeerName};
-use lantern_jobs::state::State;
+use lantern_base::names::{ChangeId, PeerName};
+use lantern_base::state::State;
 use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
+use lantern_base::names::{JobName, RunId};
+use lantern_base::state::State;
 use lantern_jobs::change::ChangeKind;
 use lantern_jobs::job::Trigger;
-use lantern_jobs::names::{JobName, RunId};
-use lantern_jobs::state::State;
 use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use tokio::sync::mpsc;

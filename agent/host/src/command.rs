@@ -1,0 +1,59 @@
+//! Running a run's program into its log.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::ensure;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_proto::v1::Outcome;
+
+use crate::log::Log;
+use crate::outcome;
+use crate::process::{Program, Supervisors};
+use crate::run_folder::RunFolder;
+
+/// Runs it into the place's log. A dry run only looks for the program.
+pub fn run(
+    supervisors: &Supervisors,
+    program: &Program,
+    dry_run: bool,
+    place: &RunFolder,
+    stop: &Stop,
+) -> anyhow::Result<Outcome> {
+    if dry_run {
+        ensure_startable(program)?;
+        return Ok(outcome::new(
+            State::Succeeded,
+            format!("dry run: would run {:?} in {}", program.argv, program.cwd.display()),
+        ));
+    }
+    let mut log = Log::new(place.log());
+    let exit = supervisors.run(program, stop, |_, bytes| log.write(bytes));
+    let (last_line, kept) = log.finish();
+    let exit = exit?;
+    let name = Path::new(&program.argv[0]).file_name().unwrap_or_default().display();
+    let mut outcome = match last_line.filter(|_| !exit.success()) {
+        Some(line) => outcome::new(State::Failed, format!("{name} {exit}: {line}")),
+        None => outcome::new(if exit.success() { State::Succeeded } else { State::Failed }, format!("{name} {exit}")),
+    };
+    outcome.exit_code = exit.code();
+    if let Err(cause) = kept {
+        outcome::spoil(&mut outcome, &format!("its log could not be written: {cause}"));
+    }
+    Ok(outcome)
+}
+
+pub fn ensure_startable(program: &Program) -> anyhow::Result<()> {
+    ensure!(program.cwd.is_dir(), "the folder {} does not exist", program.cwd.display());
+    let name = &program.argv[0];
+    let path = program.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+    let mut folders = std::env::split_paths(&path);
+    let executable =
+        |path: &Path| path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
+    ensure!(
+        folders.any(|folder| executable(&program.cwd.join(folder).join(name))),
+        "{name} is missing or not executable"
+    );
+    Ok(())
+}

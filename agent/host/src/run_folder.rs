@@ -1,0 +1,157 @@
+//! The folders of one turn, laid out alike on both machines: `runs/RUN.TURN/{log,out}` and `tmp/RUN.TURN`.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use lantern_base::durable;
+
+use crate::process::Program;
+use crate::turn::Turn;
+
+pub const RUNS_FOLDER: &str = "runs";
+pub const SCRATCH_FOLDER: &str = "tmp";
+/// For the files that an agent sends back with one turn.
+pub const OUTPUT_BYTES: u64 = 1 << 30;
+pub const OUTPUT_FILES: usize = 10_000;
+pub const OUTPUT_DEPTH: usize = 32;
+
+#[derive(Debug, Clone)]
+pub struct RunFolder {
+    kept: PathBuf,
+    scratch: PathBuf,
+}
+
+impl RunFolder {
+    pub fn of(home: &Path, turn: &Turn) -> Self {
+        let name = turn.to_string();
+        Self { kept: home.join(RUNS_FOLDER).join(&name), scratch: home.join(SCRATCH_FOLDER).join(name) }
+    }
+
+    /// Ends what a killed server left running, and clears its scratch files.
+    pub fn clean_up_after_crash(home: &Path) -> anyhow::Result<()> {
+        crate::process::end_strays(&home.join(RUNS_FOLDER));
+        remove(&home.join(SCRATCH_FOLDER))?;
+        [RUNS_FOLDER, SCRATCH_FOLDER].iter().try_for_each(|folder| durable::private_folder(&home.join(folder)))
+    }
+
+    /// The turns that have a folder in this home.
+    pub fn all(home: &Path) -> impl Iterator<Item = Turn> {
+        fs::read_dir(home.join(RUNS_FOLDER)).into_iter().flatten().flatten().filter_map(|entry| {
+            let name = entry.file_name();
+            let (run, number) = name.to_str()?.rsplit_once('.')?;
+            Some(Turn { run: run.parse().ok()?, number: number.parse().ok()? })
+        })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.kept.exists()
+    }
+
+    pub fn modified(&self) -> Option<Timestamp> {
+        self.kept.metadata().and_then(|found| found.modified()).ok()?.try_into().ok()
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.kept.join("log")
+    }
+
+    pub fn out(&self) -> PathBuf {
+        self.kept.join("out")
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.scratch.clone()
+    }
+
+    /// Starts empty: a coordinator restored from a backup can meet a turn's name again.
+    pub fn prepare(&self) -> anyhow::Result<()> {
+        remove(&self.kept)?;
+        durable::private_folder(&self.out())?;
+        durable::private_folder(&self.scratch)
+    }
+
+    /// Moves the log and the files under `tmp` in one step, so that no reader sees a part of them go.
+    pub fn set_aside(&self) -> Option<Self> {
+        let aside = Self { kept: self.scratch.with_added_extension("aside"), scratch: self.scratch.clone() };
+        fs::rename(&self.kept, &aside.kept).is_ok().then_some(aside)
+    }
+
+    /// Gives the program the variables that every run's program has.
+    pub fn brief(&self, program: &mut Program, turn: &Turn, scheduled_at: Timestamp) {
+        let variables = [
+            ("LANTERN_RUN_ID", turn.run.to_string()),
+            ("LANTERN_SCHEDULED_AT", scheduled_at.to_string()),
+            ("LANTERN_OUT", self.out().display().to_string()),
+            ("TMPDIR", self.scratch.display().to_string()),
+        ];
+        program.env.extend(variables.map(|(key, value)| (key.to_owned(), value)));
+    }
+
+    /// Clears the scratch folder, and makes what is kept durable. An empty place leaves nothing.
+    pub fn seal(&self) -> anyhow::Result<()> {
+        if fs::remove_dir(&self.scratch).is_err() {
+            remove(&self.scratch)?;
+        }
+        if fs::remove_dir(self.out()).is_ok() && fs::remove_dir(&self.kept).is_ok() || !self.exists() {
+            return Ok(());
+        }
+        let mut folders = BTreeSet::from([self.kept.clone(), durable::folder_of(&self.kept).to_owned()]);
+        for (name, _) in self.files()? {
+            let synced = File::open(self.out().join(&name)).and_then(|file| file.sync_all());
+            synced.with_context(|| format!("its file {} could not be kept", name.display()))?;
+            folders.extend(name.ancestors().skip(1).map(|folder| self.out().join(folder)));
+        }
+        Ok(folders.iter().try_for_each(|folder| durable::sync_folder(folder))?)
+    }
+
+    /// The plain files in `out`, with their sizes. Links are never followed.
+    pub fn files(&self) -> anyhow::Result<Vec<(PathBuf, u64)>> {
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        if self.out().symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            folders.push(PathBuf::new());
+        }
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(self.out().join(&folder)).context("$LANTERN_OUT cannot be read")? {
+                let entry = entry?;
+                let (found, name) = (entry.metadata()?, folder.join(entry.file_name()));
+                if found.is_dir() {
+                    folders.push(name);
+                } else if found.is_file() {
+                    files.push((name, found.len()));
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    /// The files, if they are few and small enough to send to the bench.
+    pub fn files_to_send(&self) -> anyhow::Result<Vec<(PathBuf, u64)>> {
+        let files = self.files()?;
+        ensure!(files.len() <= OUTPUT_FILES, "$LANTERN_OUT holds over {OUTPUT_FILES} files");
+        ensure!(files.iter().map(|(_, bytes)| bytes).sum::<u64>() <= OUTPUT_BYTES, "$LANTERN_OUT holds over 1 GiB");
+        Ok(files)
+    }
+
+    pub fn discard(&self) -> anyhow::Result<()> {
+        remove(&self.kept)
+    }
+}
+
+/// A program may leave folders that nobody can write to, which must be opened up before they can go.
+fn remove(path: &Path) -> anyhow::Result<()> {
+    durable::remove(path).or_else(|_| {
+        let mut folders = vec![path.to_owned()];
+        while let Some(folder) = folders.pop() {
+            if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
+                folders.extend(fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()));
+            }
+        }
+        durable::remove(path)
+    })
+}

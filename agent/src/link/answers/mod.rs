@@ -1,0 +1,67 @@
+//! Answering the coordinator's questions: flags, changes, snapshots and inspections.
+
+mod orders;
+mod stores;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_host::outcome;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use lantern_proto::v1::{self, Obstacle, from_agent};
+
+use super::Courier;
+use crate::daemon::Agent;
+use crate::daemon::active::{Handle, Task};
+
+/// Returns at once. An error in the work is the asker's mistake, unless the answer says otherwise.
+pub(super) fn answer(agent: &Arc<Agent>, courier: &Courier, ask: v1::Ask) {
+    let stop = Stop::never();
+    // Listed here, in the order of arrival, so that a cancel right behind an order finds it.
+    let listed = match &ask.question {
+        Some(Question::Order(order)) => Some((Task::Change(order.id.clone()), None)),
+        Some(Question::TakeSnapshot(take)) => Some((Task::Snapshot(take.ticket.clone()), take.job.clone())),
+        _ => None,
+    }
+    .map(|(task, job)| agent.active.add(task, Handle { stop: stop.clone(), job, writes: None }));
+    let (agent, link) = (agent.clone(), courier.clone());
+    let work = tokio::task::spawn_blocking(move || {
+        let _listed = listed;
+        respond(&agent, &link, ask.question, &stop).unwrap_or_else(|cause| Answer::Refused(format!("{cause:#}")))
+    });
+    let link = courier.clone();
+    courier.spawn(async move {
+        let answer = work.await.unwrap_or_else(|_| unable("the agent hit a bug; its log has the details"));
+        link.send(from_agent::Message::Answer(v1::Answer { id: ask.id, answer: Some(answer) }.bounded())).await;
+    });
+}
+
+fn unable(reason: impl Into<String>) -> Answer {
+    Answer::Unable(outcome::new(State::Failed, reason))
+}
+
+fn respond(agent: &Agent, courier: &Courier, question: Option<Question>, stop: &Stop) -> anyhow::Result<Answer> {
+    let policy = || agent.policy().map_err(anyhow::Error::msg);
+    Ok(match question.context("this agent does not know that request; upgrade it")? {
+        Question::Ping(_) => Answer::PongMs(uptime_ms(agent)),
+        Question::CancelChange(id) => {
+            agent.active.halt(&Task::Change(id), "cancelled by the operator");
+            Answer::Done(v1::Done {})
+        }
+        Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
+        Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
+        Question::Inspect(inspect) => stores::look_at(&*policy()?, inspect.subject.context("nothing to inspect")?)?,
+        Question::TakeSnapshot(take) => match agent.admit(take.job.as_deref(), None) {
+            Err(held) => Answer::Unable(held),
+            Ok(_) if agent.is_draining() => Answer::Unable(outcome::held(Obstacle::None, "the agent is shutting down")),
+            Ok(policy) => stores::send_snapshot(agent, courier, &policy, &take, stop)?,
+        },
+    })
+}
+
+fn uptime_ms(agent: &Agent) -> u64 {
+    agent.started.elapsed().as_millis() as u64
+}

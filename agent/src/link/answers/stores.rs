@@ -1,0 +1,89 @@
+//! Sending snapshots, and looking at what a job names.
+
+use anyhow::ensure;
+use lantern_base::state::State;
+use lantern_base::stop::Stop;
+use lantern_host::outcome;
+use lantern_host::run_folder::{RunFolder, SCRATCH_FOLDER};
+use lantern_host::turn::Turn;
+use lantern_jobs::sql;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::{self, inspect};
+use lantern_proto::wire::Broken;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::daemon::Agent;
+use crate::link::Courier;
+use crate::link::wire::{self, Guard, StreamWire};
+use crate::policy::Policy;
+use crate::{snapshot, work, writeback};
+
+pub(super) fn send_snapshot(
+    agent: &Agent,
+    courier: &Courier,
+    policy: &Policy,
+    take: &v1::TakeSnapshot,
+    stop: &Stop,
+) -> anyhow::Result<Answer> {
+    let store = policy.store(&take.store)?;
+    let mut guard = Guard { stop: stop.clone(), alive: courier.alive(), runtime: tokio::runtime::Handle::current() };
+    let (outbound, queue) = mpsc::channel(wire::QUEUE);
+    let mut request = tonic::Request::new(ReceiverStream::new(queue));
+    request.metadata_mut().insert(lantern_proto::TICKET_HEADER, take.ticket.parse()?);
+    let opening = async {
+        let _call = courier.call().await;
+        courier.bulk().send_snapshot(request).await
+    };
+    let sent = guard.wait(opening).and_then(|opened| {
+        let inbound = opened.map_err(|_| wire::broken())?.into_inner();
+        snapshot::send(
+            &store.path,
+            &agent.home.join(SCRATCH_FOLDER),
+            &mut StreamWire { outbound, inbound, guard },
+            stop,
+        )
+    });
+    Ok(match sent {
+        Ok(()) => {
+            Answer::Columns(v1::Columns { tables: Vec::new(), timezone: store.timezone.clone().unwrap_or_default() })
+        }
+        Err(error) if error.is::<Broken>() || agent.is_draining() => {
+            Answer::Unable(outcome::new(State::Lost, wire::broken().0))
+        }
+        Err(error) => Answer::Unable(outcome::of_error(&error, stop)),
+    })
+}
+
+pub(super) fn look_at(policy: &Policy, subject: inspect::Subject) -> anyhow::Result<Answer> {
+    match subject {
+        inspect::Subject::Command(command) => {
+            let place = RunFolder::of(&policy.home, &Turn { run: "inspection".parse()?, number: 0 });
+            lantern_host::command::ensure_startable(&work::command::program(policy, &command, &place)?)?;
+        }
+        inspect::Subject::WritebackSpecJson(spec) => writeback::inspect(&serde_json::from_str(&spec)?, policy)?,
+        inspect::Subject::Store(name) => return Ok(Answer::Columns(columns(policy, &name)?)),
+    }
+    Ok(Answer::Done(v1::Done {}))
+}
+
+fn columns(policy: &Policy, name: &str) -> anyhow::Result<v1::Columns> {
+    let store = policy.store(name)?;
+    let timezone = store.timezone.clone().unwrap_or_default();
+    if snapshot::is_log(&store.path) {
+        ensure!(store.path.is_file(), "{} does not exist", store.path.display());
+        let log = v1::Table { name: "log".into(), columns: vec!["line".into(), "json".into()] };
+        return Ok(v1::Columns { tables: vec![log], timezone });
+    }
+    let database = snapshot::open_read_only(&store.path)?;
+    let names = |query: &str| -> rusqlite::Result<Vec<String>> {
+        database.prepare(query)?.query_map([], |row| row.get(0))?.collect()
+    };
+    let tables = names("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'");
+    let tables = tables.map_err(sql::explain)?.into_iter().filter_map(|name| {
+        // A virtual table whose module is not loaded cannot be read by a job either.
+        let columns = names(&format!("SELECT name FROM pragma_table_xinfo('{}')", name.replace('\'', "''"))).ok()?;
+        Some(v1::Table { name, columns })
+    });
+    Ok(v1::Columns { tables: tables.collect(), timezone })
+}

@@ -1,0 +1,32 @@
+//! `[stores.NAME]`.
+
+use std::path::PathBuf;
+
+use jiff::tz::TimeZone;
+use lantern_base::config::one_or_many;
+use lantern_base::moment;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Store {
+    /// An SQLite database, or a `.jsonl` log.
+    pub path: PathBuf,
+    /// The zone of timestamps stored without an offset. UTC unless set.
+    pub timezone: Option<String>,
+    /// The columns that a write-back may update, as `table.column`.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub writable: Vec<String>,
+    /// The application's own triggers that a write-back may fire, by name.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub allow_triggers: Vec<String>,
+    /// Stops every write to this store.
+    pub off_switch: Option<PathBuf>,
+}
+
+impl Store {
+    pub fn zone(&self) -> anyhow::Result<TimeZone> {
+        self.timezone.as_deref().map_or(Ok(TimeZone::UTC), moment::zone)
+    }
+}

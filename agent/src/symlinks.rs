@@ -1,0 +1,96 @@
+//! Following symlinks to a live file, without lending the agent's rights to whoever made them.
+//!
+//! `resolve` follows each link once and checks it. After that a path is reached only through a
+//! `Folder`, which follows none, so a link that is put in its way later leads nowhere.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use lantern_base::durable::folder_of;
+use rustix::fs::{CWD, Mode, OFlags};
+
+/// Linux's own limit.
+const MOST_LINKS: usize = 40;
+
+/// The file that `declared` leads to, which need not exist. Writing there leaves a symlink a symlink.
+pub fn resolve(declared: &Path) -> anyhow::Result<PathBuf> {
+    let path = follow(declared, &mut 0)?;
+    ensure!(path.file_name().is_some(), "{} names no file", declared.display());
+    let folder = folder_of(&path).display();
+    match Folder::of(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!("the folder {folder} does not exist; create it, or correct the path in agent.toml")
+        }
+        other => other.with_context(|| format!("cannot open the folder {folder}"))?,
+    };
+    Ok(path)
+}
+
+fn follow(path: &Path, links: &mut usize) -> anyhow::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        let Some((owner, written)) = link_at(&real) else { continue };
+        *links += 1;
+        ensure!(*links <= MOST_LINKS, "{} is a loop of symlinks; point it at a file", real.display());
+        let target = follow(&folder_of(&real).join(written), links)?;
+        ensure!(
+            may_lead_to(owner, &target),
+            "the symlink {} belongs to user {owner}, who does not own {}, so it is not followed; \
+             if it is meant to lead there, put that path in agent.toml",
+            real.display(),
+            target.display()
+        );
+        real = target;
+    }
+    Ok(real)
+}
+
+/// A symlink's owner and content, from one descriptor so that both are of the same link.
+fn link_at(path: &Path) -> Option<(u32, PathBuf)> {
+    let link = open_itself(CWD, path).ok()?;
+    let written = rustix::fs::readlinkat(&link, "", Vec::new()).ok()?;
+    Some((link.metadata().ok()?.uid(), std::ffi::OsStr::from_bytes(written.as_bytes()).into()))
+}
+
+/// Root's links and the agent's own lead anywhere. A file that is still to be made counts as its folder owner's.
+fn may_lead_to(link_owner: u32, target: &Path) -> bool {
+    let found = fs::symlink_metadata(target).or_else(|_| fs::symlink_metadata(folder_of(target)));
+    [0, rustix::process::geteuid().as_raw()].contains(&link_owner) || found.is_ok_and(|found| found.uid() == link_owner)
+}
+
+/// Opens a symlink too as itself, and needs no right to read.
+fn open_itself(from: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
+    Ok(rustix::fs::openat(from, path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?.into())
+}
+
+/// An open folder, which stays the same one whatever happens to its path.
+pub struct Folder(File);
+
+impl Folder {
+    /// The folder that holds a path from `resolve`.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let mut folder = open_itself(CWD, Path::new("/"))?;
+        for part in folder_of(path).components() {
+            folder = open_itself(&folder, part.as_ref())?;
+            if folder.metadata()?.is_symlink() {
+                return Err(io::Error::other("a folder above it has been replaced by a symlink"));
+            }
+        }
+        Ok(Self(folder))
+    }
+
+    /// A way to the file of `path`'s name in this folder, for as long as that is open.
+    pub fn entry(&self, path: &Path) -> PathBuf {
+        Path::new("/proc/self/fd").join(self.0.as_raw_fd().to_string()).join(path.file_name().unwrap_or_default())
+    }
+}

@@ -1,0 +1,91 @@
+//! The write-back engine: the only code that writes to a live store.
+
+mod capture;
+mod guard;
+mod input;
+mod locate;
+mod plan;
+mod reasons;
+mod record;
+mod rehearsal;
+mod session;
+mod shape;
+mod signals;
+mod spool;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod undo;
+mod watch;
+
+use std::path::Path;
+
+use lantern_jobs::writeback::label::Tally;
+use lantern_jobs::writeback::{Input, Spec};
+
+pub use record::Changes;
+pub use rehearsal::Proof;
+pub use session::{Store, Target};
+pub use transaction::Recorded;
+pub use undo::{Undo, Undone, was_committed};
+pub use watch::Watch;
+
+use lantern_jobs::period::Period;
+
+use session::{Access, Session, explain_failure};
+
+/// A write-back, with all that it needs on the machine that has the stores.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub spec: &'a Spec,
+    pub input: Option<&'a Input>,
+    pub period: Period,
+    pub target: &'a Target,
+    /// An empty folder, on the file system where the undo record is to be kept.
+    pub scratch: &'a Path,
+    /// Takes the file that says why each row got its label.
+    pub out: &'a Path,
+    pub watch: &'a Watch,
+}
+
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub changes: Changes,
+    /// Of a job with an `[outcome]`.
+    #[serde(flatten)]
+    pub tally: Option<Tally>,
+    /// How long the write lock was held, on the copy if this was a rehearsal.
+    pub lock_ms: f64,
+    /// Of a rehearsal.
+    pub proof: Option<Proof>,
+}
+
+impl Job<'_> {
+    /// Writes to the live store. If any row changes, its undo record is at `record` before the commit.
+    pub fn apply(&self, record: &Path, recorded: Recorded<'_>) -> anyhow::Result<Report> {
+        self.attempt(|| Ok(transaction::pass(self, record, recorded)?.0))
+    }
+
+    /// Runs twice on a copy, and fails unless the copy proves that the job is safe to repeat.
+    pub fn rehearse(&self) -> anyhow::Result<Report> {
+        self.attempt(|| rehearsal::rehearse(self))
+    }
+
+    /// Prepares all the SQL under the guard, and runs none of it.
+    pub fn inspect(&self) -> anyhow::Result<()> {
+        self.attempt(|| {
+            let session = Session::open(self.target, Access::Read, self.watch)?;
+            let survey = survey::Survey::take(&session, self)?;
+            let labelled = survey.signals.as_ref().zip(survey.tables.first());
+            labelled.map_or(Ok(()), |(signals, table)| signals.check_key_is_unique(&session, &table.shape))
+        })
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+        self.spec.validate()?;
+        self.target.store.check_writable()?;
+        work().map_err(|error| explain_failure(error, self.target, self.watch))
+    }
+}

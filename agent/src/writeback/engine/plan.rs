@@ -1,0 +1,161 @@
+//! Labelling every key before the write lock is taken, and writing the labels that differ once it is held.
+
+use anyhow::Context;
+use lantern_jobs::sql::{self, explain};
+use lantern_jobs::writeback::Outcome;
+use lantern_jobs::writeback::label::{Evidence, Labeller, Tally};
+use lantern_jobs::writeback::value::Value;
+use rusqlite::types::ValueRef;
+
+use super::Job;
+use super::reasons::Reasons;
+use super::record::{Entry, Writer};
+use super::session::Session;
+use super::shape::Shape;
+use super::signals::Signals;
+use super::spool::Spool;
+
+const CANNOT_KEEP: &str = "cannot keep the labels in the agent's home";
+
+pub struct Plan {
+    /// For each row to be written: its label, its label so far and its key.
+    spool: Spool,
+    pub rows: u64,
+    pub tally: Tally,
+    update: String,
+    key_length: usize,
+}
+
+/// The rows of one key.
+#[derive(Default)]
+struct Group {
+    /// The first columns of [`Signals::select`]: the key in the table, the label so far and the key as given.
+    head: Vec<Value>,
+    evidence: Evidence,
+}
+
+struct Planner {
+    plan: Plan,
+    labeller: Labeller,
+    reasons: Reasons,
+    why: String,
+}
+
+impl Plan {
+    pub fn make(
+        session: &Session,
+        job: &Job<'_>,
+        outcome: &Outcome,
+        signals: &Signals,
+        shape: &Shape,
+    ) -> anyhow::Result<Self> {
+        signals.check_key_is_unique(session, shape)?;
+        // Signals nearly always come in the table's own order, and then sorting them is wasted.
+        let mut sorted = shape.locator.len() > 1;
+        loop {
+            let plan = Self {
+                spool: Spool::new(job.scratch).context(CANNOT_KEEP)?,
+                rows: 0,
+                tally: Tally { unused_columns: signals.unused.clone(), ..Tally::default() },
+                update: signals.update(shape),
+                key_length: shape.key_length(),
+            };
+            let reasons = Reasons::create(job.out).context(CANNOT_KEEP)?;
+            let mut planner = Planner { plan, labeller: Labeller::new(outcome), reasons, why: String::new() };
+            let read = || {
+                let mut statement = sql::prepare(&session.connection, &signals.select(shape, sorted), job.period)?;
+                planner.read(&mut statement, shape, sorted)
+            };
+            if session.guard.enforce(read).context("`signals`")?.0 {
+                planner.reasons.finish().context(CANNOT_KEEP)?;
+                return Ok(planner.plan);
+            }
+            sorted = true;
+        }
+    }
+
+    /// Writes the labels, and adds them to `record` if nothing else is watching the table.
+    pub fn write(self, session: &Session, mut record: Option<&mut Writer>) -> anyhow::Result<Tally> {
+        let Self { spool, mut tally, update, key_length, .. } = self;
+        let mut replay = spool.replay().context(CANNOT_KEEP)?;
+        let write = || {
+            let mut statement = session.connection.prepare(&update).map_err(explain)?;
+            let nulls = |count| vec![Value::Null; count];
+            let mut entry = Entry { table: 0, key: nulls(key_length), old: nulls(1), new: nulls(1) };
+            while !replay.is_over()? {
+                for (at, value) in entry.new.iter_mut().chain(&mut entry.old).chain(&mut entry.key).enumerate() {
+                    replay.read_into(value)?;
+                    statement.raw_bind_parameter(at + 1, &*value)?;
+                }
+                match (statement.raw_execute().map_err(explain)?, &mut record) {
+                    (0, _) => tally.deferred += 1,
+                    (_, Some(record)) => record.add(&entry)?,
+                    (_, None) => {}
+                }
+            }
+            Ok(())
+        };
+        session.guard.enforce(write).context("[outcome]")?;
+        Ok(tally)
+    }
+}
+
+impl Planner {
+    /// Gives up, with `false`, if rows that are not `sorted` turn out not to be in order.
+    fn read(&mut self, statement: &mut rusqlite::Statement<'_>, shape: &Shape, sorted: bool) -> anyhow::Result<bool> {
+        let width = statement.column_count() - 3;
+        let given = self.plan.key_length + 1..width;
+        let mut rows = statement.raw_query();
+        let mut group = Group::default();
+        while let Some(row) = rows.next().map_err(explain)? {
+            let locator = row.get_ref_unwrap(0);
+            if locator == ValueRef::Null && given.clone().any(|at| row.get_ref_unwrap(at) == ValueRef::Null) {
+                self.plan.tally.null_keys += 1;
+                continue;
+            }
+            let in_order = match (group.head.first(), locator) {
+                (Some(Value::Integer(last)), ValueRef::Integer(this)) => *last <= this,
+                (None, ValueRef::Integer(_)) => true,
+                _ => false,
+            };
+            if !sorted && !in_order {
+                return Ok(false);
+            }
+            let cell = |at| if at == 0 { locator } else { row.get_ref_unwrap(at) };
+            let mut identity = if locator == ValueRef::Null { 0..width } else { 0..shape.locator.len() };
+            if !identity.all(|at| group.head.get(at).is_some_and(|value| value.as_sql() == cell(at))) {
+                self.settle(&mut group).context(CANNOT_KEEP)?;
+                group.head.extend((0..width).map(|at| Value::from(cell(at))));
+            }
+            let signals = [0, 1, 2].map(|at| row.get_ref_unwrap(width + at));
+            self.labeller.add(signals, &mut group.evidence, &mut self.plan.tally);
+        }
+        self.settle(&mut group).context(CANNOT_KEEP)?;
+        Ok(true)
+    }
+
+    /// Labels the group's key, and empties the group.
+    fn settle(&mut self, group: &mut Group) -> std::io::Result<()> {
+        let plan = &mut self.plan;
+        let Some((key, [old, given @ ..])) = group.head.split_at_checked(plan.key_length) else { return Ok(()) };
+        let label = plan.tally.labels.count(&group.evidence);
+        let (new, matched) = (ValueRef::Text(label.as_bytes()), key[0] != Value::Null);
+        let changed = matched && old.as_sql() != new;
+        plan.tally.unmatched_keys += u64::from(!matched);
+        if changed {
+            plan.rows += 1;
+            let mut values = [new, old.as_sql()].into_iter().chain(key.iter().map(Value::as_sql));
+            values.try_for_each(|value| plan.spool.push(value))?;
+        }
+        if self.reasons.has_room(changed) {
+            self.labeller.explain(&group.evidence, &mut self.why);
+            self.why.push_str(if matched { "" } else { "; the table has no such row" });
+            self.reasons.add(given, label, changed, &self.why)?;
+        } else {
+            plan.tally.unexplained += 1;
+        }
+        group.head.clear();
+        group.evidence = Evidence::default();
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Replaying a write-back on a copy, and proving from the copy itself that it keeps to its columns and settles.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use lantern_jobs::sql::{explain, quote};
+use rusqlite::Connection;
+use rusqlite::backup::{Backup, StepResult};
+use serde::Serialize;
+
+use super::guard::Reach;
+use super::session::{Access, Store, Target};
+use super::shape::{Table, qualified};
+use super::watch::Watch;
+use super::{Job, Report, transaction};
+
+const PAGES_PER_STEP: i32 = 1024;
+
+/// What comparing the copy before and after showed. A rehearsal that cannot show it fails.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Proof {
+    pub tables_compared: u64,
+    pub rows_compared: u64,
+    /// Rows that differ in a writable column. No row differs in any other.
+    pub rows_differing: u64,
+    pub second_pass_changed: u64,
+    /// The tables and columns that allowed triggers write, which are not compared.
+    pub left_to_triggers: Vec<String>,
+}
+
+pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
+    let folder = tempfile::tempdir_in(job.scratch).context("cannot make a folder for the rehearsal")?;
+    let scratch = folder.path();
+    let before = copy(&job.target.store, &scratch.join("before.db"), job.watch)?;
+    let store = Store { path: scratch.join("after.db"), ..before.clone() };
+    std::fs::copy(&before.path, &store.path).with_context(|| job.target.store.cannot("copy"))?;
+    // The attached stores are copied too, or the second pass would see whatever was added since the first.
+    let attached = job.target.attached.iter().enumerate();
+    let attached = attached.map(|(number, other)| copy(other, &scratch.join(format!("{number}.db")), job.watch));
+    let target = Target { store, attached: attached.collect::<anyhow::Result<_>>()?, ..job.target.clone() };
+
+    let (on_copy, record) = (Job { target: &target, scratch, ..*job }, scratch.join("undo.jsonl"));
+    let (mut report, reach) = transaction::pass(&on_copy, &record, &mut |_| Ok(()))?;
+    let (before, after) = (before.connect(Access::Read, job.watch)?, target.store.connect(Access::Read, job.watch)?);
+    let mut proof = compare(&before, &after, &reach).context("the rehearsal failed")?;
+    drop(after);
+    let (counted, found) = (report.changes.changed, proof.rows_differing);
+    ensure!(
+        counted == found || reach.by_trigger,
+        "the rehearsal failed: {counted} rows were recorded for the undo, but {found} differ"
+    );
+
+    let (again, _) = transaction::pass(&Job { out: scratch, ..on_copy }, &record, &mut |_| Ok(()))
+        .context("the rehearsal failed on its second pass")?;
+    proof.second_pass_changed = again.changes.changed;
+    if let Some(example) = again.changes.examples.first() {
+        bail!(
+            "the rehearsal failed: a second pass changed {} rows again, such as {example}; \
+             write the SQL so that repeating it changes nothing",
+            proof.second_pass_changed
+        );
+    }
+    report.proof = Some(proof);
+    Ok(report)
+}
+
+fn copy(store: &Store, path: &Path, watch: &Watch) -> anyhow::Result<Store> {
+    let source = store.connect(Access::Read, watch)?;
+    let copy = || {
+        let mut copy = Connection::open(path)?;
+        copy.execute_batch("PRAGMA synchronous = OFF")?;
+        // Outside one read transaction, each write by the application would start the backup over.
+        source.execute_batch("BEGIN").map_err(explain)?;
+        source.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
+        let backup = Backup::new(&source, &mut copy)?;
+        while backup.step(PAGES_PER_STEP).map_err(explain)? != StepResult::Done {
+            watch.poll()?;
+        }
+        drop(backup);
+        anyhow::Ok(copy.pragma_update(None, "journal_mode", "DELETE")?)
+    };
+    copy().with_context(|| store.cannot("copy"))?;
+    Ok(Store { path: path.to_owned(), ..store.clone() })
+}
+
+/// Fails if anything differs but the columns within `reach`.
+pub(super) fn compare(before: &Connection, after: &Connection, reach: &Reach) -> anyhow::Result<Proof> {
+    let mut proof = Proof::default();
+    let schema = ["type", "name", "sql"].map(|column| (column.to_owned(), false));
+    compare_rows([before, after], "sqlite_schema", &["name".into()], &schema, &mut Proof::default())?;
+    let mut listing =
+        before.prepare("SELECT name, type = 'shadow' FROM pragma_table_list WHERE type IN ('table', 'shadow')")?;
+    for listed in listing.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, bool>(1)?)))? {
+        let (name, shadow) = listed?;
+        if matches!(name.as_str(), "sqlite_schema" | "sqlite_temp_schema") {
+            continue;
+        }
+        let owned_by = |index: &String| shadow && name.rsplit_once('_').is_some_and(|(owner, _)| owner == index);
+        let counts_inserts = name == "sqlite_sequence" && !reach.rewrites.is_empty();
+        if reach.rewrites.contains(&name)
+            || counts_inserts
+            || reach.rewrites.iter().chain(reach.updates.keys()).any(owned_by)
+        {
+            proof.left_to_triggers.push(name);
+            continue;
+        }
+        let table = Table::read(before, &name)?;
+        let mut columns = Vec::new();
+        for column in table.columns {
+            match reach.updates.get(&name).and_then(|updates| updates.get(&column)) {
+                Some(false) => proof.left_to_triggers.push(format!("{name}.{column}")),
+                writable => columns.push((column, writable.is_some())),
+            }
+        }
+        columns.extend(table.locator.iter().map(|column| (column.clone(), false)));
+        compare_rows([before, after], &name, &table.locator, &columns, &mut proof)?;
+    }
+    Ok(proof)
+}
+
+/// Each of `columns` comes with whether it may differ.
+fn compare_rows(
+    [before, after]: [&Connection; 2],
+    table: &str,
+    order: &[String],
+    columns: &[(String, bool)],
+    proof: &mut Proof,
+) -> anyhow::Result<()> {
+    let names: Vec<String> = columns.iter().map(|(name, _)| name.clone()).collect();
+    let (selected, order) = (qualified("t", &names).join(", "), qualified("t", order).join(", "));
+    let query = format!("SELECT {selected} FROM {} t ORDER BY {order}", quote(table));
+    let (mut before, mut after) = (before.prepare(&query).map_err(explain)?, after.prepare(&query).map_err(explain)?);
+    let (mut before, mut after) = (before.raw_query(), after.raw_query());
+    proof.tables_compared += 1;
+    loop {
+        let (old, new) = match (before.next().map_err(explain)?, after.next().map_err(explain)?) {
+            (Some(old), Some(new)) => (old, new),
+            (None, None) => return Ok(()),
+            _ => bail!("the number of rows in {table} changed"),
+        };
+        let mut differs = false;
+        for (at, (column, may_differ)) in columns.iter().enumerate() {
+            if old.get_ref_unwrap(at) != new.get_ref_unwrap(at) {
+                ensure!(*may_differ, "{table}.{column} changed, which the job may not write");
+                differs = true;
+            }
+        }
+        proof.rows_compared += 1;
+        proof.rows_differing += u64::from(differs);
+    }
+}

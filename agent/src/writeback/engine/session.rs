@@ -1,0 +1,148 @@
+//! A connection to the store that is to be written, with the others attached read-only and the guard in place.
+
+use std::ffi::CString;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, ensure};
+use jiff::tz::TimeZone;
+use lantern_jobs::sql::{self, explain, quote};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, ffi};
+
+use super::guard::Guard;
+use super::watch::Watch;
+
+/// An SQLite file, and the name that SQL knows it by.
+#[derive(Debug, Clone)]
+pub struct Store {
+    pub name: String,
+    pub path: PathBuf,
+    pub zone: TimeZone,
+}
+
+/// The store to be written, what may be done to it, and the stores that may be read beside it.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub store: Store,
+    /// As `table.column`.
+    pub writable: Vec<String>,
+    pub allow_triggers: Vec<String>,
+    pub attached: Vec<Store>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// Dropping it rolls back whatever was not committed.
+pub struct Session {
+    pub connection: Connection,
+    pub guard: Guard,
+    /// SQLite keeps a pointer to this, so it is declared, and dropped, after the connection.
+    _name: CString,
+}
+
+impl Store {
+    pub(super) fn connect(&self, access: Access, watch: &Watch) -> anyhow::Result<Connection> {
+        let connect = || {
+            ensure!(std::fs::metadata(&self.path)?.is_file(), "it is not a file");
+            let mode = match access {
+                Access::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
+                Access::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
+            };
+            let flags = mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let mut connection = Connection::open_with_flags(sql::file_uri(&self.path), flags).map_err(explain)?;
+            let (waiting, working) = (watch.clone(), watch.clone());
+            connection.busy_handler(Some(move |tries| waiting.wait(tries).is_ok()))?;
+            connection.progress_handler(10_000, Some(move || working.poll().is_err()))?;
+            connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
+            Ok(connection)
+        };
+        connect().with_context(|| self.cannot("open"))
+    }
+
+    /// Asks without opening the file, since closing it again would drop this process's SQLite locks.
+    pub(super) fn check_writable(&self) -> anyhow::Result<()> {
+        let found = std::fs::metadata(&self.path).with_context(|| self.cannot("open"))?;
+        // Root could write to a file that was made read-only, but whoever made it so meant it.
+        let allowed = rustix::fs::access(&self.path, rustix::fs::Access::WRITE_OK).is_ok();
+        ensure!(
+            allowed && !found.permissions().readonly(),
+            "{}: it is read-only; let the agent's user write to it and to its folder",
+            self.cannot("write to")
+        );
+        Ok(())
+    }
+
+    pub(super) fn cannot(&self, verb: &str) -> String {
+        format!("cannot {verb} the store {} ({})", self.name, self.path.display())
+    }
+
+    fn identity(&self) -> anyhow::Result<(u64, u64)> {
+        let found = std::fs::metadata(&self.path).with_context(|| self.cannot("open"))?;
+        Ok((found.dev(), found.ino()))
+    }
+}
+
+impl Session {
+    pub fn open(target: &Target, access: Access, watch: &Watch) -> anyhow::Result<Self> {
+        let store = &target.store;
+        let reserved = ["main", "temp"].iter().any(|name| name.eq_ignore_ascii_case(&store.name));
+        let schema = if reserved { "main" } else { &store.name };
+        let name = CString::new(schema)?;
+        let mut connection = store.connect(access, watch)?;
+        // The store answers to its own name as well as to `main`. Attaching it a second time would do the
+        // same, but that copy's read lock would block the commit.
+        #[allow(unsafe_code)]
+        // SAFETY: the handle is open, this option takes one C string, and `name` outlives the connection.
+        let code =
+            unsafe { ffi::sqlite3_db_config(connection.handle(), ffi::SQLITE_DBCONFIG_MAINDBNAME, name.as_ptr()) };
+        ensure!(code == ffi::SQLITE_OK, "{}: SQLite's error {code}", store.cannot("name"));
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        connection
+            .execute_batch(
+                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON;
+                 PRAGMA temp_store = FILE; PRAGMA cache_size = -16384;",
+            )
+            .map_err(explain)?;
+        for other in &target.attached {
+            let (a, b) = (&other.name, &store.name);
+            ensure!(other.identity()? != store.identity()?, "the stores {a} and {b} are one file; do not attach {a}");
+            let uri = format!("{}?mode=ro", sql::file_uri(&other.path));
+            let attached = connection.execute(&format!("ATTACH ?1 AS {}", quote(&other.name)), [uri]);
+            attached.map_err(explain).with_context(|| other.cannot("open"))?;
+        }
+        let stores = std::iter::once(store).chain(&target.attached);
+        sql::add_instant(&connection, &stores.map(|it| (it.name.clone(), it.zone.clone())).collect::<Vec<_>>())?;
+        super::shape::add_digest(&connection)?;
+        let guard = Guard::install(&mut connection, target, schema)?;
+        Ok(Self { connection, guard, _name: name })
+    }
+
+    /// Runs SQL of lantern's own.
+    pub fn execute(&self, text: &str) -> anyhow::Result<()> {
+        self.connection.execute_batch(text).map_err(explain)
+    }
+
+    /// A counter of the store that moves when someone else commits (`data_version`) or alters it (`schema_version`).
+    pub fn version(&self, counter: &str) -> anyhow::Result<i64> {
+        self.connection.query_row(&format!("PRAGMA main.{counter}"), [], |row| row.get(0)).map_err(explain)
+    }
+}
+
+/// Names the store in a fault that SQLite reports without saying where, and says why work was given up.
+pub fn explain_failure(error: anyhow::Error, target: &Target, watch: &Watch) -> anyhow::Error {
+    let cause = error.root_cause().to_string();
+    if cause.contains("disk image is malformed") && !error.to_string().starts_with("cannot open") {
+        let attached: String = target.attached.iter().map(|other| format!(" or {}", other.name)).collect();
+        let (name, path) = (&target.store.name, target.store.path.display());
+        return anyhow!("the store {name} ({path}){attached} is corrupt, so nothing was written; restore it: {cause}");
+    }
+    if cause.contains("readonly database") {
+        return anyhow!("{}: it or its folder is read-only", target.store.cannot("write to"));
+    }
+    watch.explain(error, &target.store.name)
+}

@@ -1,0 +1,15 @@
+//! What every part of lantern stands on: names, time, durable files, configuration errors, text and the terminal.
+
+pub mod config;
+pub mod disk;
+pub mod durable;
+pub mod home;
+pub mod identity;
+pub mod instant;
+pub mod moment;
+pub mod names;
+pub mod span;
+pub mod state;
+pub mod stop;
+pub mod terminal;
+pub mod text;
