@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use super::{CatchUp, Followed, Job, Kind, Overlap, RunFolder, Trigger};
+use super::{CatchUp, Followed, Host, Job, Kind, Overlap, Trigger};
 use crate::calendar::Calendar;
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
@@ -135,9 +135,9 @@ impl Shared {
             }
         }
         let place = match self.agent {
-            None => RunFolder::Bench,
-            Some(pattern) if pattern.contains(['*', '?']) => RunFolder::Group(pattern),
-            Some(agent) => RunFolder::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
+            None => Host::Bench,
+            Some(pattern) if pattern.contains(['*', '?']) => Host::Group(pattern),
+            Some(agent) => Host::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
         };
         let is = |name| self.kind == Some(name);
         let job = Job {

@@ -39,13 +39,13 @@ pub struct Job {
     pub send: Vec<String>,
     pub period: Option<Span>,
     pub since: Option<Timestamp>,
-    pub place: RunFolder,
+    pub place: Host,
     pub kind: Kind,
 }
 
 /// Where the job's own work runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum RunFolder {
+pub enum Host {
     Bench,
     Agent(PeerName),
     /// Once on each agent whose name fits this glob.
@@ -93,9 +93,9 @@ impl Job {
     /// Whether any of its work touches that agent's machine.
     pub fn touches(&self, agent: &PeerName) -> bool {
         match &self.place {
-            RunFolder::Agent(name) => name == agent,
-            RunFolder::Group(pattern) => glob_matches(pattern, agent),
-            RunFolder::Bench => self.snapshots().iter().any(|store| store.agent == *agent),
+            Host::Agent(name) => name == agent,
+            Host::Group(pattern) => glob_matches(pattern, agent),
+            Host::Bench => self.snapshots().iter().any(|store| store.agent == *agent),
         }
     }
 

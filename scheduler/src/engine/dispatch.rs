@@ -9,7 +9,7 @@ use lantern_base::config;
 use lantern_base::moment::{ms_between, plus_ms};
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
-use lantern_jobs::job::{Job, Kind, Overlap, RunFolder};
+use lantern_jobs::job::{Host, Job, Kind, Overlap};
 use lantern_jobs::writeback;
 use lantern_proto::v1;
 use lantern_proto::v1::start::Work;
@@ -58,7 +58,7 @@ impl Engine {
     /// Ends the waiting runs that an edit, a revocation or the clock has left with nowhere or no time to go.
     fn withdraw_stranded(&mut self, job: &Job) -> anyhow::Result<()> {
         let (members, horizon) = (self.members(job), plus_ms(self.now(), STEP_MS));
-        let is_group = matches!(job.place, RunFolder::Group(_));
+        let is_group = matches!(job.place, Host::Group(_));
         let placeless = |run: &Run| run.detail.member.is_some() != is_group || !members.contains(&run.detail.member);
         // It would hold up its schedule until then. It comes round again with its time.
         let premature = |run: &Run| {
@@ -261,9 +261,9 @@ impl Engine {
 /// The agent that does the job's own work. `None` is the bench.
 fn runs_on<'a>(job: &'a Job, member: Option<&'a PeerName>) -> Option<&'a PeerName> {
     match &job.place {
-        RunFolder::Bench => None,
-        RunFolder::Agent(agent) => Some(agent),
-        RunFolder::Group(_) => member,
+        Host::Bench => None,
+        Host::Agent(agent) => Some(agent),
+        Host::Group(_) => member,
     }
 }
 

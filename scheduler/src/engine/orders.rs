@@ -8,7 +8,7 @@ use lantern_base::moment::{self, plus_ms};
 use lantern_base::names::{JobName, RunId};
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_jobs::job::{Job, Kind, RunFolder, Trigger};
+use lantern_jobs::job::{Host, Job, Kind, Trigger};
 use lantern_jobs::readout::Seal;
 use lantern_proto::v1;
 use serde_json::json;
@@ -125,7 +125,7 @@ impl Engine {
             backfill_times(&job, from, to, self.now()).map_err(|cause| Refusal::Invalid(format!("{cause:#}")))?;
         self.plan()?;
         let members = self.members(&job);
-        if let (RunFolder::Group(pattern), [None]) = (&job.place, &members[..]) {
+        if let (Host::Group(pattern), [None]) = (&job.place, &members[..]) {
             return Err(Refusal::Invalid(format!("no enrolled agent matches {pattern:?}")).into());
         }
         let mut made = v1::Backfilled::default();

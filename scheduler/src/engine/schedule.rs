@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId, glob_matches};
 use lantern_base::state::State;
-use lantern_jobs::job::{Job, RunFolder};
+use lantern_jobs::job::{Host, Job};
 use serde_json::json;
 
 use super::Engine;
@@ -62,7 +62,7 @@ impl Engine {
 
     /// One entry for each run that a due time makes. A group that matches nobody still gets its row.
     pub(super) fn members(&self, job: &Job) -> Vec<Option<PeerName>> {
-        let RunFolder::Group(pattern) = &job.place else { return vec![None] };
+        let Host::Group(pattern) = &job.place else { return vec![None] };
         let members = self.agents.iter().filter(|(name, agent)| agent.enrolled && glob_matches(pattern, name));
         let members: Vec<_> = members.map(|(name, _)| Some(name.clone())).collect();
         if members.is_empty() { vec![None] } else { members }
@@ -106,7 +106,7 @@ impl Engine {
 
     pub(super) fn admit(&mut self, job: &Job, run: Run, due: &Due) -> anyhow::Result<()> {
         let member = run.detail.member.clone();
-        if let (RunFolder::Group(pattern), None) = (&job.place, &member) {
+        if let (Host::Group(pattern), None) = (&job.place, &member) {
             return self.miss(run, format!("no enrolled agent matches {pattern:?}"));
         }
         let running = if run.detail.dry_run { Vec::new() } else { self.running_in_lane(&job.name, member.as_ref()) };

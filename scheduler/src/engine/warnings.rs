@@ -4,7 +4,7 @@ use std::fmt;
 
 use lantern_base::names::{JobName, PeerName, glob_matches};
 use lantern_base::span::Span;
-use lantern_jobs::job::{Followed, Job, Kind, RunFolder};
+use lantern_jobs::job::{Followed, Host, Job, Kind};
 use lantern_proto::v1;
 
 use super::Engine;
@@ -111,10 +111,10 @@ impl Engine {
 fn named_by(job: &Job) -> Vec<(&PeerName, Offering, &String)> {
     let mut named: Vec<_> = job.snapshots().iter().map(|store| (&store.agent, Offering::Store, &store.name)).collect();
     match (&job.place, &job.kind) {
-        (RunFolder::Agent(agent), Kind::Command(spec)) => {
+        (Host::Agent(agent), Kind::Command(spec)) => {
             named.extend(spec.command.iter().map(|name| (agent, Offering::Command, name)));
         }
-        (RunFolder::Agent(agent), Kind::Writeback(spec)) => {
+        (Host::Agent(agent), Kind::Writeback(spec)) => {
             named.extend(spec.attach.iter().chain([&spec.store]).map(|name| (agent, Offering::Store, name)));
         }
         _ => {}

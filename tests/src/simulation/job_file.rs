@@ -29,7 +29,7 @@ pub enum File {
 #[derive(Debug, Clone, PartialEq)]
 pub struct JobFile {
     pub trigger: Trigger,
-    pub place: RunFolder,
+    pub place: Host,
     pub overlap: Overlap,
     pub catch_up: CatchUp,
     pub retries: u32,
@@ -48,7 +48,7 @@ pub enum Trigger {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RunFolder {
+pub enum Host {
     Bench,
     /// On the bench, with a store of the first agent. It runs no program, so it starts again by itself.
     Audit,
@@ -82,7 +82,7 @@ fn soon_ms(world: &mut World) -> i64 {
     START_MS + world.now_ms + world.rng.i64(1000..50_000)
 }
 
-impl RunFolder {
+impl Host {
     pub fn draw(world: &mut World) -> Self {
         let agent = Self::Agent(world.any_agent());
         world.pick(&[Self::Bench, Self::Audit, Self::Group, Self::Group, agent, agent, agent, agent])
@@ -90,7 +90,7 @@ impl RunFolder {
 }
 
 impl JobFile {
-    pub fn draw(world: &mut World, trigger: Trigger, place: RunFolder) -> Self {
+    pub fn draw(world: &mut World, trigger: Trigger, place: Host) -> Self {
         Self {
             trigger,
             place,
@@ -105,12 +105,10 @@ impl JobFile {
 
     pub fn toml(&self) -> String {
         let mut text = match self.place {
-            RunFolder::Bench => "kind = 'command'\nargv = ['work']\n".to_owned(),
-            RunFolder::Audit => {
-                "kind = 'audit'\nsnapshot = ['fly-0/memory']\nqueries = { one = 'SELECT 1' }\n".to_owned()
-            }
-            RunFolder::Agent(agent) => format!("kind = 'command'\nagent = 'fly-{agent}'\ncommand = 'work'\n"),
-            RunFolder::Group => "kind = 'command'\nagent = 'fly-*'\ncommand = 'work'\n".to_owned(),
+            Host::Bench => "kind = 'command'\nargv = ['work']\n".to_owned(),
+            Host::Audit => "kind = 'audit'\nsnapshot = ['fly-0/memory']\nqueries = { one = 'SELECT 1' }\n".to_owned(),
+            Host::Agent(agent) => format!("kind = 'command'\nagent = 'fly-{agent}'\ncommand = 'work'\n"),
+            Host::Group => "kind = 'command'\nagent = 'fly-*'\ncommand = 'work'\n".to_owned(),
         };
         let mut set = |key: &str, value: String| writeln!(text, "{key} = {value}").expect("a string takes any text");
         let span = |ms: &i64| format!("'{ms}ms'");

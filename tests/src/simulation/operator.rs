@@ -1,6 +1,6 @@
 //! The operator, who gives orders, edits job files and turns switches.
 
-use super::job_file::{File, Files, JobFile, RunFolder, Trigger};
+use super::job_file::{File, Files, Host, JobFile, Trigger};
 use super::switches::Switch;
 use super::world::{Event, STORM_MS, World};
 use super::{agent, coordinator};
@@ -51,7 +51,7 @@ impl Operator {
             let leader = (index > 0 && world.one_in(3)).then(|| world.rng.usize(..index));
             let trigger =
                 if let Some(leader) = leader { Trigger::draw_after(world, leader) } else { Trigger::draw(world) };
-            let place = RunFolder::draw(world);
+            let place = Host::draw(world);
             let job = JobFile::draw(world, trigger, place);
             Draft {
                 file: File::Good(job.clone()),
@@ -116,7 +116,7 @@ impl Draft {
         match world.rng.u32(..8) {
             0 => return self.file = File::Broken,
             1 if !matches!(trigger, Trigger::After { at_ms: Some(_), .. }) => return self.file = File::Missing,
-            2 | 3 => place = RunFolder::draw(world),
+            2 | 3 => place = Host::draw(world),
             _ => {}
         }
         let comes_back = !matches!(self.file, File::Good(_));

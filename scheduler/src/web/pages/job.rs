@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use lantern_base::moment::{self, ms_between};
 use lantern_base::span::Span;
 use lantern_base::text::counted;
-use lantern_jobs::job::{Job, RunFolder};
+use lantern_jobs::job::{Host, Job};
 use lantern_proto::v1;
 use maud::{Markup, html};
 use tonic::Status;
@@ -68,9 +68,9 @@ pub fn tags(job: &v1::JobStatus) -> Markup {
 
 fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
     let place = match &job.place {
-        RunFolder::Bench => "the bench".to_owned(),
-        RunFolder::Agent(agent) => agent.to_string(),
-        RunFolder::Group(pattern) => format!("each of {pattern}"),
+        Host::Bench => "the bench".to_owned(),
+        Host::Agent(agent) => agent.to_string(),
+        Host::Group(pattern) => format!("each of {pattern}"),
     };
     let stores: Vec<String> = job.snapshots().iter().map(ToString::to_string).collect();
     let coming = timeline::coming(status, Some(job));

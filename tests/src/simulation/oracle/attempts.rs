@@ -11,7 +11,7 @@ use lantern_proto::v1::Outcome;
 
 use super::{Findings, Rule, Step};
 use crate::simulation::history::{Fact, Side};
-use crate::simulation::job_file::{RunFolder, index_of};
+use crate::simulation::job_file::{Host, index_of};
 use crate::simulation::switches::Switch;
 
 const SWITCH_STOPS_WITHIN_MS: i64 = 1000;
@@ -89,7 +89,7 @@ impl<'h> Attempts<'h> {
         step.commit.ended.iter().for_each(|turn| self.keep(turn));
         for (index, job) in step.after.jobs.iter().enumerate().filter_map(|(index, job)| Some((index, (*job)?))) {
             let allowed = self.allowed.entry(index).or_default();
-            *allowed = (1 + job.retries + if job.place == RunFolder::Audit { RESTARTS } else { 0 }).max(*allowed);
+            *allowed = (1 + job.retries + if job.place == Host::Audit { RESTARTS } else { 0 }).max(*allowed);
         }
         for run in &step.commit.runs {
             let earlier = step.earlier.get(&run.id);
@@ -149,9 +149,9 @@ impl<'h> Attempts<'h> {
         let side = run.detail.sent_to.as_ref().map_or(Side::Bench, |(agent, _)| Side::Agent(index_of(agent)));
         let member = run.detail.member.as_deref().map(index_of);
         let in_place = step.definitions(run).any(|job| match job.place {
-            RunFolder::Bench | RunFolder::Audit => side == Side::Bench && member.is_none(),
-            RunFolder::Agent(agent) => side == Side::Agent(agent) && member.is_none(),
-            RunFolder::Group => member.map(Side::Agent) == Some(side),
+            Host::Bench | Host::Audit => side == Side::Bench && member.is_none(),
+            Host::Agent(agent) => side == Side::Agent(agent) && member.is_none(),
+            Host::Group => member.map(Side::Agent) == Some(side),
         });
         found.require(
             Rule::Policy,

@@ -10,7 +10,7 @@ use lantern_jobs::job::{CatchUp, Overlap};
 use super::attempts::Attempts;
 use super::dues::{Dues, shared_span};
 use super::{Findings, Rule, Step};
-use crate::simulation::job_file::{JobFile, RunFolder, index_of};
+use crate::simulation::job_file::{Host, JobFile, index_of};
 use crate::simulation::operator::Order;
 
 const OUTAGE_MS: i64 = 10_000;
@@ -97,10 +97,10 @@ fn check_start<'h>(step: &Step<'_, 'h>, open: &Open<'h>, run: &Run, found: &mut 
 fn may_skip<'h>(step: &Step<'_, 'h>, open: &Open<'h>, dues: &Dues<'h>, job: &JobFile, run: &Run) -> bool {
     let (index, at_ms, origin) = (index_of(&run.job), run.scheduled_at.as_millisecond(), run.detail.origin);
     let needs = match job.place {
-        RunFolder::Bench => None,
-        RunFolder::Audit => Some(0),
-        RunFolder::Agent(agent) => Some(agent),
-        RunFolder::Group => run.detail.member.as_deref().map(index_of),
+        Host::Bench => None,
+        Host::Audit => Some(0),
+        Host::Agent(agent) => Some(agent),
+        Host::Group => run.detail.member.as_deref().map(index_of),
     };
     let offline = needs.is_some_and(|agent| step.commit.away.contains(&agent));
     let overlaps = || {

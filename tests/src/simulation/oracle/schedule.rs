@@ -1,7 +1,7 @@
 //! Which definitions and pauses are in force, going by the files and orders alone.
 
 use crate::simulation::history::Commit;
-use crate::simulation::job_file::{File, JobFile, RunFolder, Trigger};
+use crate::simulation::job_file::{File, Host, JobFile, Trigger};
 use crate::simulation::operator::Order;
 
 pub const MOST_JOBS: usize = 3;
@@ -55,6 +55,6 @@ impl<'h> Schedule<'h> {
     /// Who gets a run for each due time: each agent of a group, or else nobody in particular.
     pub fn members(&self, job: usize) -> Option<Vec<Option<usize>>> {
         self.jobs[job]
-            .map(|job| if job.place == RunFolder::Group { (0..self.agents).map(Some).collect() } else { vec![None] })
+            .map(|job| if job.place == Host::Group { (0..self.agents).map(Some).collect() } else { vec![None] })
     }
 }
