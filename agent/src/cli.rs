@@ -82,8 +82,12 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
         }
         Command::Check => {
             existing(home)?;
-            let warnings = offer::warnings(&Policy::load(home).usage()?);
+            let policy = Policy::load(home).usage()?;
+            let warnings = offer::warnings(&policy);
             warnings.iter().for_each(|warning| terminal::note(format!("warning: {warning}")));
+            if !policy.faults.is_empty() {
+                return Err(usage(policy.faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")));
+            }
             say(json!({ "errors": [], "warnings": warnings }), "agent.toml is valid.");
         }
         Command::Off => {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lantern_base::names::glob_matches;
 
-use crate::policy::Policy;
+use crate::policy::{Fault, Policy, Section};
 use crate::switch::{self, Position};
 
 /// The file whose presence in the home is the master switch being off.
@@ -30,6 +30,8 @@ pub enum Open {
 pub struct Gate {
     home: PathBuf,
     files: Vec<PathBuf>,
+    /// In the entry of the store to be written, whose switch is therefore unknown.
+    fault: Option<Fault>,
 }
 
 impl Gate {
@@ -38,12 +40,19 @@ impl Gate {
         let of_job =
             policy.off_switches.iter().filter(|(pattern, _)| job.is_some_and(|job| glob_matches(pattern, job)));
         let of_store = writes.and_then(|store| policy.stores.get(store)?.off_switch.as_ref());
-        Self { home: policy.home.clone(), files: of_job.map(|(_, file)| file).chain(of_store).cloned().collect() }
+        Self {
+            home: policy.home.clone(),
+            files: of_job.map(|(_, file)| file).chain(of_store).cloned().collect(),
+            fault: writes.and_then(|store| policy.fault(Section::Store, store)).cloned(),
+        }
     }
 
     pub fn read(&self) -> Result<Open, Closed> {
         if master_is_off(&self.home) {
             return Err(Closed { reason: MASTER_IS_OFF.into(), unclear: false });
+        }
+        if let Some(fault) = &self.fault {
+            return Err(Closed { reason: fault.to_string(), unclear: true });
         }
         let strictest = self.files.iter().map(|file| (switch::read(file), file)).max();
         strictest.map_or(Ok(Open::Live), |(position, file)| passage(&position, &file.to_string_lossy()))

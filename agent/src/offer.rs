@@ -2,14 +2,18 @@
 
 use std::path::Path;
 
-use lantern_base::durable;
+use indexmap::IndexMap;
+use lantern_base::{durable, text};
 use lantern_host::process::Program;
 use lantern_proto::v1;
 
 use crate::gate::{self, Closed};
-use crate::policy::{Policy, Store};
+use crate::policy::{Policy, Section, Store};
 use crate::snapshot;
 use crate::switch::{self, Position};
+
+const FAULTS_TOLD: usize = 20;
+const FAULT_CHARACTERS: usize = 500;
 
 /// Reads every switch now.
 pub fn read(home: &Path, policy: Result<&Policy, &str>, draining: bool) -> v1::Offer {
@@ -26,14 +30,30 @@ pub fn read(home: &Path, policy: Result<&Policy, &str>, draining: bool) -> v1::O
         master_off,
         error: None,
         switches: switches(policy),
-        stores: policy.stores.keys().cloned().collect(),
-        commands: policy.commands.keys().cloned().collect(),
-        flags: policy.flags.keys().cloned().collect(),
-        services: policy.services.keys().cloned().collect(),
-        files: policy.files.keys().cloned().collect(),
+        stores: names(policy, &policy.stores, Section::Store),
+        commands: names(policy, &policy.commands, Section::Command),
+        flags: names(policy, &policy.flags, Section::Flag),
+        services: names(policy, &policy.services, Section::Service),
+        files: names(policy, &policy.files, Section::File),
         draining,
         low_disk: false,
+        faults: told_faults(policy),
     }
+}
+
+/// A faulty entry is still offered, so that what uses it is told of the fault and not that it is missing.
+fn names<T>(policy: &Policy, sound: &IndexMap<String, T>, section: Section) -> Vec<String> {
+    sound.keys().chain(policy.faults_in(section).map(|fault| &fault.name)).cloned().collect()
+}
+
+/// Kept short, since an offer that is too long stops all work.
+fn told_faults(policy: &Policy) -> Vec<String> {
+    let first = policy.faults.iter().take(FAULTS_TOLD);
+    let mut told: Vec<String> = first.map(|fault| text::excerpt(&fault.to_string(), FAULT_CHARACTERS)).collect();
+    if policy.faults.len() > FAULTS_TOLD {
+        told.push("agent.toml has more faults; `lantern-agent check` lists them all".into());
+    }
+    told
 }
 
 fn switches(policy: &Policy) -> Vec<v1::Switch> {

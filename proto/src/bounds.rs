@@ -23,7 +23,8 @@ pub fn json_fits(text: &str) -> bool {
 impl v1::Offer {
     /// Turns an offer that lists too much into one that says so.
     pub fn bound(&mut self) {
-        let names = [&self.stores, &self.commands, &self.flags, &self.services, &self.files].map(Vec::len);
+        let names =
+            [&self.stores, &self.commands, &self.flags, &self.services, &self.files, &self.faults].map(Vec::len);
         if self.switches.len() > OFFER_SWITCHES
             || names.iter().sum::<usize>() > OFFER_NAMES
             || self.encoded_len() > OFFER_BYTES

@@ -15,7 +15,8 @@ use crate::policy::{self, Policy};
 
 /// Longer than systemd takes, by default, to stop a unit and start it.
 const RESTART_LIMIT: Span = Span::seconds(300);
-const HEALTH_POLL: Duration = Duration::from_millis(100);
+/// Short enough to see the 100 ms for which systemd, by default, leaves a crashed service down.
+const HEALTH_POLL: Duration = Duration::from_millis(50);
 /// Even a `wait` or `health_wait` that is all but over leaves its command this long to answer.
 pub const SHORTEST_ANSWER: Duration = Duration::from_secs(1);
 
@@ -29,6 +30,12 @@ pub struct Service {
     restart: Vec<String>,
     health: Option<Vec<String>>,
     health_wait: Span,
+    #[serde(default = "usual_hold")]
+    health_hold: Span,
+}
+
+fn usual_hold() -> Span {
+    Span::seconds(5)
 }
 
 pub enum Activity {
@@ -47,6 +54,7 @@ impl Service {
             restart: service.restart.clone(),
             health: service.health.clone(),
             health_wait: service.health_wait.unwrap_or(Span::seconds(30)),
+            health_hold: service.health_hold.unwrap_or_else(usual_hold),
         }
     }
 
@@ -79,15 +87,33 @@ impl Service {
         ran.with_context(|| format!("the restart of {} failed", self.name))
     }
 
+    /// Waits until `health` has passed for `health_hold` without a break, starting within `health_wait`.
     pub fn await_health(&self, changes: &Changes) -> anyhow::Result<()> {
         let Some(health) = &self.health else { return Ok(()) };
-        let (program, began) = (Program::new(health, &changes.home), Instant::now());
+        let began = Instant::now();
         let left = || self.health_wait.duration().saturating_sub(began.elapsed());
+        let probe = |limit: Duration| {
+            let stop = Stop::after(span_of(limit.max(SHORTEST_ANSWER)));
+            succeeds(changes.supervisors.capture(&Program::new(health, &changes.home), &stop))
+        };
+        let mut relapse = String::new();
         loop {
-            let stop = Stop::after(span_of(left().max(SHORTEST_ANSWER)));
-            let Err(cause) = succeeds(changes.supervisors.capture(&program, &stop)) else { return Ok(()) };
+            let mut passed = probe(left());
+            let since = Instant::now();
+            let had_passed = passed.is_ok();
+            let mut held = Duration::ZERO;
+            while passed.is_ok() && held < self.health_hold.duration() {
+                std::thread::sleep(HEALTH_POLL);
+                held = since.elapsed();
+                passed = probe(self.health_wait.duration().max(self.health_hold.duration()));
+            }
+            let Err(cause) = passed else { return Ok(()) };
+            if had_passed {
+                let held = Span::roughly(span_of(held).ms());
+                relapse = format!("; it had passed for {held}, short of its `health_hold` of {}", self.health_hold);
+            }
             if left().is_zero() {
-                bail!("{} did not pass its health check within {}: {cause:#}", self.name, self.health_wait);
+                bail!("{} did not pass its health check within {}: {cause:#}{relapse}", self.name, self.health_wait);
             }
             std::thread::sleep(HEALTH_POLL.min(left()));
         }
@@ -117,5 +143,17 @@ pub fn succeeds(ran: anyhow::Result<Captured>) -> anyhow::Result<()> {
             Some(Halt::TimedOut(limit)) => bail!("the command hung, and timed out after {}", Span::roughly(limit.ms())),
             _ => Err(cause),
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_recorded_without_a_hold_opens_with_the_usual_one() {
+        let recorded = r#"{"name": "reason", "busy": null, "quiet": "0s", "wait": "30m", "restart": ["true"],
+                           "health": ["true"], "health_wait": "30s"}"#;
+        assert_eq!(serde_json::from_str::<Service>(recorded).unwrap().health_hold, Span::seconds(5));
     }
 }

@@ -26,7 +26,7 @@ use crate::gate::Gate;
 use crate::interlock::Interlock;
 use crate::journal::{self, Attempts, Records};
 use crate::lifecycle::Lifecycle;
-use crate::policy::{self, Policy};
+use crate::policy::{self, Policy, Section};
 use crate::writeback::Writebacks;
 use crate::{link, offer, work};
 use active::Active;
@@ -65,9 +65,10 @@ impl Agent {
             return Ok(policy.clone());
         }
         let text = bytes.as_ref().ok().and_then(|bytes| lantern_base::text::decode_lines(bytes).ok());
-        let policy = text.map_or_else(|| Policy::load(&self.home), |text| Policy::parse(&self.home, &text));
+        let policy = text.map_or_else(|| Policy::load(&self.home), |text| Policy::with_faults(&self.home, &text));
         let policy =
             Arc::new(policy.map_err(|cause| format!("the agent refuses new work until this is fixed: {cause:#}"))?);
+        policy.faults.iter().for_each(|fault| tracing::error!("{fault}"));
         *cached = Some((bytes.unwrap_or_default(), policy.clone()));
         Ok(policy)
     }
@@ -81,6 +82,9 @@ impl Agent {
     /// The policy for a new piece of work, or why it may not start.
     pub fn admit(&self, job: Option<&str>, writes: Option<&str>) -> Result<Arc<Policy>, Outcome> {
         let policy = self.policy().map_err(|cause| outcome::held(Obstacle::BrokenPolicy, cause))?;
+        if let Some(fault) = writes.and_then(|store| policy.fault(Section::Store, store)) {
+            return Err(outcome::held(Obstacle::BrokenPolicy, fault.to_string()));
+        }
         Gate::new(&policy, job, writes).read().map_err(work::held_by)?;
         Ok(policy)
     }

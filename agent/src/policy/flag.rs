@@ -1,8 +1,8 @@
 //! `[flags.NAME]`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use lantern_base::config::Scalar;
+use lantern_base::config::{self, Invalid, Scalar};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -20,4 +20,19 @@ pub struct Flag {
     /// Its file is one of this policy's off switches.
     #[serde(skip)]
     pub is_switch: bool,
+}
+
+impl Flag {
+    /// Runs once the paths are resolved and `is_switch` is set. An error's key is one within this entry.
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        if self.values.is_empty() || self.key.is_empty() {
+            let key = if self.key.is_empty() { "key" } else { "values" };
+            return Err(Invalid::new(key, "a flag needs a `key` and at least one of `values`"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn resolve_paths(&mut self, home: &Path) {
+        self.file = config::resolve(home, &self.file);
+    }
 }

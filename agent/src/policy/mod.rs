@@ -1,19 +1,33 @@
 //! `agent.toml`: all that the bench may touch on this machine.
 
+mod command;
+mod entries;
+mod file;
 mod flag;
+mod pattern;
+mod service;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use indexmap::IndexMap;
-use lantern_base::config::{self, Invalid, Scalar, Source};
+use lantern_base::config::{self, Invalid, Source};
 use lantern_base::span::Span;
 use lantern_base::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
 
+pub use command::Command;
+use entries::Entries;
+pub use entries::{Fault, Section};
+pub use file::File;
 pub use flag::Flag;
+pub use pattern::Pattern;
+pub use service::Service;
 pub use store::Store;
 
 pub const FILE_NAME: &str = "agent.toml";
@@ -37,49 +51,9 @@ pub struct Policy {
     pub files: IndexMap<String, File>,
     #[serde(skip)]
     pub home: PathBuf,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Command {
-    /// The program and its arguments, in which `{name}` stands for a parameter.
-    pub argv: Vec<String>,
-    pub cwd: Option<PathBuf>,
-    /// Each parameter, and the regular expression that its whole value must match.
-    #[serde(default)]
-    pub params: IndexMap<String, String>,
-    /// The kernel refuses writes outside `$LANTERN_OUT` and `$TMPDIR`.
-    #[serde(default)]
-    pub read_only: bool,
-    /// Variables to set for the command.
-    #[serde(default)]
-    pub env: IndexMap<String, Scalar>,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Service {
-    /// Exit 0: busy. Exit 1: idle. Anything else: unknown, so wait.
-    pub busy: Option<Vec<String>>,
-    /// How long it must be idle without a break. 10s unless set.
-    pub quiet: Option<Span>,
-    /// How long to wait for that before giving up. 30m unless set.
-    pub wait: Option<Span>,
-    pub restart: Vec<String>,
-    /// Exit 0: healthy.
-    pub health: Option<Vec<String>>,
-    /// How long `health` has to pass. 30s unless set.
-    pub health_wait: Option<Span>,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct File {
-    pub path: PathBuf,
-    /// Run on the candidate, for which `{}` stands, before it goes live.
-    pub check: Option<Vec<String>>,
-    /// The service to restart after an install.
-    pub restart: Option<String>,
+    /// The entries that were left out of the tables above.
+    #[serde(skip)]
+    pub faults: Vec<Fault>,
 }
 
 impl Default for Policy {
@@ -95,6 +69,7 @@ impl Default for Policy {
             services: IndexMap::new(),
             files: IndexMap::new(),
             home: PathBuf::new(),
+            faults: Vec::new(),
         }
     }
 }
@@ -104,107 +79,108 @@ impl Policy {
     pub fn load(home: &Path) -> anyhow::Result<Self> {
         let path = home.join(FILE_NAME);
         let missing = !path.exists() && !path.is_symlink();
-        Self::parse(home, &if missing { String::new() } else { text::read(&path)? })
+        Self::with_faults(home, &if missing { String::new() } else { text::read(&path)? })
     }
 
+    /// Fails on any fault.
     pub fn parse(home: &Path, text: &str) -> anyhow::Result<Self> {
-        let source = Source { file: FILE_NAME, text };
-        let mut policy: Self = source.parse()?;
-        policy.validate().map_err(|fault| fault.located(source))?;
-        policy.home = home.to_owned();
-        let paths = (policy.stores.values_mut().flat_map(|store| [Some(&mut store.path), store.off_switch.as_mut()]))
-            .chain(policy.commands.values_mut().map(|command| command.cwd.as_mut()))
-            .chain(policy.off_switches.values_mut().map(Some))
-            .chain(policy.flags.values_mut().map(|flag| Some(&mut flag.file)))
-            .chain(policy.files.values_mut().map(|file| Some(&mut file.path)));
-        paths.flatten().for_each(|path| *path = config::resolve(home, &*path));
-        for flag in policy.flags.values_mut() {
-            let of_stores = policy.stores.values().filter_map(|store| store.off_switch.as_ref());
-            flag.is_switch = policy.off_switches.values().chain(of_stores).any(|switch| *switch == flag.file);
+        let policy = Self::with_faults(home, text)?;
+        match policy.faults.first() {
+            Some(fault) => Err(fault.clone().into()),
+            None => Ok(policy),
         }
+    }
+
+    /// Sets faulty entries aside. Any other fault could hide an off switch, and so fails.
+    pub fn with_faults(home: &Path, text: &str) -> anyhow::Result<Self> {
+        let source = Source { file: FILE_NAME, text };
+        let mut root = DeTable::parse(text).map_err(|error| source.explain(&error, &[]))?;
+        let mut take = |section| Entries::take(section, root.get_mut(), source);
+        let stores = take(Section::Store)?;
+        let commands = take(Section::Command)?;
+        let flags = take(Section::Flag)?;
+        let services = take(Section::Service)?;
+        let files = take(Section::File)?;
+
+        let mut policy = Self::deserialize(Deserializer::from(root)).map_err(|error| source.explain(&error, &[]))?;
+        if policy.max_runs == 0 {
+            let cause = "`max_runs` must be at least 1; `lantern-agent off` stops all work";
+            return Err(Invalid::new("max_runs", cause).located(source));
+        }
+        policy.home = home.to_owned();
+        for switch in policy.off_switches.values_mut() {
+            *switch = config::resolve(home, &*switch);
+        }
+        let mut switches: Vec<PathBuf> = policy.off_switches.values().cloned().collect();
+        switches.extend(stores.texts("off_switch").map(|switch| config::resolve(home, switch)));
+        let names_a_service = |restart: &Option<String>| match restart {
+            Some(name) if services.names().all(|known| known != name) => {
+                Err(Invalid::new("restart", not_offered(Section::Service, name, services.names())))
+            }
+            _ => Ok(()),
+        };
+
+        policy.stores = stores.read(&mut policy.faults, |store: &mut Store| {
+            store.resolve_paths(home);
+            store.validate()
+        });
+        policy.commands = commands.read(&mut policy.faults, |command: &mut Command| {
+            command.resolve_paths(home);
+            command.validate()
+        });
+        policy.flags = flags.read(&mut policy.faults, |flag: &mut Flag| {
+            flag.resolve_paths(home);
+            flag.is_switch = switches.contains(&flag.file);
+            names_a_service(&flag.restart)?;
+            flag.validate()
+        });
+        policy.services = services.read(&mut policy.faults, |service: &mut Service| service.validate());
+        policy.files = files.read(&mut policy.faults, |file: &mut File| {
+            file.resolve_paths(home);
+            names_a_service(&file.restart)?;
+            file.validate()
+        });
         Ok(policy)
     }
 
     pub fn store(&self, name: &str) -> anyhow::Result<&Store> {
-        offered(&self.stores, "store", name)
+        self.offered(&self.stores, Section::Store, name)
     }
 
     pub fn command(&self, name: &str) -> anyhow::Result<&Command> {
-        offered(&self.commands, "command", name)
+        self.offered(&self.commands, Section::Command, name)
     }
 
     pub fn flag(&self, name: &str) -> anyhow::Result<&Flag> {
-        offered(&self.flags, "flag", name)
+        self.offered(&self.flags, Section::Flag, name)
     }
 
     pub fn service(&self, name: &str) -> anyhow::Result<&Service> {
-        offered(&self.services, "service", name)
+        self.offered(&self.services, Section::Service, name)
     }
 
     pub fn file(&self, name: &str) -> anyhow::Result<&File> {
-        offered(&self.files, "file", name)
+        self.offered(&self.files, Section::File, name)
     }
 
-    fn validate(&self) -> Result<(), Invalid> {
-        if self.max_runs == 0 {
-            return Err(Invalid::new("max_runs", "`max_runs` must be at least 1; `lantern-agent off` stops all work"));
-        }
-        for (name, store) in &self.stores {
-            store.zone().map_err(|cause| Invalid::new(format!("stores.{name}.timezone"), cause))?;
-            if let Some(column) = store.writable.iter().find(|column| !column.contains('.')) {
-                return Err(Invalid::new(
-                    format!("stores.{name}.writable"),
-                    format!("{column:?} must be table.column"),
-                ));
-            }
-        }
-        for (name, command) in &self.commands {
-            names_a_program(format!("commands.{name}.argv"), Some(&command.argv))?;
-            for (param, pattern) in &command.params {
-                whole_match(pattern).map_err(|cause| Invalid::new(format!("commands.{name}.params.{param}"), cause))?;
-            }
-        }
-        for (name, flag) in &self.flags {
-            self.names_a_service(format!("flags.{name}.restart"), flag.restart.as_deref())?;
-            if flag.values.is_empty() || flag.key.is_empty() {
-                return Err(Invalid::new(format!("flags.{name}"), "a flag needs a `key` and at least one of `values`"));
-            }
-        }
-        for (name, service) in &self.services {
-            names_a_program(format!("services.{name}.restart"), Some(&service.restart))?;
-            names_a_program(format!("services.{name}.busy"), service.busy.as_ref())?;
-            names_a_program(format!("services.{name}.health"), service.health.as_ref())?;
-        }
-        for (name, file) in &self.files {
-            self.names_a_service(format!("files.{name}.restart"), file.restart.as_deref())?;
-            names_a_program(format!("files.{name}.check"), file.check.as_ref())?;
-        }
-        Ok(())
+    pub fn faults_in(&self, section: Section) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(move |fault| fault.section == section)
     }
 
-    fn names_a_service(&self, key: String, service: Option<&str>) -> Result<(), Invalid> {
-        service.map_or(Ok(()), |name| self.service(name).map(drop).map_err(|cause| Invalid::new(key, cause)))
+    pub fn fault(&self, section: Section, name: &str) -> Option<&Fault> {
+        self.faults_in(section).find(|fault| fault.name == name)
+    }
+
+    fn offered<'a, T>(&self, table: &'a IndexMap<String, T>, section: Section, name: &str) -> anyhow::Result<&'a T> {
+        if let Some(fault) = self.fault(section, name) {
+            return Err(fault.clone().into());
+        }
+        table.get(name).ok_or_else(|| not_offered(section, name, table.keys().map(String::as_str)))
     }
 }
 
-/// A parameter's pattern, anchored at both ends.
-pub fn whole_match(pattern: &str) -> anyhow::Result<regex::Regex> {
-    // Compiled alone first, so that a stray `)` cannot step outside the anchors.
-    let anchored = regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!(r"\A(?:{pattern})\z")));
-    anchored.ok().with_context(|| format!("{pattern:?} is not a regular expression"))
-}
-
-fn names_a_program(key: String, argv: Option<&Vec<String>>) -> Result<(), Invalid> {
-    match argv {
-        Some(argv) if argv.is_empty() => Err(Invalid::new(key, "the list is empty; start it with the program to run")),
-        _ => Ok(()),
-    }
-}
-
-fn offered<'a, T>(table: &'a IndexMap<String, T>, what: &str, name: &str) -> anyhow::Result<&'a T> {
-    table.get(name).ok_or_else(|| {
-        let known = table.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        let known = if known.is_empty() { "none" } else { &known };
-        anyhow!("the agent offers no {what} {name:?} (it has: {known}); add [{what}s.{name}] to its {FILE_NAME}")
-    })
+fn not_offered<'a>(section: Section, name: &str, known: impl Iterator<Item = &'a str>) -> anyhow::Error {
+    let known = known.collect::<Vec<_>>().join(", ");
+    let known = if known.is_empty() { "none" } else { &known };
+    anyhow!("the agent offers no {section} {name:?} (it has: {known}); add [{section}s.{name}] to its {FILE_NAME}")
 }

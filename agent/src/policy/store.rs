@@ -1,9 +1,9 @@
 //! `[stores.NAME]`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
-use lantern_base::config::one_or_many;
+use lantern_base::config::{self, Invalid, one_or_many};
 use lantern_base::moment;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,6 +26,20 @@ pub struct Store {
 }
 
 impl Store {
+    /// An error's key is one within this entry.
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        self.zone().map_err(|cause| Invalid::new("timezone", cause))?;
+        if let Some(column) = self.writable.iter().find(|column| !column.contains('.')) {
+            return Err(Invalid::new("writable", format!("{column:?} must be table.column")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn resolve_paths(&mut self, home: &Path) {
+        self.path = config::resolve(home, &self.path);
+        self.off_switch = self.off_switch.as_ref().map(|switch| config::resolve(home, switch));
+    }
+
     pub fn zone(&self) -> anyhow::Result<TimeZone> {
         self.timezone.as_deref().map_or(Ok(TimeZone::UTC), moment::zone)
     }

@@ -7,7 +7,7 @@ use lantern_host::run_folder::RunFolder;
 use lantern_jobs::params;
 use lantern_proto::v1::CommandWork;
 
-use crate::policy::{self, Policy};
+use crate::policy::{Pattern, Policy};
 
 /// All of the agent's environment that a `read_only` command sees, with the `LC_` variables.
 const HARMLESS_VARIABLES: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"];
@@ -26,7 +26,7 @@ pub fn program(policy: &Policy, work: &CommandWork, place: &RunFolder) -> anyhow
             .params
             .get(param)
             .with_context(|| format!("the command {name} needs the parameter {param}; add it to `params`"))?;
-        let allowed = policy::whole_match(pattern)?.is_match(value);
+        let allowed = Pattern::parse(pattern)?.matches(value).with_context(|| format!("the parameter {param}"))?;
         ensure!(
             allowed,
             "the parameter {param} is {:?}, and agent.toml allows only {pattern}",

@@ -40,6 +40,7 @@ health = ["sh", "health.sh"]
 quiet = "0s"
 wait = "60s"
 health_wait = "0s"
+health_hold = "0s"
 "#;
 
 pub struct Machine {

@@ -2,6 +2,7 @@
 
 mod backups;
 mod flags;
+mod health;
 mod installs;
 mod kills;
 mod machine;

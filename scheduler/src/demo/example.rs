@@ -41,13 +41,14 @@ const SETTINGS: &str = "bench/append-to-lantern.toml";
 /// A file, the text to look for in it, and what takes its place.
 type Edit<'a> = (&'a str, &'a str, &'a str);
 
-const SHORTENED: [Edit<'static>; 6] = [
+const SHORTENED: [Edit<'static>; 7] = [
     ("bench/jobs/curiosity-queue.toml", r#"cron = "0 7 * * *""#, r#"cron = "*/2 * * * * *""#),
     ("bench/jobs/delayed-readout.toml", r#"delay = "24h""#, r#"delay = "1s""#),
     ("bench/jobs/delayed-readout.toml", "window = \"03:30-05:00\"\n", ""),
     ("bench/jobs/antecedent-fires.toml", r#"delay = "2d""#, r#"delay = "1s""#),
     ("bench/jobs/antecedent-score.toml", r#"delay = "7d""#, r#"delay = "1500ms""#),
     ("firefly/agent.toml", r#"quiet = "10s""#, r#"quiet = "200ms""#),
+    ("firefly/agent.toml", r#"health_hold = "5s""#, r#"health_hold = "200ms""#),
 ];
 
 /// Writes the example into `bench/` and `firefly/` under `root`, after `lantern init` has made the first.

@@ -13,6 +13,7 @@ quiet = '100ms'
 restart = ['sh', '-c', 'cat reason.py >> loaded']
 health = ['sh', '-c', '! grep -q sick reason.py']
 health_wait = '300ms'
+health_hold = '0s'
 [services.hasty]
 busy = ['true']
 wait = '300ms'
