@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use prost::Message;
 
 /// The messages that `--json` prints as they are.
-const PRINTED: [&str; 17] = [
+const PRINTED: [&str; 19] = [
     "AgentStatus",
     "Backfilled",
     "Change",
@@ -15,6 +15,8 @@ const PRINTED: [&str; 17] = [
     "Frozen",
     "Invitation",
     "JobStatus",
+    "KeptUndoRecord",
+    "PendingPurge",
     "Purged",
     "Run",
     "RunFile",

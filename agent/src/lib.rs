@@ -11,6 +11,7 @@ pub mod lifecycle;
 pub mod link;
 pub mod offer;
 pub mod policy;
+pub mod purge;
 pub mod snapshot;
 pub mod switch;
 pub mod symlinks;

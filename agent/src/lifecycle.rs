@@ -4,10 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Context;
 use jiff::Timestamp;
+use lantern_base::names::RunId;
 use lantern_base::state::State;
 use lantern_host::outcome;
 use lantern_host::turn::Turn;
+use lantern_jobs::purge::PURGED;
 use lantern_proto::v1::{self, Outcome};
 
 use crate::journal::{Attempts, Entry};
@@ -105,6 +108,29 @@ impl Lifecycle {
             steps.append(&mut self.steps);
         }
         steps
+    }
+
+    /// Keeps of a run's turns only how they ended, which still answers a repeat. Gives each with its state.
+    pub fn purge(&mut self, run: &RunId, now: Timestamp) -> anyhow::Result<Vec<(Turn, State)>> {
+        self.flush(now)?;
+        let mut purged = Vec::new();
+        for turn in self.journal.turns_of(run)? {
+            let entry = self.journal.get(&turn)?;
+            let old = entry.as_ref().and_then(Entry::outcome).context("the run is still going on there")?;
+            let kept = Outcome {
+                state: old.state.clone(),
+                reason: PURGED.into(),
+                exit_code: old.exit_code,
+                result_json: None,
+                obstacle: old.obstacle,
+            };
+            purged.push((turn.clone(), kept.state.parse()?));
+            // Only a run that has ended in the ledger is purged, so no report is owed.
+            self.live.insert(turn.clone(), Entry::Acknowledged(kept));
+            self.unwritten.insert(turn);
+        }
+        self.flush(now)?;
+        Ok(purged)
     }
 
     pub fn unsettled(&self) -> impl Iterator<Item = &Turn> {

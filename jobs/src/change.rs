@@ -5,6 +5,9 @@ use lantern_base::names::{ChangeId, JobName, RunId};
 use lantern_base::state::State;
 use serde::{Deserialize, Serialize};
 
+/// The fact that marks a change as purged.
+const PURGED_FACT: &str = "purged";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
@@ -70,5 +73,26 @@ impl Change {
             facts: serde_json::Map::new(),
             revision: 0,
         }
+    }
+
+    /// Whether `outcome` and `facts` can hold a store's values, as those of a write-back or its undo can.
+    pub fn may_quote_a_store(&self) -> bool {
+        self.job.is_some()
+    }
+
+    pub fn is_purged(&self) -> bool {
+        self.facts.contains_key(PURGED_FACT)
+    }
+
+    /// Keeps the counts among its facts, and words the outcome afresh from them.
+    pub fn purge(&mut self) {
+        // `tables` has a count for each table's name.
+        self.facts.retain(|name, fact| fact.is_number() || name == "tables");
+        let counts = self.facts.iter().filter(|(_, fact)| fact.is_number());
+        let mut parts: Vec<String> =
+            counts.map(|(name, count)| format!("{} {count}", name.replace('_', " "))).collect();
+        parts.push("the rest was purged".into());
+        self.outcome = parts.join("; ");
+        self.facts.insert(PURGED_FACT.into(), true.into());
     }
 }

@@ -10,6 +10,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 /// A write-ahead log that has grown past this is cut back when it next starts over.
 const LOG_KEPT_BYTES: u64 = 8 << 20;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Makes a new file at the newest version. `migrations[n]` takes version `n` to `n + 1`.
 pub fn create(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
@@ -52,6 +53,21 @@ pub fn check(connection: &Connection) -> anyhow::Result<()> {
     leave_untouched(connection, false)
 }
 
+/// Writes the file afresh from its live rows. Even with `secure_delete`, SQLite leaves copies of the rows
+/// that it has moved in the unused part of a page. The old pages last until [`empty_log`].
+pub fn rewrite(connection: &Connection) -> anyhow::Result<()> {
+    connection.execute_batch("VACUUM").map_err(crate::sql::explain)
+}
+
+/// Moves the write-ahead log into the file, and cuts it to nothing. False if a reader still needs it.
+pub fn empty_log(connection: &Connection) -> anyhow::Result<bool> {
+    // Writers wait for as long as this does.
+    connection.busy_timeout(Duration::from_millis(50))?;
+    let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(!is_busy.map_err(crate::sql::explain)?)
+}
+
 /// Closing a connection otherwise writes the WAL into the file, even a damaged one, and deletes it.
 fn leave_untouched(connection: &Connection, untouched: bool) -> anyhow::Result<()> {
     Ok(connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, untouched).map(drop)?)
@@ -61,9 +77,10 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     leave_untouched(&connection, true)?;
-    connection.busy_timeout(Duration::from_secs(5))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.pragma_update(None, "synchronous", "FULL").map_err(crate::sql::explain)?;
     connection.pragma_update(None, "journal_size_limit", LOG_KEPT_BYTES)?;
+    connection.pragma_update(None, "secure_delete", "ON")?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }

@@ -1,6 +1,6 @@
 //! A run: one due time of a job, or one request to run it, with all its attempts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId};
@@ -55,6 +55,9 @@ pub struct Detail {
     /// The agent that has its current turn, and that agent's process. `None` is the bench.
     #[serde(skip_serializing_if = "is_default")]
     pub sent_to: Option<(PeerName, String)>,
+    /// The agents of earlier turns, if the job has been moved since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_agents: BTreeSet<PeerName>,
     /// The coordinator whose disk has its log and files, where there can be several.
     #[serde(skip_serializing_if = "is_default")]
     pub coordinator: Option<String>,

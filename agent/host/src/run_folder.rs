@@ -137,6 +137,13 @@ impl RunFolder {
         Ok(files)
     }
 
+    /// Removes all of it, wherever a discard that is under way or was cut short has left it.
+    pub fn erase(&self) -> anyhow::Result<()> {
+        remove(&self.kept)?;
+        remove(&self.scratch)?;
+        remove(&self.scratch.with_added_extension("aside"))
+    }
+
     pub fn discard(&self) -> anyhow::Result<()> {
         remove(&self.kept)
     }

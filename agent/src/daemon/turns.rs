@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lantern_base::moment;
+use lantern_base::names::RunId;
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
@@ -26,6 +27,9 @@ pub enum Event {
     /// Answered once all that came before it is on disk.
     Flush(oneshot::Sender<()>),
     ForgetBefore(Timestamp),
+    Purge(RunId, oneshot::Sender<anyhow::Result<Vec<(Turn, State)>>>),
+    /// It is done on this thread, whose writes would otherwise time out behind it.
+    EraseOldRows(oneshot::Sender<anyhow::Result<()>>),
 }
 
 pub(super) fn drive(
@@ -45,6 +49,8 @@ pub(super) fn drive(
                 Event::Ended(turn, outcome) => take(agent, lifecycle.finish(turn, outcome), runtime),
                 Event::Reconnected => lifecycle.reconnected(),
                 Event::Flush(done) => flushes.push(done),
+                Event::Purge(run, done) => drop(done.send(lifecycle.purge(&run, moment::now()))),
+                Event::EraseOldRows(done) => drop(done.send(agent.records.erase_old_rows())),
                 Event::ForgetBefore(time) => {
                     let _ = lifecycle.journal().forget_before(time).inspect_err(|cause| tracing::warn!("{cause:#}"));
                 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use lantern_base::names::RunId;
 use lantern_host::turn::Turn;
 use lantern_proto::v1::Outcome;
 use rusqlite::{Connection, OptionalExtension, params};
@@ -42,6 +43,12 @@ impl Attempts {
             .context("cannot read the agent's journal")?
             .map(|(outcome, acknowledged)| entry(outcome, acknowledged))
             .transpose()
+    }
+
+    pub fn turns_of(&self, run: &RunId) -> anyhow::Result<Vec<Turn>> {
+        let mut select = self.0.prepare("SELECT turn FROM attempts WHERE run = ?1")?;
+        let turns = select.query_map([&**run], |row| Ok(Turn { run: run.clone(), number: row.get(0)? }))?;
+        turns.collect::<Result<_, _>>().context("cannot read the agent's journal")
     }
 
     /// Those that the coordinator has not acknowledged.

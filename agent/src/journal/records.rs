@@ -2,13 +2,17 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
-use lantern_base::names::ChangeId;
+use lantern_base::names::{ChangeId, RunId};
 use lantern_jobs::change::Change;
+use lantern_jobs::database;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::watch;
+
+const LOG_TRIES: u32 = 30;
 
 /// A change, with what its maker needs to finish or undo it. The detail never leaves this machine.
 #[derive(Debug, Clone, PartialEq)]
@@ -55,6 +59,21 @@ impl Records {
         Ok(())
     }
 
+    /// Edits a change as it now stands, so that no other thread's save is lost.
+    pub fn edit(&self, id: &ChangeId, edit: impl FnOnce(&mut Change)) -> anyhow::Result<()> {
+        let connection = self.connection.lock();
+        let stored: String =
+            connection.query_row("SELECT change FROM changes WHERE id = ?1", [&**id], |row| row.get(0))?;
+        let mut change: Change = serde_json::from_str(&stored)?;
+        edit(&mut change);
+        change.revision += 1;
+        let update = "UPDATE changes SET change = ?2, revision = ?3 WHERE id = ?1";
+        let updated = connection.execute(update, params![&**id, serde_json::to_string(&change)?, change.revision]);
+        updated.context("cannot write to the agent's journal")?;
+        self.saved.send_replace(());
+        Ok(())
+    }
+
     pub fn get(&self, id: &ChangeId) -> anyhow::Result<Option<Record>> {
         Ok(self.select("WHERE id = ?1", [&**id])?.pop())
     }
@@ -68,6 +87,24 @@ impl Records {
     pub fn of_kinds(&self, kinds: &[lantern_jobs::change::ChangeKind]) -> anyhow::Result<Vec<Record>> {
         let kinds = serde_json::to_string(kinds)?;
         self.select("WHERE change ->> 'kind' IN (SELECT value FROM json_each(?1)) ORDER BY seq DESC", [kinds])
+    }
+
+    /// The write-backs that a run made, and their undos.
+    pub fn of_run(&self, run: &RunId) -> anyhow::Result<Vec<Record>> {
+        let made = "SELECT id FROM changes WHERE change ->> 'run' = ?1";
+        self.select(&format!("WHERE id IN ({made}) OR change ->> 'undoes' IN ({made}) ORDER BY seq"), [&**run])
+    }
+
+    /// Leaves no byte of any replaced row in the journal's files.
+    pub fn erase_old_rows(&self) -> anyhow::Result<()> {
+        database::rewrite(&self.connection.lock()).context("cannot rewrite the agent's journal")?;
+        for _ in 0..LOG_TRIES {
+            if database::empty_log(&self.connection.lock())? {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        anyhow::bail!("another program is reading {}, so its log cannot be emptied", super::FILE_NAME)
     }
 
     /// The oldest changes whose newest revision the coordinator has not acknowledged.

@@ -1,5 +1,6 @@
 //! The audit kind: queries, checks and seeded samples over snapshots.
 
+mod result;
 mod sample;
 mod table;
 
@@ -11,10 +12,11 @@ use lantern_base::config::{Invalid, one_or_many};
 use lantern_base::names::Target;
 use rusqlite::Connection;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::period::Period;
-use crate::sql::{self, Row};
+use crate::sql;
+pub use result::{AuditResult, Check, Labelled, Sample};
 
 const LARGEST_SAMPLE: usize = 100_000;
 
@@ -49,32 +51,6 @@ pub struct SampleSpec {
     pub judge: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct Findings {
-    pub queries: IndexMap<String, Vec<Row>>,
-    pub checks: IndexMap<String, Check>,
-    pub samples: IndexMap<String, Sample>,
-    /// The true number of rows of each query that had too many to show.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub truncated: IndexMap<String, u64>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Check {
-    pub violations: u64,
-    pub rows: Vec<Row>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Sample {
-    pub population: u64,
-    pub seed: i64,
-    pub rows: Vec<Row>,
-    /// What the judge made of the rows, in their order.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub judged: Option<crate::report::Judged>,
-}
-
 impl Spec {
     pub fn validate(&self) -> Result<(), Invalid> {
         if self.snapshot.is_empty() {
@@ -101,9 +77,9 @@ impl Spec {
 }
 
 /// Runs all the SQL. Each table is also saved in `out`, as `queries.NAME.jsonl` and so on.
-pub fn examine(spec: &Spec, database: &Connection, period: Period, out: &Path) -> anyhow::Result<Findings> {
+pub fn examine(spec: &Spec, database: &Connection, period: Period, out: &Path) -> anyhow::Result<AuditResult> {
     let mut reader = table::Reader::new(database, period, out);
-    let mut findings = Findings::default();
+    let mut findings = AuditResult::default();
     for (name, sample) in &spec.samples {
         let key = format!("samples.{name}");
         let (population, rows) = reader.sample(&key, sample).context(key)?;
@@ -123,19 +99,6 @@ pub fn examine(spec: &Spec, database: &Connection, period: Period, out: &Path) -
         findings.checks.insert(name.clone(), Check { violations, rows });
     }
     Ok(findings)
-}
-
-impl Findings {
-    /// The checks that failed, in words, if any did.
-    pub fn violations(&self) -> Option<String> {
-        let failed = self.checks.iter().filter(|(_, check)| check.violations > 0);
-        let failed: Vec<_> = failed
-            .map(|(name, check)| {
-                format!("check {name} found {}", lantern_base::text::counted(check.violations, "violation"))
-            })
-            .collect();
-        (!failed.is_empty()).then(|| failed.join(", "))
-    }
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use anyhow::{Context, bail, ensure};
 use indexmap::IndexMap;
 use lantern_base::text::{excerpt, nearest};
-use serde_json::{Value, json};
 
+use super::result::{Decision, Tested};
 use super::{Spec, Statistic};
 
 /// A result's numbers by name. `None` is a figure that this result has no value for.
@@ -126,25 +126,25 @@ fn compare(left: f64, right: f64) -> Ordering {
 }
 
 /// The decision, and how each criterion came out.
-pub fn decide(spec: &Spec, figures: &Figures) -> anyhow::Result<(&'static str, Value)> {
+pub fn decide(spec: &Spec, figures: &Figures) -> anyhow::Result<(Decision, Vec<Tested>)> {
     let mut outcomes = Vec::new();
     let mut count_held = |rule: &str, criteria: &[String]| -> anyhow::Result<usize> {
         let mut held = 0;
         for text in criteria {
             let holds = Criterion::parse(text, spec.statistic)?.holds(figures);
             let holds = holds.with_context(|| format!("cannot test {rule} {text:?}"))?;
-            outcomes.push(json!({ "rule": rule, "criterion": text, "holds": holds }));
+            outcomes.push(Tested { rule: rule.to_owned(), criterion: text.clone(), holds });
             held += usize::from(holds == Some(true));
         }
         Ok(held)
     };
     let decision = match (count_held("keep_if", &spec.keep_if)?, count_held("revert_if", &spec.revert_if)?) {
         // With no `keep_if`, nothing was shown that would justify keeping.
-        (kept @ 1.., _) if kept == spec.keep_if.len() => "keep",
-        (_, 1..) => "revert",
-        _ => "inconclusive",
+        (kept @ 1.., _) if kept == spec.keep_if.len() => Decision::Keep,
+        (_, 1..) => Decision::Revert,
+        _ => Decision::Inconclusive,
     };
-    Ok((decision, outcomes.into()))
+    Ok((decision, outcomes))
 }
 
 #[cfg(test)]
@@ -156,7 +156,7 @@ mod tests {
         let spec = Spec { keep_if: list(keep_if), revert_if: list(revert_if), ..Spec::default() };
         let figures =
             [("estimate", Some(0.8 - 0.7)), ("low", Some(0.1 + 0.2 - 0.3)), ("high", Some(2e-20)), ("score", None)];
-        decide(&spec, &figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()).unwrap().0
+        decide(&spec, &figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()).unwrap().0.as_str()
     }
 
     #[test]

@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use lantern_base::durable;
 use lantern_base::text::excerpt;
-use serde_json::{Value, json};
 
 use super::answers::{Answers, FamilyAnswers, GROUPS, PHASES, Part};
 use super::criteria::CELLS;
+use super::result::{Bootstrap, CellMean, Details, FamilyChange};
 use super::score::Measured;
 use super::{Headline, IntervalMethod, Spec, Statistic};
 use crate::rows::{Cell, CsvWriter};
@@ -32,24 +32,19 @@ pub fn measure(spec: &Spec, answers: &Answers<'_>, out: &Path) -> anyhow::Result
     let mut notes = cautions(&trial, answers, method, interval);
     let mut families: Vec<&FamilyAnswers> = answers.families.iter().collect();
     families.sort_unstable_by_key(|&family| (family.group, &family.name));
+    let families: Vec<FamilyChange> = families.into_iter().map(family_change).collect();
     if families.len() > MOST_LISTED {
         write_families(&families, &out.join(FAMILIES_FILE))?;
         notes.push(format!("all {} families are in {FAMILIES_FILE}", families.len()));
     }
-    let listed = families
-        .iter()
-        .take(MOST_LISTED)
-        .map(|family| FAMILY_KEYS.into_iter().zip(family_cells(family).map(Cell::json)).collect::<Value>());
-    let cell = |tally: Tally| json!({ "mean": tally.rate(), "correct": tally.correct, "scored": tally.total });
-    let mut details = json!({
-        "interval": method,
-        "cells": cells.clone().map(|(name, tally)| (name, cell(tally))).collect::<Value>(),
-        "families": listed.collect::<Value>(),
-    });
-    if method == IntervalMethod::Bootstrap {
-        details["seed"] = spec.seed.into();
-        details["resamples"] = trial.resamples().into();
-    }
+    let mean = |tally: Tally| CellMean { mean: tally.rate(), correct: tally.correct, scored: tally.total };
+    let is_bootstrap = method == IntervalMethod::Bootstrap;
+    let details = Details::Did {
+        interval: method,
+        cells: cells.clone().map(|(name, tally)| (name.to_owned(), mean(tally))).collect(),
+        families: families.into_iter().take(MOST_LISTED).collect(),
+        bootstrap: is_bootstrap.then(|| Bootstrap { seed: spec.seed, resamples: trial.resamples() }),
+    };
     let headline = Headline {
         statistic: Statistic::Did,
         score: trial.score(),
@@ -131,24 +126,38 @@ fn summary(trial: &Trial, interval: Option<Interval>) -> String {
     )
 }
 
+fn family_change(family: &FamilyAnswers) -> FamilyChange {
+    let tallies = family.tallies();
+    let [pre, post] = family.phases;
+    FamilyChange {
+        family: family.name.clone(),
+        group: GROUPS[family.group].to_owned(),
+        pre: tallies.pre.rate(),
+        post: tallies.post.rate(),
+        change: tallies.change(),
+        pre_scored: tallies.pre.total,
+        post_scored: tallies.post.total,
+        unscorable: pre.unscorable + post.unscorable,
+    }
+}
+
 /// In the order of [`FAMILY_KEYS`].
-fn family_cells(family: &FamilyAnswers) -> [Cell<'_>; 8] {
-    let (tallies, [pre, post]) = (family.tallies(), family.phases);
+fn family_cells(family: &FamilyChange) -> [Cell<'_>; 8] {
     let fraction = |value: Option<f64>| value.map_or(Cell::Null, Cell::Real);
     let count = |count: u64| Cell::Integer(count.cast_signed());
     [
-        Cell::Text(&family.name),
-        Cell::Text(GROUPS[family.group]),
-        fraction(tallies.pre.rate()),
-        fraction(tallies.post.rate()),
-        fraction(tallies.change()),
-        count(tallies.pre.total),
-        count(tallies.post.total),
-        count(pre.unscorable + post.unscorable),
+        Cell::Text(&family.family),
+        Cell::Text(&family.group),
+        fraction(family.pre),
+        fraction(family.post),
+        fraction(family.change),
+        count(family.pre_scored),
+        count(family.post_scored),
+        count(family.unscorable),
     ]
 }
 
-fn write_families(families: &[&FamilyAnswers], path: &Path) -> anyhow::Result<()> {
+fn write_families(families: &[FamilyChange], path: &Path) -> anyhow::Result<()> {
     durable::write_with(path, durable::PRIVATE, |file| {
         let mut writer = CsvWriter::new(file, FAMILY_KEYS)?;
         families.iter().try_for_each(|family| writer.write(family_cells(family)))?;

@@ -3,22 +3,22 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use indexmap::IndexMap;
 use lantern_base::text::{self, excerpt};
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
 use super::criteria::{Figures, look_up};
+use super::result::{Details, is_reserved};
 use super::score::{Counts, Measured};
 use super::{Headline, Spec, Statistic};
 
 const LARGEST_BYTES: u64 = 1 << 20;
-/// The names that lantern itself gives a meaning.
-const RESERVED: [&str; 7] = ["score", "estimate", "low", "high", "baseline", "rows", "unscorable"];
 
 #[derive(Default)]
 struct Metrics {
     figures: Figures,
     /// As the scorer wrote them, so that a count stays an integer.
-    written: serde_json::Map<String, Value>,
+    written: IndexMap<String, Option<Number>>,
     not_numbers: Vec<String>,
 }
 
@@ -51,7 +51,7 @@ impl Metrics {
             match value {
                 Value::Null | Value::Number(_) => {
                     ensure!(self.figures.insert(name.clone(), value.as_f64()).is_none(), "`{name}` is there twice");
-                    self.written.insert(name, value);
+                    self.written.insert(name, value.as_number().cloned());
                 }
                 other if is_reserved(&name) => bail!("`{name}` is {}; write a number", excerpt(&other.to_string(), 60)),
                 Value::Object(inner) => self.gather(&format!("{name}."), inner)?,
@@ -70,10 +70,6 @@ impl Metrics {
         ensure!(count >= 0.0 && count.fract() == 0.0, "`{name}` in metrics.json is {count}; write a whole number");
         Ok(Some(count as u64))
     }
-}
-
-fn is_reserved(name: &str) -> bool {
-    RESERVED.iter().any(|reserved| name.eq_ignore_ascii_case(reserved))
 }
 
 /// The counts of a scorer that wrote no rows.
@@ -98,11 +94,18 @@ pub fn measure(out: &Path) -> anyhow::Result<Measured> {
     let summary = match headline.plotted() {
         Some(plotted) => format!("{} {plotted}", if score.is_some() { "score" } else { "estimate" }),
         None => {
-            let figures: Vec<String> = metrics.written.iter().map(|(name, value)| format!("{name} {value}")).collect();
+            let figures: Vec<String> =
+                metrics.written.iter().map(|(name, value)| format!("{name} {}", json!(value))).collect();
             format!("{}; no headline, as the scorer gave no `score`", excerpt(&figures.join(", "), 200))
         }
     };
     let left_out = format!("left out for not being numbers: {}", excerpt(&metrics.not_numbers.join(", "), 200));
     let notes = (!metrics.not_numbers.is_empty()).then_some(left_out).into_iter().collect();
-    Ok(Measured { headline, summary, figures: metrics.figures, details: json!({ "metrics": metrics.written }), notes })
+    Ok(Measured {
+        headline,
+        summary,
+        figures: metrics.figures,
+        details: Details::External { metrics: metrics.written },
+        notes,
+    })
 }

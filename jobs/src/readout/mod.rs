@@ -7,6 +7,7 @@ mod external;
 mod headline;
 mod rate;
 mod rehearse;
+mod result;
 mod score;
 mod seal;
 mod sealed_paths;
@@ -16,6 +17,7 @@ mod tests;
 
 pub use headline::{Headline, Plotted, Scale};
 pub use rehearse::rehearse;
+pub use result::{Frozen, ReadoutResult, Scoring};
 pub use score::{Scored, score};
 pub use seal::Seal;
 pub use spec::{IntervalMethod, Spec, Statistic};

@@ -1,9 +1,8 @@
 //! `statistic = "rate"`: the share of correct answers, with its Wilson interval.
 
-use serde_json::json;
-
 use super::answers::Answers;
 use super::criteria::Figures;
+use super::result::Details;
 use super::score::Measured;
 use super::{Headline, IntervalMethod, Statistic};
 use crate::stats::{self, Interval, Tally};
@@ -34,7 +33,7 @@ pub fn measure(answers: &Answers<'_>) -> Option<Measured> {
             100.0 * high
         ),
         figures: Figures::new(),
-        details: json!({ "interval": IntervalMethod::Wilson, "correct": correct, "scored": total }),
+        details: Details::Rate { interval: IntervalMethod::Wilson, correct, scored: total },
         notes: (baseline.total > 0).then_some(pooled).into_iter().collect(),
     })
 }

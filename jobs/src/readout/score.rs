@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::Context;
 use lantern_base::{config, durable};
 use rusqlite::Connection;
-use serde_json::{Value, json};
 
 use super::answers::{Answers, Part, Sources};
 use super::criteria::{self, Figures};
+use super::result::{Details, Scoring};
 use super::{Headline, Spec, Statistic, did, external, rate};
 use crate::period::Period;
 use crate::rows::{self, Place, Source};
@@ -21,9 +21,9 @@ const FORMAT: u32 = 1;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Scored {
     /// There is no headline only when an external scorer gave neither `score` nor `estimate`.
-    Valid { summary: String, result: Value, headline: Option<Headline> },
+    Valid { summary: String, result: Scoring, headline: Option<Headline> },
     /// `too_few_rows` means that a longer period may help.
-    Void { reason: String, result: Value, too_few_rows: bool },
+    Void { reason: String, result: Scoring, too_few_rows: bool },
 }
 
 /// What a statistic made of the rows.
@@ -32,8 +32,7 @@ pub(super) struct Measured {
     pub summary: String,
     /// More figures for the criteria to name.
     pub figures: Figures,
-    /// An object of more keys for the result.
-    pub details: Value,
+    pub details: Details,
     pub notes: Vec<String>,
 }
 
@@ -77,11 +76,14 @@ pub fn score(
         Some(_) => Counts { rows: Some(answers.run.rows()), unscorable: Some(answers.unscorable()) },
         None => external::counts(spec, out)?,
     };
-    let mut result = json!({
-        "estimate": null, "low": null, "high": null, "score": null, "rows": counts.rows, "decision": null,
-        "statistic": spec.statistic, "unscorable": counts.unscorable, "baseline_rows": answers.baseline.rows(),
-        "format": FORMAT,
-    });
+    let mut result = Scoring {
+        rows: counts.rows,
+        statistic: spec.statistic,
+        unscorable: counts.unscorable,
+        baseline_rows: answers.baseline.rows(),
+        format: FORMAT,
+        ..Scoring::default()
+    };
     if let Some((reason, too_few_rows)) =
         miscount(spec, counts).or_else(|| Some((flaw(spec, counts, &mut answers)?, false)))
     {
@@ -150,11 +152,11 @@ fn flaw(spec: &Spec, counts: Counts, answers: &mut Answers<'_>) -> Option<String
 }
 
 /// Decides, fills in the result, and returns its summary.
-fn conclude(spec: &Spec, counts: Counts, measured: Measured, result: &mut Value) -> anyhow::Result<String> {
+fn conclude(spec: &Spec, counts: Counts, measured: Measured, result: &mut Scoring) -> anyhow::Result<String> {
     let Measured { headline, mut summary, mut figures, details, notes } = measured;
     let Headline { estimate, low, high, score, .. } = headline;
+    *result = Scoring { estimate, low, high, score, ..std::mem::take(result) };
     for (name, value) in [("estimate", estimate), ("low", low), ("high", high), ("score", score)] {
-        result[name] = json!(value);
         // A criterion on a figure that the scorer never wrote is a fault, and must not pass for inconclusive.
         if spec.statistic != Statistic::External {
             figures.insert(name.to_owned(), value);
@@ -170,13 +172,14 @@ fn conclude(spec: &Spec, counts: Counts, measured: Measured, result: &mut Value)
         summary += &format!("; {count} unscorable, counted apart");
     }
     if !spec.keep_if.is_empty() || !spec.revert_if.is_empty() {
-        summary += &format!("; decision: {decision}");
+        summary += &format!("; decision: {}", decision.as_str());
     }
-    if let (Value::Object(result), Value::Object(details)) = (&mut *result, details) {
-        result.extend(details);
+    for note in &notes {
+        summary += &format!("; {note}");
     }
-    result["decision"] = decision.into();
-    result["criteria"] = outcomes;
-    result["notes"] = json!(notes);
-    Ok(notes.iter().fold(summary, |summary, note| format!("{summary}; {note}")))
+    result.decision = Some(decision);
+    result.details = Some(details);
+    result.criteria = Some(outcomes);
+    result.notes = Some(notes);
+    Ok(summary)
 }

@@ -1,7 +1,7 @@
 //! Having each family's sample judged again, and comparing the model's labels with the record.
 
 use lantern_base::durable;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::chances::Outcome;
 use super::figures::{Agreement, Family};
@@ -11,7 +11,7 @@ use crate::rows::{Cell, CsvWriter};
 /// What a report's judge may answer.
 pub const LABELS: &[&str] = &["repeat", "clean", "unscorable"];
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Audit {
     pub judge: Option<String>,
     pub model: String,

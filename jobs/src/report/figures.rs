@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::text::counted;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::chances::{Chance, Outcome};
 use crate::{sql, stats};
 
 const FEWEST_CHANCES: u64 = 20;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rate {
     /// Repeats plus clean.
     pub chances: u64,
@@ -28,7 +28,7 @@ impl Rate {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Family {
     pub family: String,
     #[serde(flatten)]
@@ -55,7 +55,7 @@ pub struct Family {
 
 pub type Counts = indexmap::IndexMap<String, u64>;
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Spread<T> {
     pub least: T,
     pub median: T,
@@ -63,13 +63,13 @@ pub struct Spread<T> {
 }
 
 /// How the model's labels compare with the record, for each of the two results that are sampled.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Agreement {
     pub repeats: Compared,
     pub clean: Compared,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Compared {
     pub sampled: u64,
     pub judged: u64,
@@ -77,7 +77,7 @@ pub struct Compared {
 }
 
 /// A row that is listed or judged.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Case {
     pub ordinal: u32,
     pub at: Timestamp,

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
 use super::figures::Rate;
-use super::{Setting, Spec, chances, tally};
+use super::{ReportResult, Setting, Spec, chances, tally};
 use crate::period::Period;
 
 const CHARTED_PERIODS: usize = 12;
@@ -21,14 +19,9 @@ impl Past {
         self.rates.get(family).copied().filter(|rate| rate.rate.is_some())
     }
 
-    /// `None` for what is not a report's result, as when the job was once of another kind.
-    fn recorded(result: &serde_json::Value) -> Option<Self> {
-        let rate = |family: &serde_json::Value| {
-            let rate = Rate::of(family["repeats"].as_u64()?, family["chances"].as_u64()?);
-            Some((family["family"].as_str()?.to_owned(), rate))
-        };
-        let rates = result["families"].as_array()?.iter().filter_map(rate).collect();
-        Some(Self { period: Period::deserialize(&result["period"]).ok()?, rates })
+    fn recorded(result: &ReportResult) -> Self {
+        let rates = result.families.iter().map(|family| (family.family.clone(), family.now)).collect();
+        Self { period: result.period, rates }
     }
 }
 
@@ -40,7 +33,7 @@ pub fn previous(spec: &Spec, setting: &Setting<'_>, counted: BTreeMap<String, Ra
     if filtering.is_none() && !counted.is_empty() {
         return Ok(Some(Past { period, rates: counted }));
     }
-    let recorded = setting.history.iter().filter_map(Past::recorded).find(|past| past.period == period);
+    let recorded = setting.history.iter().map(Past::recorded).find(|past| past.period == period);
     let (None, Some(sql)) = (&recorded, filtering) else { return Ok(recorded) };
     let (_, rates) = tally::count(chances::read_previous(sql, spec, setting)?, spec, 0);
     Ok((!rates.is_empty()).then_some(Past { period, rates }))
@@ -48,7 +41,7 @@ pub fn previous(spec: &Spec, setting: &Setting<'_>, counted: BTreeMap<String, Ra
 
 /// Periods that do not overlap, newest first, so that a rerun or a run by hand is not charted twice.
 pub fn chain(setting: &Setting<'_>, previous: Option<Past>) -> Vec<Past> {
-    let mut known: Vec<Past> = previous.into_iter().chain(setting.history.iter().filter_map(Past::recorded)).collect();
+    let mut known: Vec<Past> = previous.into_iter().chain(setting.history.iter().map(Past::recorded)).collect();
     known.sort_by_key(|past| std::cmp::Reverse(past.period.until));
     let mut reached = setting.period.since;
     known.retain(|past| {

@@ -12,6 +12,7 @@ mod kept;
 mod markdown;
 mod message;
 mod notice;
+mod result;
 mod sections;
 mod spec;
 mod spool;
@@ -29,8 +30,10 @@ use rusqlite::Connection;
 use serde_json::json;
 
 pub use audit::LABELS;
+pub use figures::{Family, Rate};
 pub use judged::Judged;
 pub use notice::{Block, Notice};
+pub use result::ReportResult;
 pub use spec::Spec;
 pub use wording::percent;
 
@@ -38,6 +41,7 @@ use lantern_base::durable;
 use lantern_base::stop::{Halt, Stop};
 
 use crate::period::Period;
+use crate::sources::Source;
 use crate::sql::Row;
 
 /// Of a report's `result`, which later reports read as their history.
@@ -57,7 +61,7 @@ pub struct Setting<'a> {
     /// Each store, and when its snapshot was taken.
     pub snapshots: Vec<(String, Timestamp)>,
     /// The results of this job's earlier reports, newest first.
-    pub history: Vec<serde_json::Value>,
+    pub history: Vec<ReportResult>,
     /// Where `run` has left its rows, and where the report's files go.
     pub out: &'a Path,
     pub stop: &'a Stop,
@@ -70,7 +74,7 @@ pub type Ask<'a> = &'a mut dyn FnMut(&[Row]) -> Result<Judged, Halt>;
 pub struct Made {
     /// The finding, in one line.
     pub summary: String,
-    pub result: serde_json::Value,
+    pub result: ReportResult,
     pub notice: Notice,
     pub markdown: String,
 }
@@ -118,19 +122,19 @@ fn compile<'a>(spec: &Spec, setting: &'a Setting<'a>, judge: Option<Ask<'_>>) ->
 
 fn publish(report: &Report<'_>) -> anyhow::Result<Made> {
     let setting = report.setting;
-    let snapshots = setting.snapshots.iter().map(|(store, taken_at)| json!({"store": store, "taken_at": taken_at}));
-    let sections = report.sections.iter().map(|section| (section.title.clone(), section.json()));
-    let result = json!({
-        "version": FORMAT_VERSION,
-        "period": setting.period,
-        "snapshots": snapshots.collect::<Vec<_>>(),
-        "families": report.families,
-        "audit": report.audit,
-        "sections": sections.collect::<Row>(),
-    });
+    let source =
+        |(store, taken_at): &(String, Timestamp)| Source { store: store.clone(), taken_at: *taken_at, content: None };
+    let result = ReportResult {
+        version: FORMAT_VERSION,
+        period: setting.period,
+        snapshots: setting.snapshots.iter().map(source).collect(),
+        families: report.families.clone(),
+        audit: report.audit.clone(),
+        sections: report.sections.iter().map(|section| (section.title.clone(), section.rows())).collect(),
+    };
     let markdown = markdown::text(report);
     durable::write(&setting.out.join("report.md"), markdown.as_bytes(), durable::PRIVATE)?;
     durable::write(&setting.out.join("report.html"), html::page(report).0.as_bytes(), durable::PRIVATE)?;
-    let notice = message::notice(report, result.clone());
+    let notice = message::notice(report, json!(result));
     Ok(Made { summary: wording::finding(report), result, notice, markdown })
 }

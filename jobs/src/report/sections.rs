@@ -5,6 +5,7 @@ use lantern_base::durable;
 use lantern_base::text::excerpt;
 use serde_json::Value;
 
+use super::result::SectionRows;
 use super::{Setting, Spec};
 use crate::rows::{self, Cell, Columns, CsvWriter, Source};
 use crate::sql;
@@ -22,9 +23,9 @@ pub struct Section {
 }
 
 impl Section {
-    pub fn json(&self) -> Value {
+    pub fn rows(&self) -> SectionRows {
         let row = |cells: &Vec<Value>| self.columns.iter().cloned().zip(cells.iter().cloned()).collect::<sql::Row>();
-        serde_json::json!({"count": self.total_rows, "rows": self.shown.iter().map(row).collect::<Vec<_>>()})
+        SectionRows { count: self.total_rows, rows: self.shown.iter().map(row).collect() }
     }
 }
 

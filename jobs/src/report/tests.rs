@@ -23,7 +23,7 @@ struct Bench {
     out: tempfile::TempDir,
     zone: TimeZone,
     until: &'static str,
-    history: Vec<Value>,
+    history: Vec<ReportResult>,
     stop: Stop,
 }
 
@@ -95,7 +95,7 @@ impl Bench {
 }
 
 fn column(made: &Made, key: &str) -> Value {
-    made.result["families"].as_array().unwrap().iter().map(|family| family[key].clone()).collect()
+    json!(made.result)["families"].as_array().unwrap().iter().map(|family| family[key].clone()).collect()
 }
 
 #[test]
@@ -168,14 +168,14 @@ fn consecutive_weeks_share_no_row_and_miss_none_across_a_clock_change() {
     let later = bench.make(ALL);
     bench.until = "2026-10-26 08:00";
     assert_eq!((column(&bench.make(ALL), "chances"), column(&later, "chances")), (json!([168]), json!([169])));
-    assert_eq!(later.result["families"][0]["previous"]["chances"], 168);
+    assert_eq!(json!(later.result)["families"][0]["previous"]["chances"], 168);
 }
 
 #[test]
 fn a_query_that_filters_by_since_still_gets_the_whole_of_last_period() {
     let mut bench = Bench::new();
     bench.add(3, "L1", LAST_WEEK, "repeat").add(1, "L1", "2026-10-26 07:00", "clean").add(1, "L1", THIS_WEEK, "clean");
-    let previous = |made: Made| made.result["families"][0]["previous"]["rate"].clone();
+    let previous = |made: Made| json!(made.result)["families"][0]["previous"]["rate"].clone();
     assert_eq!(previous(bench.make(FILTERED)), 0.75);
     bench.until = "2026-10-26 08:00";
     let recorded = bench.make(FILTERED).result;
@@ -184,7 +184,7 @@ fn a_query_that_filters_by_since_still_gets_the_whole_of_last_period() {
     let unreadable = bench.make(FILTERED);
     assert!(unreadable.markdown.contains("Last period's rows cannot be read"));
     assert_eq!(previous(unreadable), Value::Null);
-    bench.history = vec![json!({"estimate": 1}), recorded];
+    bench.history = vec![recorded];
     assert_eq!(previous(bench.make(FILTERED)), 0.75);
 }
 
@@ -228,7 +228,9 @@ fn a_short_budget_goes_to_every_familys_repeats_and_the_report_says_so() {
     }
     let (made, _) = bench.judged(ALL, |index| (index < 2).then_some("repeat"));
     let repeats = json!({"sampled": 4, "judged": 1, "agreed": 1});
-    assert!(made.result["families"].as_array().unwrap().iter().all(|family| family["audit"]["repeats"] == repeats));
+    assert!(
+        json!(made.result)["families"].as_array().unwrap().iter().all(|family| family["audit"]["repeats"] == repeats)
+    );
     assert_eq!(column(&made, "weak"), json!([false, false]));
     for text in [made.notice.to_string(), made.markdown, bench.file("report.html")] {
         assert!(text.contains("Audit incomplete: 2 of 20 rows judged. Cause: the budget ran out"), "{text}");

@@ -15,12 +15,13 @@ const LONGEST_REMEMBERED_BYTES: usize = 512;
 const MOST_UNKNOWN_VALUES: usize = 50;
 
 /// What the signals came to.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, serde::Deserialize)]
 pub struct Tally {
     pub labels: Labels,
     /// Signal rows whose `work` is none of the job's words.
     pub unknown_work: u64,
     /// The first of those values, each with its count.
+    #[serde(default)]
     pub unknown_work_values: BTreeMap<String, u64>,
     /// Signal rows whose `recurrences` is not a number.
     pub unknown_recurrences: u64,
@@ -35,7 +36,7 @@ pub struct Tally {
     pub unexplained: u64,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
 pub struct Labels {
     pub helped: u64,
     pub hurt: u64,

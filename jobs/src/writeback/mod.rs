@@ -2,9 +2,11 @@
 
 pub mod input;
 pub mod label;
+mod result;
 mod spec;
 pub mod value;
 mod verdict;
 
 pub use input::Input;
+pub use result::{Proof, WritebackResult};
 pub use spec::{Outcome, Spec, WorkWords};

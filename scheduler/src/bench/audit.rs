@@ -2,20 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexMap;
 use lantern_base::state::State;
 use lantern_base::text::counted;
 use lantern_host::outcome;
-use lantern_jobs::audit::{self, Findings, Spec};
-use lantern_jobs::report::Judged;
+use lantern_jobs::audit::{self, AuditResult, Labelled, Spec};
+use lantern_jobs::result::RunResult;
 use lantern_proto::v1::Outcome;
-use serde_json::json;
 
-use super::workshop::{Workshop, succeeded};
+use super::workshop::{Workshop, ending, succeeded};
 use crate::engine::Ending;
-
-/// A judge with no `labels` list may give every row a label of its own.
-const LABELS_COUNTED: usize = 12;
 
 pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     shop.take_snapshots(false)?;
@@ -44,36 +39,30 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     };
     let mut reason =
         format!("{}{finding} {}", if dry_run { "dry run, without its program or judges: " } else { "" }, shop.looked());
-    let mut result = json!(findings);
-    // Part of a sample's labels would be a score from a void run.
-    for (name, sample) in findings.samples.iter().filter(|_| state != State::Void) {
-        let Some(judged) = &sample.judged else { continue };
-        let counts = commonest_labels(judged);
-        let each: Vec<String> = counts.iter().map(|(label, count)| format!("{count} {label}")).collect();
-        let each = if each.is_empty() { "no data".to_owned() } else { each.join(", ") };
-        reason += &format!("; of {} in the sample {name}, model-labelled: {each}", counted(judged.judged, "row"));
-        result["samples"][name]["judged"]["counts"] = json!(counts);
+    if state != State::Void {
+        for (name, sample) in &mut findings.samples {
+            let Some(labelled) = &mut sample.judged else { continue };
+            let counts = labelled.commonest_labels();
+            let each: Vec<String> = counts.iter().map(|(label, count)| format!("{count} {label}")).collect();
+            let each = if each.is_empty() { "no data".to_owned() } else { each.join(", ") };
+            let rows = counted(labelled.judged.judged, "row");
+            reason += &format!("; of {rows} in the sample {name}, model-labelled: {each}");
+            labelled.counts = Some(counts);
+        }
     }
-    Ok(shop.ending(Outcome { exit_code, ..outcome::new(state, reason) }, result))
-}
-
-fn commonest_labels(judged: &Judged) -> IndexMap<&str, usize> {
-    let mut counts = IndexMap::new();
-    judged.labels.iter().flatten().for_each(|label| *counts.entry(label.as_str()).or_default() += 1);
-    counts.sort_by(|a, of_a: &usize, b, of_b| of_b.cmp(of_a).then(a.cmp(b)));
-    counts.truncate(LABELS_COUNTED);
-    counts
+    findings.sources = shop.sources();
+    Ok(ending(Outcome { exit_code, ..outcome::new(state, reason) }, &RunResult::Audit(findings)))
 }
 
 /// Gives a sentence for each sample that was not judged whole. A judge has one budget for all its samples.
-fn judge(shop: &Workshop<'_>, spec: &Spec, findings: &mut Findings) -> anyhow::Result<Vec<String>> {
+fn judge(shop: &Workshop<'_>, spec: &Spec, findings: &mut AuditResult) -> anyhow::Result<Vec<String>> {
     let (setting, mut unread) = (shop.judging(), Vec::new());
     for judge in spec.samples.values().filter_map(|sample| sample.judge.as_deref()).collect::<BTreeSet<_>>() {
         let mut session = shop.settings.judge(judge)?.begin(&setting);
         for (name, sample) in
             findings.samples.iter_mut().filter(|(name, _)| spec.samples[*name].judge.as_deref() == Some(judge))
         {
-            let judged = sample.judged.insert(session.label(&sample.rows, None, &shop.stop)?);
+            let judged = session.label(&sample.rows, None, &shop.stop)?;
             let (done, asked) = (judged.judged, judged.asked);
             unread.extend(
                 judged
@@ -81,6 +70,7 @@ fn judge(shop: &Workshop<'_>, spec: &Spec, findings: &mut Findings) -> anyhow::R
                     .as_ref()
                     .map(|cause| format!("{done} of {asked} rows of the sample {name} were judged: {cause}")),
             );
+            sample.judged = Some(Labelled { judged, counts: None });
         }
     }
     Ok(unread)

@@ -77,7 +77,7 @@ fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Endin
     let mut ending = done.unwrap_or_else(|error| match error.downcast::<Unfetched>() {
         // Snapshots come before anything else, so nothing has been spent.
         Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
-        Err(error) => shop.ending(outcome::of_error(&error, &shop.stop), serde_json::json!({})),
+        Err(error) => shop.unfinished(outcome::of_error(&error, &shop.stop)),
     });
     if let Err(cause) = shop.place.seal() {
         outcome::spoil(&mut ending.outcome, &format!("{cause:#}"));

@@ -8,11 +8,11 @@ use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_host::outcome;
 use lantern_jobs::job::{Job, Kind};
-use lantern_jobs::readout::{self, Scored, Spec};
+use lantern_jobs::readout::{self, Frozen, ReadoutResult, Scored, Scoring, Spec};
+use lantern_jobs::result::RunResult;
 use lantern_proto::v1::Outcome;
-use serde_json::{Value, json};
 
-use super::workshop::{Workshop, succeeded};
+use super::workshop::{self, Workshop, succeeded};
 use crate::engine::Ending;
 use crate::ledger::Freeze;
 
@@ -36,7 +36,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let (began, coordinator, job) = (moment::now(), shop.coordinator, shop.job);
     let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
     if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
-        return Ok(shop.ending(outcome::new(State::Void, reason), json!({})));
+        return Ok(shop.unfinished(outcome::new(State::Void, reason)));
     }
     if shop.run.detail.dry_run {
         return rehearse(shop, spec);
@@ -53,22 +53,23 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     // The job's file may have been edited too while the program ran.
     let latest = coordinator.refresh_catalog().jobs.get(&job.name).and_then(|loaded| loaded.clone().ok());
     let changed = unfrozen(&coordinator.home, latest.as_deref().unwrap_or(job), &freezes);
-    let (mut ending, mut result) = (Ending { has_result: scored.is_ok(), ..Ending::default() }, json!({}));
-    let mut outcome = match (changed, scored) {
-        (Some(changed), _) => outcome::new(State::Void, format!("its rules changed while it ran: {changed}")),
-        (None, Err(error)) => outcome::of_error(&error, &shop.stop),
-        (None, Ok(Scored::Void { reason, result: figures, too_few_rows })) => {
-            (result, ending.too_few_rows) = (figures, too_few_rows);
-            outcome::new(State::Void, reason)
+    let mut ending = Ending { has_result: scored.is_ok(), ..Ending::default() };
+    let (mut outcome, scoring) = match (changed, scored) {
+        (Some(changed), _) => (outcome::new(State::Void, format!("its rules changed while it ran: {changed}")), None),
+        (None, Err(error)) => (outcome::of_error(&error, &shop.stop), None),
+        (None, Ok(Scored::Void { reason, result, too_few_rows })) => {
+            ending.too_few_rows = too_few_rows;
+            (outcome::new(State::Void, reason), Some(result))
         }
-        (None, Ok(Scored::Valid { summary, result: figures, headline })) => {
-            (result, ending.headline) = (figures, headline);
-            outcome::new(State::Succeeded, summary)
+        (None, Ok(Scored::Valid { summary, result, headline })) => {
+            ending.headline = headline;
+            (outcome::new(State::Succeeded, summary), Some(result))
         }
     };
     outcome.exit_code = exit_code;
-    add_provenance(shop, &freezes, began, &mut outcome, &mut result);
-    Ok(Ending { outcome: shop.ending(outcome, result).outcome, ..ending })
+    let result = with_provenance(shop, &freezes, began, &mut outcome, scoring);
+    ending.outcome = workshop::ending(outcome, &RunResult::Readout(Box::new(result))).outcome;
+    Ok(ending)
 }
 
 /// It never runs `run`, which would spend the sealed questions.
@@ -84,34 +85,45 @@ fn rehearse(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     if !spec.rehearse.is_empty() {
         let rehearsal = shop.run_on_copies(&spec.rehearse)?;
         if !succeeded(&rehearsal) {
-            return Ok(shop.ending(
-                Outcome { reason: format!("the rehearsal failed: {}", rehearsal.reason), ..rehearsal },
-                json!({}),
-            ));
+            return Ok(
+                shop.unfinished(Outcome { reason: format!("the rehearsal failed: {}", rehearsal.reason), ..rehearsal })
+            );
         }
         checked.push("the rehearsal passed".into());
     }
-    Ok(shop.ending(outcome::new(State::Succeeded, format!("dry run: {}", checked.join(", "))), json!({})))
+    Ok(shop.unfinished(outcome::new(State::Succeeded, format!("dry run: {}", checked.join(", ")))))
 }
 
-fn add_provenance(
+/// Says in the reason too when it ran, and under which rules.
+fn with_provenance(
     shop: &Workshop<'_>,
     freezes: &[Freeze],
     began: Timestamp,
     outcome: &mut Outcome,
-    result: &mut Value,
-) {
+    scoring: Option<Scoring>,
+) -> ReadoutResult {
+    let frozen = |freeze: &Freeze| Frozen {
+        at: freeze.at,
+        by: freeze.by.clone(),
+        digest: freeze.seal.digest(),
+        times: freezes.len(),
+    };
+    let mut result = ReadoutResult {
+        scoring,
+        followed_at: None,
+        gap_seconds: None,
+        refrozen: freezes.iter().any(|freeze| freeze.after_a_result),
+        frozen: freezes.last().map(frozen),
+        sources: shop.sources(),
+    };
     if let Some((event, followed)) = shop.run.detail.followed_at.zip(shop.job.trigger.followed()) {
         let gap_ms = ms_between(event, began);
-        (result["followed_at"], result["gap_seconds"]) = (json!(event), json!(gap_ms as f64 / 1000.0));
+        result.followed_at = Some(event);
+        result.gap_seconds = Some(gap_ms as f64 / 1000.0);
         outcome.reason += &format!("; {} after {followed}", Span::roughly(gap_ms));
     }
-    let refrozen = freezes.iter().any(|freeze| freeze.after_a_result);
-    if refrozen {
+    if result.refrozen {
         outcome.reason += "; its rules were frozen again after an earlier result";
     }
-    result["refrozen"] = json!(refrozen);
-    result["frozen"] = json!(freezes.last().map(
-        |freeze| json!({ "at": freeze.at, "by": freeze.by, "digest": freeze.seal.digest(), "times": freezes.len() })
-    ));
+    result
 }

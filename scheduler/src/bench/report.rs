@@ -3,11 +3,12 @@
 use lantern_base::state::State;
 use lantern_host::outcome;
 use lantern_jobs::period::Period;
-use lantern_jobs::report::{self, Spec};
+use lantern_jobs::report::{self, ReportResult, Spec};
+use lantern_jobs::result::RunResult;
 use lantern_jobs::sql::Row;
 use lantern_proto::v1::Outcome;
 
-use super::workshop::{Workshop, succeeded};
+use super::workshop::{Workshop, ending, succeeded};
 use crate::engine::Ending;
 
 /// How many earlier reports the chart can draw on.
@@ -19,7 +20,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     if !spec.run.is_empty() {
         let program = shop.run_on_copies(&spec.run)?;
         if !succeeded(&program) {
-            return Ok(shop.ending(program, serde_json::json!({})));
+            return Ok(shop.unfinished(program));
         }
         exit_code = program.exit_code;
     }
@@ -37,9 +38,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
             .iter()
             .map(|fetched| (fetched.kept.store.to_string(), fetched.kept.taken_at))
             .collect(),
-        history: shop
-            .coordinator
-            .read_blocking(|ledger| ledger.earlier_results(&job.name, shop.run.scheduled_at, HISTORY))?,
+        history: history(shop)?,
         out: &shop.place.out(),
         stop: &shop.stop,
     };
@@ -53,5 +52,14 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
         None => report::make(spec, setting, None)?,
     };
     let outcome = Outcome { exit_code, ..outcome::new(State::Succeeded, made.summary) };
-    Ok(Ending { notice: Some(made.notice), ..shop.ending(outcome, made.result) })
+    let result = RunResult::Report(ReportResult { snapshots: shop.sources().snapshots, ..made.result });
+    Ok(Ending { notice: Some(made.notice), ..ending(outcome, &result) })
+}
+
+/// The job may once have been of another kind.
+fn history(shop: &Workshop<'_>) -> anyhow::Result<Vec<ReportResult>> {
+    let run = shop.run;
+    let earlier =
+        shop.coordinator.read_blocking(|ledger| ledger.earlier_results(&run.job, run.scheduled_at, HISTORY))?;
+    Ok(earlier.into_iter().filter_map(|result| serde_json::from_value(result).ok()).collect())
 }

@@ -11,10 +11,11 @@ use lantern_host::process::{Inherits, Program};
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::job::Job;
 use lantern_jobs::period::Period;
+use lantern_jobs::result::RunResult;
+use lantern_jobs::sources::{Content, Source, Sources};
 use lantern_jobs::stores;
 use lantern_proto::v1::Outcome;
 use rusqlite::Connection;
-use serde_json::{Value, json};
 
 use crate::coordinator::{Coordinator, Fetched, Purpose};
 use crate::engine::Ending;
@@ -129,22 +130,35 @@ impl<'a> Workshop<'a> {
         self.period.since != jiff::Timestamp::UNIX_EPOCH
     }
 
-    /// The outcome, with a result that names its snapshots and its period.
-    pub fn ending(&self, mut outcome: Outcome, mut result: Value) -> Ending {
-        if !self.snapshots.is_empty() {
-            let named = self.snapshots.iter().map(|fetched| crate::ledger::KeptSnapshot {
-                run: None,
-                pinned: false,
-                ..fetched.kept.clone()
-            });
-            result["snapshots"] = json!(named.collect::<Vec<_>>());
-            if self.has_period() {
-                result["period"] = json!(self.period);
-            }
-        }
-        outcome.result_json = result.as_object().is_some_and(|result| !result.is_empty()).then(|| result.to_string());
-        outcome.into()
+    /// Its snapshots and its period, for its result.
+    pub fn sources(&self) -> Sources {
+        let source = |Fetched { kept, .. }: &Fetched| Source {
+            store: kept.store.to_string(),
+            taken_at: kept.taken_at,
+            content: Some(Content {
+                digest: kept.digest.clone(),
+                bytes: kept.bytes,
+                bytes_sent: kept.bytes_sent,
+                lines: kept.lines,
+                bad_lines: kept.bad_lines,
+                first_bad_lines: kept.first_bad_lines.clone(),
+            }),
+        };
+        let has_period = self.has_period() && !self.snapshots.is_empty();
+        Sources { snapshots: self.snapshots.iter().map(source).collect(), period: has_period.then_some(self.period) }
     }
+
+    /// For a run that found nothing. Its result names the snapshots that it took, if any.
+    pub fn unfinished(&self, outcome: Outcome) -> Ending {
+        if self.snapshots.is_empty() {
+            return outcome.into();
+        }
+        ending(outcome, &RunResult::Unfinished(self.sources()))
+    }
+}
+
+pub fn ending(outcome: Outcome, result: &RunResult) -> Ending {
+    Outcome { result_json: Some(result.json().to_string()), ..outcome }.into()
 }
 
 pub fn succeeded(outcome: &Outcome) -> bool {

@@ -239,7 +239,7 @@ pub enum Online {
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
-    /// Delete a run's snapshots, rows, logs and files; its hashes, figures and reason stay
+    /// Delete all that a run took from a store, on both machines; its hashes and figures stay
     Purge {
         /// A run's id, from `lantern runs`
         run: String,

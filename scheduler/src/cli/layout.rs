@@ -1,8 +1,7 @@
 //! Aligned tables and sizes for a terminal.
 
 use lantern_base::text;
-
-use crate::results::{Section, Table};
+use lantern_jobs::outline::{Section, Table};
 
 /// A result's cells are cut to this, since a store's text can be of any length.
 const WIDEST_CELL: usize = 60;
@@ -34,7 +33,7 @@ fn align(mut rows: Vec<Vec<String>>, indent: &str) -> String {
     rows.iter().map(line).collect()
 }
 
-pub fn section(Section { title, facts, table }: Section) -> String {
+pub fn section(Section { title, facts, table, .. }: Section) -> String {
     let mut text = if title.is_empty() { "\nresult\n".to_owned() } else { format!("\n{title}\n") };
     text +=
         &align(facts.into_iter().map(|(key, value)| vec![key, text::excerpt(&value, 5 * WIDEST_CELL)]).collect(), "  ");

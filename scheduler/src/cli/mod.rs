@@ -5,6 +5,7 @@ mod authoring;
 mod changes;
 mod jobs;
 mod layout;
+mod purge;
 mod runs;
 mod setup;
 mod snapshots;
@@ -80,7 +81,7 @@ async fn online(context: &Context, client: &mut Client, command: Online) -> anyh
         Online::Show { run } => runs::show(context, client, run).await,
         Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
         Online::Cancel { run } => runs::cancel(context, client, run).await,
-        Online::Purge { run } => runs::purge(context, client, run).await,
+        Online::Purge { run } => purge::run(context, client, run).await,
         Online::File { run, name, out } => snapshots::file(context, client, run, name, &out).await,
         Online::Pause { job, lasting } => jobs::pause(context, client, job, lasting).await,
         Online::Resume { job } => jobs::resume(context, client, job).await,

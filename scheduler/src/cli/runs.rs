@@ -1,4 +1,4 @@
-//! `run`, `runs`, `show`, `logs`, `cancel` and `purge`.
+//! `run`, `runs`, `show`, `logs` and `cancel`.
 
 use std::io::Write;
 use std::time::Duration;
@@ -166,14 +166,4 @@ pub async fn cancel(context: &Context, client: &mut Client, id: String) -> anyho
         }
         _ => DID_NOT_SUCCEED,
     })
-}
-
-pub async fn purge(context: &Context, client: &mut Client, id: String) -> anyhow::Result<u8> {
-    let purged = client.purge(named(id)).await?.into_inner();
-    Ok(context.say(&purged, || {
-        let shared = purged.still_shared.iter().map(|digest| {
-            format!("The snapshot {digest} stays, because another run or request has the very same one.\n")
-        });
-        format!("Purged {}. Its hashes, figures and reason stay.\n{}", purged.run, shared.collect::<String>())
-    }))
 }

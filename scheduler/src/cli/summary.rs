@@ -2,13 +2,12 @@
 
 use lantern_base::span::Span;
 use lantern_base::{moment, text};
+use lantern_jobs::result::RunResult;
 use lantern_proto::v1::{self, Run};
-use serde_json::Value;
 
 use super::Context;
 use super::layout::{self, table};
 use crate::client::Client;
-use crate::results;
 
 /// Of a table, of the log and of the files.
 const SHOWN_ROWS: usize = 20;
@@ -16,10 +15,10 @@ const LOG_TAIL_BYTES: u32 = 16 << 10;
 
 /// What cannot be fetched is left out, since the run itself is known.
 pub async fn of_run(context: &Context, client: &mut Client, run: &Run) -> String {
-    let result = report(client, run).await.unwrap_or_else(|| {
-        let sections = run.result.iter().flat_map(|result| results::outline(result, SHOWN_ROWS, &context.zone));
-        sections.map(layout::section).collect()
-    });
+    let result = match run.result.as_deref().and_then(RunResult::read) {
+        Some(result) => of_result(context, client, run, &result).await,
+        None => String::new(),
+    };
     let tail = client.read_log_tail(v1::LogTailRequest { run: run.id.clone(), most_bytes: LOG_TAIL_BYTES }).await;
     let log = tail.map(|tail| log_end(&run.id, tail.get_ref())).unwrap_or_default();
     format!("{}{result}{log}{}", heading(context, run), files(run))
@@ -45,12 +44,17 @@ fn heading(context: &Context, run: &Run) -> String {
     ])
 }
 
-/// A report has words of its own, which stand in for the outline of its result.
-async fn report(client: &mut Client, run: &Run) -> Option<String> {
-    let result: Value = serde_json::from_str(run.result.as_ref()?).ok()?;
-    if run.agent.is_some() || !result["families"].is_array() {
-        return None;
+/// A report has words of its own, which stand in for its outline for as long as its file is kept.
+async fn of_result(context: &Context, client: &mut Client, run: &Run, result: &RunResult) -> String {
+    if let RunResult::Report(_) = result
+        && let Some(words) = report(client, run).await
+    {
+        return words;
     }
+    result.outline(SHOWN_ROWS, &context.zone).into_iter().map(layout::section).collect()
+}
+
+async fn report(client: &mut Client, run: &Run) -> Option<String> {
     let request = v1::FileRequest { run: run.id.clone(), name: "report.md".into() };
     let (mut chunks, mut report) = (client.read_file(request).await.ok()?.into_inner(), Vec::new());
     while let Some(chunk) = chunks.message().await.ok()? {

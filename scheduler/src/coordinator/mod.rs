@@ -14,6 +14,7 @@ mod listener;
 mod mailbox;
 mod outbox;
 mod precedence;
+mod purge;
 mod retention;
 mod serve;
 mod watches;

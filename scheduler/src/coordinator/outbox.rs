@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
+use lantern_base::names::RunId;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
@@ -33,11 +34,28 @@ pub struct ChannelState {
     pub asked_to_wait: bool,
     /// When `error` was last set or cleared.
     pub tried_at: Option<Timestamp>,
+    /// The run whose message met `error`, in which the service may have quoted it.
+    error_run: Option<RunId>,
 }
 
 impl ChannelState {
     pub fn load(ledger: &mut Ledger, channel: &str) -> anyhow::Result<Self> {
         Ok(ledger.note(&format!("{CHANNEL_NOTE}{channel}"))?.unwrap_or_default())
+    }
+
+    /// Clears the errors that may quote a message of this run. `withdrawn_from` had some waiting.
+    pub fn purge(ledger: &mut Ledger, run: &RunId, withdrawn_from: &[String]) -> anyhow::Result<()> {
+        for (channel, mut state) in ledger.notes::<Self>(CHANNEL_NOTE)? {
+            let may_quote = match &state.error_run {
+                Some(other) => other == run,
+                None => withdrawn_from.contains(&channel),
+            };
+            if may_quote && state.error.is_some() && !state.asked_to_wait {
+                state.error = Some("a message failed, and the service's answer was purged with its run".into());
+                ledger.set_note(&format!("{CHANNEL_NOTE}{channel}"), &state)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn rest_left(&self) -> Duration {
@@ -82,7 +100,7 @@ async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, St
         tokio::time::sleep(state.rest_left()).await;
         let settings = coordinator.settings();
         let (Ok(channel), Ok(client)) = (settings.channel(&name), &client) else { return };
-        match try_once(&coordinator, channel, client, message, state).await {
+        match try_once(&coordinator, channel, client, message).await {
             Err(_) => return,
             Ok(true) => retry = Duration::ZERO,
             Ok(false) => {
@@ -96,20 +114,20 @@ async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, St
 
 /// False after a failure that calls for a growing pause.
 async fn try_once(
-    coordinator: &Coordinator,
+    coordinator: &Arc<Coordinator>,
     channel: &Channel,
     client: &reqwest::Client,
     message: Message,
-    mut state: ChannelState,
 ) -> Result<bool, Status> {
-    // Written first: it proves that this coordinator still leads, and keeps the pace across a crash.
-    state.rest_for(channel.pace());
-    if !save(coordinator, &message, &state, None).await? {
-        return Ok(true);
-    }
+    let mut topics = coordinator.subscribe();
+    let Some((mut state, run)) = begin(coordinator, &message, channel.pace()).await? else { return Ok(true) };
     let chat = serde_json::json!(channel.chat_id).to_string();
     let moved_to = state.moved.as_ref().filter(|(from, _)| *from == chat).map(|(_, to)| *to);
-    let delivery = channel.deliver(client, &coordinator.home, moved_to, &message.payload).await;
+    let delivery = tokio::select! {
+        biased;
+        () = until_withdrawn(coordinator, &message, &mut topics) => return Ok(true),
+        delivery = channel.deliver(client, &coordinator.home, moved_to, &message.payload) => delivery,
+    };
     state.rest_for(channel.pace());
     let (error, settled) = match &delivery {
         Delivery::Sent => (None, Some(None)),
@@ -128,9 +146,17 @@ async fn try_once(
             (None, None)
         }
     };
-    if let Some(error) = error.as_ref().filter(|_| error != state.error) {
-        tracing::warn!(channel = message.channel, "{error}");
+    if error != state.error {
+        match (&error, &run) {
+            (None, _) => {}
+            (Some(error), None) => tracing::warn!(channel = message.channel, "{error}"),
+            // No purge reaches the log.
+            (Some(_), Some(run)) => {
+                tracing::warn!(channel = message.channel, %run, "a message was not delivered; `lantern status` says why");
+            }
+        }
     }
+    state.error_run = run;
     state.asked_to_wait = matches!(delivery, Delivery::Wait { .. });
     (state.error, state.tried_at) = (error, Some(moment::now()));
     // Giving up here would send it again, so wait for the ledger.
@@ -138,6 +164,42 @@ async fn try_once(
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
     Ok(!matches!(delivery, Delivery::Failed { .. }))
+}
+
+/// Written before each try: it proves that this coordinator still leads, and keeps the pace across a crash.
+/// Gives the channel's state and the message's run, unless the message has gone meanwhile.
+async fn begin(
+    coordinator: &Coordinator,
+    message: &Message,
+    pace: Duration,
+) -> Result<Option<(ChannelState, Option<RunId>)>, Status> {
+    let message = message.clone();
+    let begun = coordinator.act(move |engine| {
+        let ledger = engine.ledger();
+        if !is_next(ledger, &message)? {
+            return Ok(None);
+        }
+        let mut state = ChannelState::load(ledger, &message.channel)?;
+        state.rest_for(pace);
+        ledger.set_note(&format!("{CHANNEL_NOTE}{}", message.channel), &state)?;
+        Ok(Some((state, ledger.run_of_message(message.seq)?)))
+    });
+    begun.await
+}
+
+fn is_next(ledger: &mut Ledger, message: &Message) -> anyhow::Result<bool> {
+    Ok(ledger.next_message(&message.channel)?.is_some_and(|next| next.seq == message.seq))
+}
+
+/// A try that is still connecting must not post what has been purged meanwhile.
+async fn until_withdrawn(coordinator: &Arc<Coordinator>, message: &Message, topics: &mut Receiver<Topic>) {
+    loop {
+        super::purge::until_purge(topics).await;
+        let message = message.clone();
+        if let Ok(false) = coordinator.read(move |ledger| is_next(ledger, &message)).await {
+            return;
+        }
+    }
 }
 
 /// `settled` is given once it was sent, or with the cause for which it never can be. False if another
@@ -151,7 +213,7 @@ async fn save(
     let (message, state) = (message.clone(), state.clone());
     let saved = coordinator.act(move |engine| {
         let (now, ledger) = (engine.now(), engine.ledger());
-        if ledger.next_message(&message.channel)?.is_none_or(|next| next.seq != message.seq) {
+        if !is_next(ledger, &message)? {
             return Ok(false);
         }
         ledger.set_note(&format!("{CHANNEL_NOTE}{}", message.channel), &state)?;

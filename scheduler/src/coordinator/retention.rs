@@ -29,6 +29,7 @@ impl Coordinator {
     }
 
     pub(super) fn prune_files(&self, now: Timestamp) -> anyhow::Result<()> {
+        self.finish_interrupted_purges()?;
         let before = plus_ms(now, -self.settings().retention.files.ms());
         for turn in RunFolder::all(&self.home) {
             let place = RunFolder::of(&self.home, &turn);

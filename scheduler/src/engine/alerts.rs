@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between, plus_ms};
-use lantern_base::names::PeerName;
+use lantern_base::names::{PeerName, RunId};
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_jobs::job::Kind;
@@ -63,7 +63,8 @@ impl Engine {
             let lines =
                 vec![reason.to_owned(), format!("Due {}, run {}", moment::local(run.scheduled_at, &job.zone), run.id)];
             let data = json!({ "job": job.name, "run": run.id, "trouble": trouble.words(), "reason": reason });
-            self.tell(
+            self.tell_of(
+                Some(&run.id),
                 &job.alert,
                 &notice("alert", format!("{reminder}{} {}", subject(run), trouble.words()), lines, data),
             )?;
@@ -107,8 +108,12 @@ impl Engine {
             State::Skipped => format!("{}: no result, because the run was skipped", subject(run)),
             state => format!("{}: {}", subject(run), state.as_str().replace('_', " ")),
         };
-        let lines = crate::results::lines(run, &job.zone);
-        self.tell(&channels, &own.unwrap_or_else(|| notice("result", title, lines, json!(run.clone().view()))))
+        let lines = crate::message::lines(run, &job.zone);
+        self.tell_of(
+            Some(&run.id),
+            &channels,
+            &own.unwrap_or_else(|| notice("result", title, lines, json!(run.clone().view()))),
+        )
     }
 
     /// Of many times missed together, only the last is worth a message.
@@ -161,12 +166,23 @@ impl Engine {
 
     /// Puts the notice in the outbox of each channel, in this transaction.
     pub fn tell(&mut self, channels: &[String], notice: &Notice) -> anyhow::Result<()> {
+        self.tell_of(None, channels, notice)
+    }
+
+    /// `run` is the one whose reason or result the notice quotes.
+    fn tell_of(&mut self, run: Option<&RunId>, channels: &[String], notice: &Notice) -> anyhow::Result<()> {
         let settings = self.catalog.settings.clone();
         for name in channels.iter().collect::<std::collections::BTreeSet<_>>() {
             match settings.channel(name) {
                 Ok(channel) => {
                     for payload in channel.payloads(notice) {
-                        self.ledger.enqueue(name, &payload.replace('\0', "\u{fffd}"), &notice.kind, self.clock.wall)?;
+                        self.ledger.enqueue_for(
+                            run,
+                            name,
+                            &payload.replace('\0', "\u{fffd}"),
+                            &notice.kind,
+                            self.clock.wall,
+                        )?;
                     }
                     self.effects.push(Effect::Changed(Topic::Outbox));
                 }

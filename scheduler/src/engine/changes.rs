@@ -20,7 +20,7 @@ const LARGEST_BYTES: usize = 1 << 20;
 impl Engine {
     pub(super) fn change_reported(&mut self, agent: &PeerName, json: &str) -> anyhow::Result<()> {
         let read = serde_json::from_str::<Change>(json).ok();
-        let Some(change) = read.filter(|change| json.len() <= LARGEST_BYTES && change.revision <= u32::MAX.into())
+        let Some(mut change) = read.filter(|change| json.len() <= LARGEST_BYTES && change.revision <= u32::MAX.into())
         else {
             self.warn(
                 &format!("report {agent}"),
@@ -34,6 +34,7 @@ impl Engine {
         if known.as_ref().is_some_and(|known| known.agent != *agent || known.change.revision >= change.revision) {
             return Ok(());
         }
+        self.keep_purged(agent, &mut change, known.as_ref())?;
         self.ledger.save_change(agent, &change, self.clock.wall)?;
         self.effects.push(Effect::Changed(Topic::Change(change.id.clone())));
         if change.state != State::Succeeded || known.is_some_and(|known| known.change.state == State::Succeeded) {

@@ -204,7 +204,12 @@ impl Engine {
         run.started_at = run.started_at.or(Some(now));
         run.attempt += 1;
         run.detail.turn += 1;
-        (run.detail.rest, run.detail.sent_to) = (None, None);
+        run.detail.rest = None;
+        if let Some((earlier, _)) = run.detail.sent_to.take()
+            && Some(&earlier) != agent.as_ref()
+        {
+            run.detail.earlier_agents.insert(earlier);
+        }
         run.detail.pass_to(&self.seat.coordinator);
         let Some(agent) = agent else {
             self.effects.push(Effect::StartOnBench(job.clone(), Box::new(run.clone())));

@@ -13,6 +13,7 @@ mod dispatch;
 mod endings;
 mod enrolment;
 mod orders;
+mod purge;
 mod schedule;
 mod sealed;
 mod status;
@@ -58,6 +59,8 @@ pub enum Effect {
 pub enum Topic {
     Change(ChangeId),
     Outbox,
+    /// Messages may have been withdrawn, and an agent may have something to purge.
+    Purge,
 }
 
 /// A request that was turned down before anything was changed.

@@ -1,4 +1,4 @@
-//! What an operator can ask of the schedule: run, cancel, pause, backfill, freeze and purge.
+//! What an operator can ask of the schedule: run, cancel, pause, backfill and freeze.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -149,26 +149,6 @@ impl Engine {
         let freeze = Freeze { at: self.now(), by: by.to_owned(), coordinator, after_a_result, seal };
         self.ledger.add_freeze(name, &freeze)?;
         Ok((freeze, self.ledger.freezes(name)?.len()))
-    }
-
-    /// Takes the rows out of a run's result, and lets go of its snapshots, whose digests it gives.
-    pub fn purge(&mut self, id: &RunId, by: &str) -> anyhow::Result<(Run, Vec<String>)> {
-        let mut run = self.stored_run(id)?;
-        if !run.state.has_ended() {
-            return Err(Refusal::NotNow(format!("the run {id} is still {}; cancel it first", run.state)).into());
-        }
-        let mut digests = Vec::new();
-        for (seq, snapshot) in
-            self.ledger.snapshots()?.into_iter().filter(|(_, snapshot)| snapshot.run.as_ref() == Some(id))
-        {
-            self.ledger.drop_snapshot(seq)?;
-            digests.push(snapshot.digest);
-        }
-        self.ledger.record(self.clock.wall, "run.purged", id, &json!({ "by": by }))?;
-        run.result = run.result.as_deref().map(crate::results::without_rows);
-        (run.detail.purged, run.detail.pinned) = (true, false);
-        self.store(run.clone())?;
-        Ok((run, digests))
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId, glob_matches};
 use lantern_base::state::State;
 use lantern_jobs::job::{Host, Job};
-use serde_json::json;
+use lantern_jobs::result::{Missed, RunResult};
 
 use super::Engine;
 use super::alerts::Trouble;
@@ -167,7 +167,7 @@ impl Engine {
     fn record_gap(&mut self, job: &Job, Gap { first, last, count }: Gap) -> anyhow::Result<()> {
         let id = self.fresh_id(&RunId::scheduled(&job.name, None, first))?;
         let mut run = Run::new(id, &job.name, first, Detail::default());
-        run.result = Some(json!({ "missed": count, "first": first, "last": last }).to_string());
+        run.result = Some(RunResult::Missed(Missed { missed: count, first, last }).json().to_string());
         self.miss(
             run,
             format!(

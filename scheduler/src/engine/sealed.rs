@@ -44,7 +44,7 @@ mod tests {
     use crate::engine::{Clock, Effect, Seat};
     use crate::ledger::{Freeze, Ledger};
 
-    /// Moves the simulated clock on to each of the next few wakes. Gives the new events, and whether the run started.
+    /// Moves the simulated clock on to each of the next few wakes. Gives the run's reason for each new event, and whether the run started.
     fn wake(engine: &mut Engine, times: usize) -> (Vec<String>, bool) {
         let last = engine.ledger().events_after(0).unwrap().last().map_or(0, |event| event.seq);
         let mut started = false;
@@ -53,7 +53,8 @@ mod tests {
             engine.set_clock(Clock { wall, monotonic_ms: wall.as_millisecond() }).unwrap();
             started |= engine.commit().unwrap().iter().any(|effect| matches!(effect, Effect::StartOnBench(..)));
         }
-        (engine.ledger().events_after(last).unwrap().into_iter().map(|event| event.data).collect(), started)
+        let reason = engine.ledger().active_runs().unwrap().remove(0).reason;
+        (vec![reason; engine.ledger().events_after(last).unwrap().len()], started)
     }
 
     #[test]

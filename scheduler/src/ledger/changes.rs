@@ -1,9 +1,15 @@
 //! The changes that agents have reported.
 
-use jiff::Timestamp;
-use lantern_base::names::PeerName;
-use lantern_jobs::change::Change;
+use std::collections::HashMap;
 
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use lantern_base::names::{PeerName, RunId};
+use lantern_jobs::change::Change;
+use serde_json::{Map, Value};
+
+use super::events::PAGE_ROWS;
+use super::quoted::Salt;
 use super::{Ledger, Row, cells};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -14,12 +20,14 @@ pub struct AgentChange {
 
 impl Ledger {
     pub fn save_change(&mut self, agent: &PeerName, change: &Change, now: Timestamp) -> anyhow::Result<()> {
-        let seq = self.record(now, "change", &format!("{agent}/{}", change.id), change)?;
+        let stored =
+            if change.may_quote_a_store() { Salt::random().beside(change)? } else { serde_json::to_string(change)? };
+        let seq = self.record(now, "change", &format!("{agent}/{}", change.id), &summary(&stored)?)?;
         let open = !change.state.has_ended() || change.revert_at.is_some();
         self.write(
             "INSERT INTO changes (seq, id, agent, revision, open, change) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
              ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, open = excluded.open, change = excluded.change",
-            cells![seq, &*change.id, &**agent, i64::try_from(change.revision)?, open, serde_json::to_string(change)?],
+            cells![seq, &*change.id, &**agent, i64::try_from(change.revision)?, open, stored],
         )
     }
 
@@ -42,6 +50,62 @@ impl Ledger {
         let select = "SELECT CAST(coalesce(sum(revision), 0) AS BIGINT) FROM changes WHERE agent = ?1";
         Ok(self.first(select, cells![&**agent], |row| row.int(0))?.unwrap_or(0).unsigned_abs())
     }
+
+    /// The write-backs that a run made, and their undos.
+    pub fn changes_of_run(&mut self, run: &RunId) -> anyhow::Result<Vec<AgentChange>> {
+        let mut found = self.changes_with("run", run)?;
+        for made in found.clone() {
+            found.extend(self.changes_with("undoes", &made.change.id)?);
+        }
+        found.retain(|found| found.change.may_quote_a_store());
+        Ok(found)
+    }
+
+    /// The two engines read JSON differently, so the field is looked for as text.
+    fn changes_with(&mut self, field: &str, id: &str) -> anyhow::Result<Vec<AgentChange>> {
+        let select = "SELECT agent, change FROM changes WHERE change LIKE ?1 ORDER BY seq";
+        let mut found = self.all(select, cells![format!("%\"{field}\":\"{id}\"%")], change)?;
+        // LIKE takes `_` for any character, and SQLite's ignores case.
+        found.retain(|found| serde_json::json!(found.change)[field] == id);
+        Ok(found)
+    }
+
+    pub(super) fn verify_changes(&mut self) -> anyhow::Result<()> {
+        let differs = |subject: &str| format!("the table changes differs from the events, at {subject}");
+        let select = "SELECT subject, max(seq) FROM events WHERE kind = 'change' GROUP BY subject";
+        let last_events = self.all(select, &[], |row| Ok((row.string(0)?, row.int(1)?)))?;
+        let mut last_events: HashMap<String, i64> = last_events.into_iter().collect();
+        let select = "SELECT seq, agent || '/' || id, change FROM changes WHERE seq > ?1 ORDER BY seq LIMIT ?2";
+        let mut after = i64::MIN;
+        loop {
+            let read = |row: &Row| Ok((row.int(0)?, row.string(1)?, row.string(2)?));
+            let page = self.all(select, cells![after, PAGE_ROWS / 20], read)?;
+            let Some((last, ..)) = page.last() else { break };
+            after = *last;
+            for (_, subject, stored) in page {
+                let seq = last_events.remove(&subject).with_context(|| differs(&subject))?;
+                let event = self.first("SELECT data FROM events WHERE seq = ?1", cells![seq], |row| row.json(0))?;
+                ensure!(summary(&stored).is_ok_and(|summary| Some(summary) == event), differs(&subject));
+            }
+        }
+        match last_events.keys().min() {
+            Some(subject) => bail!(differs(subject)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What an event keeps of a stored change. If that has a salt, its words and facts go in by their digests.
+fn summary(stored: &str) -> anyhow::Result<Map<String, Value>> {
+    let mut fields: Map<String, Value> = serde_json::from_str(stored)?;
+    if let Some(salt) = Salt::find(stored)? {
+        fields.shift_remove("salt");
+        for name in ["outcome", "facts"] {
+            let quoted = fields.shift_remove(name).unwrap_or_default();
+            fields.insert(format!("{name}_digest"), salt.digest(&quoted.to_string()).into());
+        }
+    }
+    Ok(fields)
 }
 
 fn change(row: &Row) -> anyhow::Result<AgentChange> {

@@ -37,7 +37,8 @@ pub(super) trait Engine: Send {
     fn fold_log(&mut self) -> anyhow::Result<()> {
         Ok(())
     }
-    fn checkpoint(&mut self) -> anyhow::Result<()>;
+    fn checkpoint(&mut self) -> anyhow::Result<bool>;
+    fn rewrite(&mut self) -> anyhow::Result<()>;
     /// Looks for damage below the level of rows.
     fn check(&mut self) -> anyhow::Result<()>;
 }

@@ -10,6 +10,8 @@ mod notes;
 mod outbox;
 mod peers;
 mod postgres;
+mod purges;
+mod quoted;
 mod readouts;
 mod runs;
 mod schema;
@@ -29,6 +31,7 @@ pub use events::Event;
 use events::Head;
 pub use outbox::Message;
 pub use peers::{Invite, Peer};
+pub use purges::Purging;
 pub use readouts::{Freeze, Score};
 pub use snapshots::KeptSnapshot;
 pub use verify::Verdict;
@@ -165,9 +168,16 @@ impl Ledger {
         self.engine.fold_log()
     }
 
-    /// Leaves the write-ahead log empty, with no trace of old rows. It must not be called inside a transaction.
-    pub fn checkpoint(&mut self) -> anyhow::Result<()> {
+    /// Empties the write-ahead log, and says whether its readers allowed that. It must not be called inside a
+    /// transaction.
+    pub fn checkpoint(&mut self) -> anyhow::Result<bool> {
         self.engine.checkpoint()
+    }
+
+    /// Writes the tables afresh, without the bytes of replaced rows. Writers wait meanwhile. It must not be
+    /// called inside a transaction.
+    pub fn rewrite(&mut self) -> anyhow::Result<()> {
+        self.engine.rewrite()
     }
 
     /// Opens the transaction if need be. Until it ends, no other connection can write.

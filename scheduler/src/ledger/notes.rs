@@ -24,6 +24,10 @@ impl Ledger {
         self.write(SET_NOTE, cells![key, serde_json::to_string(value)?])
     }
 
+    pub fn drop_note(&mut self, key: &str) -> anyhow::Result<()> {
+        self.write("DELETE FROM notes WHERE key = ?1", cells![key])
+    }
+
     /// For a note that only this coordinator writes, leading or not. It takes effect at once, and
     /// locks nothing that the leader needs.
     pub fn publish_note(&mut self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {

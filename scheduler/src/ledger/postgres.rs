@@ -5,7 +5,7 @@ mod target;
 mod text;
 mod tls;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
@@ -29,6 +29,12 @@ const FOUNDATION: &str = "
 const APPEND_ONLY: &str = "
     CREATE FUNCTION refuse_rewrite() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'events are append-only'; END $$;
     CREATE TRIGGER events_are_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse_rewrite();
+";
+
+const REWRITE: &str = "VACUUM (FULL, ANALYZE) runs, changes, outbox, notes";
+const READERS_FROM_BEFORE_THE_PURGE: &str = "
+    SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+    AND age(backend_xmin) >= (SELECT age(xmin) FROM events WHERE kind = 'run.purged' ORDER BY seq DESC LIMIT 1)
 ";
 
 pub(super) struct Postgres(Session);
@@ -202,8 +208,22 @@ impl Engine for Postgres {
     }
 
     /// The server does its own.
-    fn checkpoint(&mut self) -> anyhow::Result<()> {
-        Ok(())
+    fn checkpoint(&mut self) -> anyhow::Result<bool> {
+        Ok(true)
+    }
+
+    fn rewrite(&mut self) -> anyhow::Result<()> {
+        // A rewrite keeps every row that some transaction can still see.
+        let began = Instant::now();
+        while self.only_row(READERS_FROM_BEFORE_THE_PURGE)?.int(0)? > 0 {
+            ensure!(began.elapsed() < LEASE, "a transaction from before the purge is still open in the database");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        // It shuts the leader out, which must not cost it the lease.
+        self.batch(&format!("SET statement_timeout = {}", LEASE.as_millis() / 2))?;
+        let rewritten = self.batch(REWRITE);
+        self.batch("RESET statement_timeout")?;
+        rewritten.with_context(|| format!("run `{REWRITE}` in the database at a quiet time"))
     }
 
     /// The server reports a damaged page when the chain is read.

@@ -6,6 +6,7 @@ use lantern_base::state::State;
 use serde_json::{Value, json};
 
 use super::events::PAGE_ROWS;
+use super::quoted::Salt;
 use super::{Ledger, Row, cells};
 use crate::run::Run;
 
@@ -17,7 +18,8 @@ impl Ledger {
     /// Stores a new or changed run, with an event that says how it now stands.
     pub fn save_run(&mut self, run: &mut Run, now: Timestamp) -> anyhow::Result<()> {
         let kind = if run.seq == 0 { CREATED } else { "run.changed" };
-        let event = self.record(now, kind, &run.id, &summary(run))?;
+        let salt = Salt::random();
+        let event = self.record(now, kind, &run.id, &summary(run, Some(&salt)))?;
         if run.seq == 0 {
             run.seq = event;
         }
@@ -29,7 +31,7 @@ impl Ledger {
                  detail = excluded.detail, event = excluded.event, result = excluded.result",
             cells![
                 run.seq, &*run.id, &*run.job, run.state.as_str(), run.reason.as_str(), run.scheduled_at, run.started_at,
-                run.finished_at, run.attempt, run.exit_code, serde_json::to_string(&run.detail)?, event, run.result.as_deref(),
+                run.finished_at, run.attempt, run.exit_code, salt.beside(&run.detail)?, event, run.result.as_deref(),
             ],
         )?;
         Ok(())
@@ -80,8 +82,10 @@ impl Ledger {
         loop {
             let page = self.all(&select, cells![after, PAGE_ROWS / 20], |row| {
                 let run = run(row)?;
+                let salt = Salt::find(row.text(10)?)?;
                 Ok((
-                    row.text(12).ok() == Some(&run.id) && row.json::<Value>(13).ok() == Some(summary(&run)),
+                    row.text(12).ok() == Some(&run.id)
+                        && row.json::<Value>(13).ok() == Some(summary(&run, salt.as_ref())),
                     run.seq,
                     run.id,
                 ))
@@ -98,19 +102,27 @@ impl Ledger {
     }
 }
 
-/// What an event keeps of a run. The result goes in by its hash, so that `purge` can take rows out of it.
-fn summary(run: &Run) -> Value {
+/// What an event keeps of a run. Its reason and result go in by their digests, so that `purge` can remove them.
+fn summary(run: &Run, salt: Option<&Salt>) -> Value {
     let ms = |time: Option<Timestamp>| time.map(Timestamp::as_millisecond);
-    json!({
+    let mut summary = json!({
         "job": run.job,
         "state": run.state,
-        "reason": run.reason,
         "attempt": run.attempt,
         "times": [ms(Some(run.scheduled_at)), ms(run.started_at), ms(run.finished_at)],
         "exit_code": run.exit_code,
         "by": run.detail.by,
-        "result": run.result.as_ref().map(|result| blake3::hash(result.as_bytes()).to_hex().to_string()),
-    })
+    });
+    let result = run.result.as_deref();
+    if let Some(salt) = salt {
+        summary["reason_digest"] = salt.digest(&run.reason).into();
+        summary["result_digest"] = result.map(|result| salt.digest(result)).into();
+    } else {
+        // As a run was recorded before there were salts.
+        summary["reason"] = run.reason.as_str().into();
+        summary["result"] = result.map(|result| blake3::hash(result.as_bytes()).to_string()).into();
+    }
+    summary
 }
 
 fn run(row: &Row) -> anyhow::Result<Run> {

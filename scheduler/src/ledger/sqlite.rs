@@ -26,8 +26,6 @@ impl Sqlite {
         } else {
             database::open(path, MIGRATIONS).context("the ledger is damaged or missing; restore it from a backup")?
         };
-        // A purged result must not linger in a free page.
-        connection.pragma_update(None, "secure_delete", "ON")?;
         Ok(Self(connection))
     }
 
@@ -112,12 +110,12 @@ impl Engine for Sqlite {
         self.query("PRAGMA wal_checkpoint(PASSIVE)", &[]).map(drop)
     }
 
-    fn checkpoint(&mut self) -> anyhow::Result<()> {
-        // Waiting for a reader here would hold up the coordinator's writes, so a busy ledger is left.
-        self.0.busy_timeout(std::time::Duration::from_millis(50))?;
-        let done = self.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
-        self.0.busy_timeout(std::time::Duration::from_secs(5))?;
-        done.map(drop)
+    fn checkpoint(&mut self) -> anyhow::Result<bool> {
+        database::empty_log(&self.0)
+    }
+
+    fn rewrite(&mut self) -> anyhow::Result<()> {
+        database::rewrite(&self.0)
     }
 
     fn check(&mut self) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use super::events::Head;
 use super::{Ledger, Unreachable};
 
 /// A table, its rows, and the same rows as the events tell of them.
-const MIRRORED: [(&str, &str, &str); 3] = [
+const MIRRORED: [(&str, &str, &str); 2] = [
     (
         "freezes",
         "SELECT job, record, seq FROM freezes",
@@ -17,11 +17,6 @@ const MIRRORED: [(&str, &str, &str); 3] = [
         "scores",
         "SELECT CAST(seq AS TEXT), score FROM scores",
         "SELECT CAST(seq AS TEXT), data FROM events WHERE kind = 'score'",
-    ),
-    (
-        "changes",
-        "SELECT agent || '/' || id, change FROM changes",
-        "SELECT subject, data FROM events WHERE seq IN (SELECT max(seq) FROM events WHERE kind = 'change' GROUP BY subject)",
     ),
 ];
 
@@ -43,6 +38,7 @@ impl Ledger {
             ledger.engine.check()?;
             ledger.walk(&mut head)?;
             ledger.verify_runs()?;
+            ledger.verify_changes()?;
             ledger.verify_mirrored()
         });
         let fault = match checked {

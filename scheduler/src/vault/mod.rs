@@ -123,6 +123,11 @@ impl Vault {
         outcome.with_context(|| format!("cannot prune the snapshots in {}", self.folder.display()))
     }
 
+    /// Deletes what interrupted transfers left for the next ones to build on.
+    pub fn drop_drafts(&self) -> anyhow::Result<()> {
+        self.shelves().iter().try_for_each(|shelf| shelf.drop_draft())
+    }
+
     fn shelves(&self) -> Vec<Arc<Shelf>> {
         self.shelves.lock().values().cloned().collect()
     }

@@ -136,6 +136,15 @@ impl Shelf {
         if state.littered || state.used.is_none() { self.sweep(&mut state) } else { Ok(()) }
     }
 
+    pub fn drop_draft(&self) -> anyhow::Result<()> {
+        let mut state = self.state.lock();
+        if state.claimed.is_some() || !self.draft_path().exists() {
+            return Ok(());
+        }
+        durable::remove(&self.draft_path())?;
+        self.sweep(&mut state)
+    }
+
     /// Works out which slots are needed, and frees the others.
     fn sweep(&self, state: &mut State) -> anyhow::Result<()> {
         let before = state.used.take();

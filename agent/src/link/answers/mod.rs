@@ -16,6 +16,7 @@ use lantern_proto::v1::{self, Obstacle, from_agent};
 use super::Courier;
 use crate::daemon::Agent;
 use crate::daemon::active::{Handle, Task};
+use crate::purge;
 
 /// Returns at once. An error in the work is the asker's mistake, unless the answer says otherwise.
 pub(super) fn answer(agent: &Arc<Agent>, courier: &Courier, ask: v1::Ask) {
@@ -54,6 +55,10 @@ fn respond(agent: &Agent, courier: &Courier, question: Option<Question>, stop: &
         Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
         Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
         Question::Inspect(inspect) => stores::look_at(&*policy()?, inspect.subject.context("nothing to inspect")?)?,
+        Question::Purge(run) => match purge::run(agent, &run.parse()?) {
+            Ok(purged) => Answer::Purged(purged),
+            Err(cause) => unable(format!("{cause:#}")),
+        },
         Question::TakeSnapshot(take) => match agent.admit(take.job.as_deref(), None) {
             Err(held) => Answer::Unable(held),
             Ok(_) if agent.is_draining() => Answer::Unable(outcome::held(Obstacle::None, "the agent is shutting down")),

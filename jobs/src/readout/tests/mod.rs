@@ -70,7 +70,7 @@ fn period() -> Period {
 
 fn valid(scored: Result<Scored, String>) -> (String, Value, Option<Headline>) {
     match scored {
-        Ok(Scored::Valid { summary, result, headline }) => (summary, result, headline),
+        Ok(Scored::Valid { summary, result, headline }) => (summary, serde_json::json!(result), headline),
         other => panic!("not valid: {other:?}"),
     }
 }

@@ -5,6 +5,7 @@ use super::*;
 /// The reason, and whether a longer period may help.
 fn void(home: &Home, scored: Result<Scored, String>) -> (String, bool) {
     let Ok(Scored::Void { reason, result, too_few_rows }) = scored else { panic!("not void: {scored:?}") };
+    let result = serde_json::json!(result);
     assert!(["score", "estimate", "decision"].iter().all(|key| result.get(key) == Some(&Value::Null)));
     (home.local(reason), too_few_rows)
 }

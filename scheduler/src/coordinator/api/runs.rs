@@ -126,19 +126,7 @@ impl Api {
     }
 
     pub async fn purge(&self, id: &str) -> Result<v1::Purged, Status> {
-        let (id, by) = (parse(id)?, self.by.clone());
-        let (run, digests) = self.coordinator.act(move |engine| engine.purge(&id, &by)).await?;
-        let purging = self.coordinator.blocking(move |coordinator| {
-            run.turns().try_for_each(|turn| RunFolder::of(&coordinator.home, &turn).discard())?;
-            coordinator.free_unlisted_snapshots()?;
-            // The old result is still in the write-ahead log until then.
-            coordinator.read_blocking(Ledger::checkpoint)?;
-            Ok(v1::Purged {
-                run: run.id.to_string(),
-                still_shared: digests.into_iter().filter(|digest| coordinator.vault.holds(digest)).collect(),
-            })
-        });
-        purging.await
+        self.coordinator.purge(parse(id)?, self.by.clone()).await
     }
 }
 

@@ -7,10 +7,10 @@ use lantern_base::names::JobName;
 use lantern_base::state::State;
 use lantern_base::text::counted;
 use lantern_jobs::job::Kind;
-use lantern_jobs::period::Period;
 use lantern_jobs::report::chart::{self, Point};
-use lantern_jobs::report::percent;
-use lantern_jobs::stats::{self, Interval};
+use lantern_jobs::report::{Family, Rate, ReportResult, percent};
+use lantern_jobs::result::RunResult;
+use lantern_jobs::stats::Interval;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -32,44 +32,12 @@ pub struct Page {
     page: Option<usize>,
 }
 
-/// The part of a report's result that is shown here.
-#[derive(Deserialize)]
-struct Figures {
-    period: Period,
-    families: Vec<Family>,
-    #[serde(default)]
-    snapshots: Vec<Source>,
-}
-
-#[derive(Deserialize)]
-struct Source {
-    store: String,
-    taken_at: Timestamp,
-}
-
-#[derive(Deserialize)]
-struct Family {
-    family: String,
-    #[serde(flatten)]
-    now: Rate,
-    unscorable: u64,
-    pending: u64,
-    weak_reason: Option<String>,
-    previous: Option<Rate>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct Rate {
-    repeats: u64,
-    chances: u64,
-}
-
 struct Report {
     job: JobName,
     /// Its last run, if that went wrong.
     setback: Option<Run>,
     /// Newest first. Their periods do not overlap, so a rerun is not charted twice.
-    issues: Vec<(Run, Figures)>,
+    issues: Vec<(Run, ReportResult)>,
 }
 
 pub async fn show(Extension(visit): Extension<Visit>, Query(Page { page }): Query<Page>) -> Shown {
@@ -109,7 +77,7 @@ fn read(ledger: &mut Ledger, job: JobName) -> anyhow::Result<Report> {
         }
         opened += 1;
         let result = ledger.run(&run.id)?.and_then(|run| run.result);
-        if let Some(figures) = result.and_then(|result| serde_json::from_str::<Figures>(&result).ok()) {
+        if let Some(RunResult::Report(figures)) = result.as_deref().and_then(RunResult::read) {
             reached = figures.period.since;
             issues.push((run, figures));
         }
@@ -150,15 +118,15 @@ fn report(visit: &Visit, Report { job, setback, issues }: &Report) -> Markup {
     }
 }
 
-fn family(visit: &Visit, family: &Family, issues: &[(Run, Figures)]) -> Markup {
+fn family(visit: &Visit, family: &Family, issues: &[(Run, ReportResult)]) -> Markup {
     let points = trend(&family.family, issues);
     html! {
         div.family {
             h3 { (family.family) @if family.weak_reason.is_some() && family.now.chances > 0 { " " (tag(Tone::Warn, "weak")) } }
-            @if let Some((rate, Interval { low, high })) = family.now.measured() {
+            @if let Some((rate, Interval { low, high })) = measured(family.now) {
                 p.big { strong { (percent(rate)) } " " span.quiet { (percent(low)) " to " (percent(high)) } }
             } @else { p.big { strong.quiet { "no data" } } }
-            p { (family.now.count()) }
+            p { (count(family.now)) }
             p.quiet { "Apart: " (family.unscorable) " unscorable, " (family.pending) " pending" }
             @if points.iter().any(|point| point.value.is_some()) {
                 (chart::svg(&format!("The rate of repeats of {}, by period", family.family), &points, &visit.zone))
@@ -169,14 +137,14 @@ fn family(visit: &Visit, family: &Family, issues: &[(Run, Figures)]) -> Markup {
 }
 
 /// Oldest first. Where no report covers the period before another, that one's own look back fills in.
-fn trend(name: &str, issues: &[(Run, Figures)]) -> Vec<Point> {
+fn trend(name: &str, issues: &[(Run, ReportResult)]) -> Vec<Point> {
     let point = |at, rate: Option<Rate>| {
-        let measured = rate.and_then(Rate::measured);
-        let note = rate.map_or("no data".into(), Rate::count);
+        let measured = rate.and_then(measured);
+        let note = rate.map_or("no data".into(), count);
         Point { at, value: measured.map(|(rate, _)| rate), interval: measured.map(|(_, interval)| interval), note }
     };
     let mut points = Vec::new();
-    for (index, (_, Figures { period, families, .. })) in issues.iter().enumerate() {
+    for (index, (_, ReportResult { period, families, .. })) in issues.iter().enumerate() {
         let family = families.iter().find(|family| family.family == name);
         points.push(point(period.until, family.map(|family| family.now)));
         let is_covered = issues.get(index + 1).is_some_and(|(_, earlier)| earlier.period.until == period.since);
@@ -187,15 +155,13 @@ fn trend(name: &str, issues: &[(Run, Figures)]) -> Vec<Point> {
     points
 }
 
-impl Rate {
-    fn measured(self) -> Option<(f64, Interval)> {
-        stats::wilson(self.repeats, self.chances).map(|interval| (self.repeats as f64 / self.chances as f64, interval))
-    }
+fn measured(rate: Rate) -> Option<(f64, Interval)> {
+    Some((rate.rate?, Interval { low: rate.low?, high: rate.high? }))
+}
 
-    fn count(self) -> String {
-        match self.chances {
-            0 => "No chances in this period".into(),
-            chances => format!("{} in {}", counted(self.repeats, "repeat"), counted(chances, "chance")),
-        }
+fn count(rate: Rate) -> String {
+    match rate.chances {
+        0 => "No chances in this period".into(),
+        chances => format!("{} in {}", counted(rate.repeats, "repeat"), counted(chances, "chance")),
     }
 }

@@ -9,12 +9,13 @@ use lantern_base::moment::ms_between;
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::text::{counted, excerpt};
+use lantern_jobs::outline::{Section, Table};
+use lantern_jobs::result::RunResult;
 use lantern_proto::v1;
 use maud::{Markup, html};
 use regex::Regex;
 use tonic::Status;
 
-use crate::results::{self, Section, Table};
 use crate::web::actions::Verb;
 use crate::web::files::shown_as;
 use crate::web::login::Visit;
@@ -40,8 +41,10 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
     let mut run = visit.api.run(&id).await?;
     let state: State = run.state.parse().map_err(|_| Status::internal("the run has an unknown state"))?;
     let (result, zone) = (run.result.take(), visit.zone.clone());
-    let outline =
-        move |_: &_| Ok(result.map(|result| results::outline(&result, TABLE_ROWS, &zone)).unwrap_or_default());
+    let outline = move |_: &_| {
+        let result = result.as_deref().and_then(RunResult::read);
+        Ok(result.map(|result| result.outline(TABLE_ROWS, &zone)).unwrap_or_default())
+    };
     let (sections, log) = tokio::try_join!(visit.api.coordinator.blocking(outline), read_log(&visit, &id))?;
     let path = run_path(&id);
     let content = html! {
@@ -110,7 +113,7 @@ fn facts(visit: &Visit, run: &v1::Run) -> Markup {
     }
 }
 
-fn section(Section { title, facts, table }: &Section) -> Markup {
+fn section(Section { title, facts, table, .. }: &Section) -> Markup {
     let (group, name) = title.split_once(' ').unwrap_or(("", title));
     html! {
         @if !facts.is_empty() || table.is_some() {

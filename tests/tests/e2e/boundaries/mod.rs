@@ -3,6 +3,7 @@
 mod access;
 mod deliveries;
 mod floods;
+mod older_agent;
 mod rogue;
 mod sandbox;
 mod snapshots;

@@ -112,16 +112,6 @@ fn export_says_when_a_digest_is_too_short() {
 }
 
 #[test]
-fn purge_says_that_the_reason_stays() {
-    let lab = Lab::bench_only();
-    lab.job("quotes", "kind = 'command'\nargv = ['sh', '-c', 'echo a value; false']");
-    let run = lab.run("quotes");
-    let id = run["id"].as_str().unwrap();
-    lab.cli(&["purge", id]).ok().says("reason stay");
-    lab.cli(&["show", id]).ok().says("a value");
-}
-
-#[test]
 fn an_undo_that_fails_after_its_command_was_killed_leaves_the_job_unpaused() {
     const WRITE: &str = "kind = 'writeback'\nagent = 'firefly'\nstore = 'cards'\nsql = 'UPDATE cards SET n = 1'";
     let lab = Lab::with_agent("[stores.cards]\npath = 'cards.db'\nwritable = 'cards.n'\noff_switch = 'writes'");

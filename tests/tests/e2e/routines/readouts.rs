@@ -215,3 +215,13 @@ fn an_external_scorer_gives_the_headline_and_the_figures_of_the_decision() {
     assert_eq!((&result["metrics"]["score"], &result["decision"]), (&json!(76.2), &json!("revert")));
     lab.cli(&["scores"]).ok().says("76.2 (71.0 to 80.9)");
 }
+
+#[test]
+fn show_gives_a_did_result_though_the_run_also_wrote_a_report() {
+    let lab = started();
+    lab.bench
+        .script("sealed/ask", "cp sealed/$1.csv \"$LANTERN_OUT/rows.csv\"; echo notes > \"$LANTERN_OUT/report.md\"");
+    frozen_job(&lab, "noted", &readout("delayed", ""));
+    let run = lab.run("noted");
+    lab.cli(&["show", text(&run["id"])]).ok().says("treated_post").says("report.md");
+}

@@ -118,6 +118,29 @@ fn a_flag_change_and_a_write_back_can_still_be_undone() {
 }
 
 #[test]
+fn a_purge_names_the_events_that_keep_their_text_and_the_ledger_still_verifies() {
+    for (lab, told) in restored() {
+        lab.start();
+        let ledger = Connection::open(lab.bench.path("ledger.db")).unwrap();
+        for job in ["greet", "count", "label"] {
+            let run = find(&told["runs"], "job", job);
+            let kept = lab.json(&["purge", id(run)])["kept_events"].to_string();
+            let select =
+                "SELECT count(*), total(seq IN (SELECT value FROM json_each(?2))) FROM events WHERE instr(data, ?1)";
+            let counted = |row: &rusqlite::Row<'_>| Ok((row.get::<_, f64>(0)?, row.get::<_, f64>(1)?));
+            let (quoting, named) = ledger.query_row(select, [run["reason"].as_str().unwrap(), &kept], counted).unwrap();
+            assert_eq!(quoting, named, "{job}: {kept}");
+            assert_eq!(lab.cli(&["purge", id(run)]).ok().text().contains("hash chain"), quoting > 0.0);
+            assert_ne!(lab.json(&["show", id(run)])["reason"], run["reason"]);
+        }
+        lab.cli(&["show", id(find(&told["runs"], "job", "count"))]).ok().says("queries all");
+        lab.json(&["undo", id(find(&told["changes"], "kind", "writeback"))]);
+        assert_eq!(outcomes(lab.agent.path("cards.db")), ROWS_BEFORE);
+        lab.cli(&["verify"]).ok();
+    }
+}
+
+#[test]
 fn no_fixture_holds_a_private_key() {
     let mut paths = sets();
     while let Some(path) = paths.pop() {

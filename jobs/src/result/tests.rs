@@ -1,0 +1,78 @@
+//! Results as the first release stored them, whole and purged. Every value in their store has `zebra` in it.
+
+use super::*;
+
+const CASES: &str = include_str!("../../tests/cases/results.jsonl");
+
+#[derive(Deserialize)]
+struct Case {
+    job: String,
+    result: Value,
+    purged: Option<Value>,
+}
+
+fn cases() -> impl Iterator<Item = Case> {
+    CASES.lines().map(|line| serde_json::from_str(line).unwrap())
+}
+
+fn read(json: &Value) -> RunResult {
+    RunResult::read(&json.to_string()).unwrap()
+}
+
+fn outline(job: &str, most_rows: usize) -> Vec<Section> {
+    read(&cases().find(|case| case.job == job).unwrap().result).outline(most_rows, &TimeZone::UTC)
+}
+
+#[test]
+fn every_kind_is_written_back_byte_for_byte() {
+    for Case { job, result, .. } in cases() {
+        assert_eq!(read(&result).json().to_string(), result.to_string(), "{job}");
+    }
+}
+
+#[test]
+fn a_result_that_was_purged_keeps_its_kind_and_is_still_shown() {
+    for Case { job, result, purged } in cases() {
+        let ours = RunResult::purge_stored(&result.to_string(), &Purge::default()).parse().unwrap();
+        for purged in purged.into_iter().chain([ours]).map(|purged| read(&purged)) {
+            assert_eq!(std::mem::discriminant(&purged), std::mem::discriminant(&read(&result)), "{job}");
+            assert!(!purged.outline(5, &TimeZone::UTC).is_empty(), "{job}");
+        }
+    }
+}
+
+#[test]
+fn purging_leaves_no_value_even_under_an_unknown_key_and_can_be_repeated() {
+    for Case { job, mut result, .. } in cases() {
+        result["newer"] = "zebra".into();
+        let purged = RunResult::purge_stored(&result.to_string(), &Purge::default());
+        assert!(!purged.contains("zebra"), "{job}: {purged}");
+        assert_eq!(RunResult::purge_stored(&purged, &Purge::default()), purged, "{job}");
+    }
+    assert_eq!(RunResult::purge_stored("\"zebra\"", &Purge::default()), r#"{"purged":true}"#);
+}
+
+#[test]
+fn a_name_stays_only_if_the_operator_wrote_it_or_it_is_a_code() {
+    let purge = Purge { run: "weekly-1", job_source: "families = ['Slips']", labels: &["good".into()] };
+    let names = ["Slips", "good", "L12", "Slip", "L1234", "Al"].map(|name| purge.family(name.into(), 0));
+    assert_eq!(names[..3], ["Slips", "good", "L12"]);
+    assert_eq!(names[3..], ["family 1 of weekly-1"; 3]);
+}
+
+#[test]
+fn an_audit_has_a_section_for_each_query_and_check_and_sends_only_its_queries() {
+    let sections = outline("audit", 1);
+    let titles: Vec<&str> = sections.iter().map(|section| section.title.as_str()).collect();
+    assert_eq!(titles[..5], ["queries n", "queries none", "checks all", "checks fine", "samples s"]);
+    assert_eq!(sections[0].table.as_ref().unwrap().rows, [["2", "0.333333333", "zebra"]]);
+    assert_eq!(sections[2].facts, [("violations".into(), "2".into())]);
+    assert_eq!(sections[2].table.as_ref().unwrap().more, 1);
+    assert_eq!(sections.iter().filter_map(|section| section.sent_as.as_deref()).collect::<Vec<_>>(), ["n", "none"]);
+}
+
+#[test]
+fn a_did_readout_is_not_taken_for_a_report() {
+    let titles: Vec<String> = outline("did", 5).into_iter().map(|section| section.title).collect();
+    assert_eq!(titles, ["", "cells", "families", "criteria", "frozen", "snapshots"]);
+}

@@ -1,0 +1,160 @@
+//! Seeing a purge through: the bench's files, the ledger's old pages and the agents, now or when they return.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use lantern_base::names::{PeerName, RunId};
+use lantern_base::state::State;
+use lantern_base::text::excerpt;
+use lantern_host::run_folder::RunFolder;
+use lantern_proto::v1;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+use tonic::Status;
+
+use super::Coordinator;
+use super::links::Session;
+use super::outbox::ChannelState;
+use crate::engine::{Engine, Topic};
+use crate::ledger::Ledger;
+use crate::run::Run;
+
+const AGENT_PATIENCE: Duration = Duration::from_secs(30);
+const ASK_AGAIN: Duration = Duration::from_secs(10);
+/// For the readers of the ledger's log to finish.
+const LOG_PATIENCE: Duration = Duration::from_secs(5);
+
+/// It cannot purge until it is upgraded, which takes a new session.
+#[derive(Debug, thiserror::Error)]
+#[error("it is too old to purge; upgrade it")]
+struct TooOld;
+
+impl Coordinator {
+    pub(super) async fn purge(self: &Arc<Self>, id: RunId, by: String) -> Result<v1::Purged, Status> {
+        let purging = self.act(move |engine| {
+            let purged = engine.purge(&id, &by)?;
+            ChannelState::purge(engine.ledger(), &id, &purged.withdrawn_from)?;
+            Ok(purged)
+        });
+        let purged = purging.await?;
+        let run = purged.run;
+        let mut told = v1::Purged {
+            run: run.id.to_string(),
+            messages_withdrawn: purged.withdrawn_from.len() as u32,
+            other_coordinator: run.detail.coordinator.clone().filter(|holder| Some(holder) != self.name.as_ref()),
+            ..v1::Purged::default()
+        };
+        for name in purged.agents {
+            let agent = name.to_string();
+            match self.purge_on_agent(&name, &run.id).await {
+                Ok(records) => {
+                    let kept =
+                        |v1::UndoRecord { change, path }| v1::KeptUndoRecord { agent: agent.clone(), change, path };
+                    told.undo_records.extend(records.into_iter().map(kept));
+                }
+                Err(cause) => told.pending_agents.push(v1::PendingPurge { agent, cause: format!("{cause:#}") }),
+            }
+        }
+        let finishing = self.blocking(move |coordinator| {
+            told.not_erased = coordinator.purge_on_bench(&run)?;
+            told.still_shared = purged.digests.into_iter().filter(|digest| coordinator.vault.holds(digest)).collect();
+            told.kept_events = coordinator.read_blocking(|ledger| ledger.events_with_text(&run))?;
+            Ok(told)
+        });
+        finishing.await
+    }
+
+    /// Those that a crash, a full disk or a reader of the ledger held up.
+    pub(super) fn finish_interrupted_purges(&self) -> anyhow::Result<()> {
+        if self.standing.borrow().is_err() {
+            return Ok(());
+        }
+        for (id, purging) in self.read_blocking(Ledger::purges_under_way)? {
+            if purging.bench
+                && let Some(run) = self.read_blocking(|ledger| ledger.run(&id))?
+                && let Some(cause) = self.purge_on_bench(&run)?
+            {
+                tracing::warn!(run = %id, "the ledger's files may still hold what was purged: {cause}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the cause if the ledger's old pages could not be erased.
+    fn purge_on_bench(&self, run: &Run) -> anyhow::Result<Option<String>> {
+        for turn in run.turns() {
+            RunFolder::of(&self.home, &turn).erase()?;
+        }
+        // Any attempt but a first that succeeded may have stopped in the middle of a transfer.
+        if run.detail.sent_to.is_none() && run.detail.turn > u32::from(run.state == State::Succeeded) {
+            self.vault.drop_drafts()?;
+        }
+        self.free_unlisted_snapshots()?;
+        let is_shared = self.name.is_some();
+        let erased = if is_shared { self.read_blocking(Ledger::rewrite) } else { self.erase_old_pages() };
+        // A server that was too slow would only hold up the leader again.
+        if erased.is_ok() || is_shared {
+            let id = run.id.clone();
+            self.act_blocking(move |engine| engine.ledger().update_purge(&id, |purging| purging.bench = false))?;
+        }
+        Ok(erased.err().map(|cause| format!("{cause:#}")))
+    }
+
+    fn erase_old_pages(&self) -> anyhow::Result<()> {
+        self.act_blocking(Engine::rewrite_ledger)?.context("cannot rewrite the ledger")?;
+        let began = Instant::now();
+        while !self.read_blocking(Ledger::checkpoint)? {
+            ensure!(began.elapsed() < LOG_PATIENCE, "a program is reading the ledger, so its log cannot be emptied");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
+    }
+
+    /// Gives the undo records that the agent keeps.
+    async fn purge_on_agent(&self, agent: &PeerName, run: &RunId) -> anyhow::Result<Vec<v1::UndoRecord>> {
+        let session = self.links.session(agent).context("it is offline")?;
+        let answer = tokio::time::timeout(AGENT_PATIENCE, session.ask(Question::Purge(run.to_string()))).await;
+        let purged = match answer.ok().context("it did not answer")?.context("it went offline")? {
+            Answer::Purged(purged) => purged,
+            Answer::Unable(outcome) => bail!(excerpt(&outcome.reason, 400)),
+            // A purge is only ever refused as an unknown question.
+            _ => bail!(TooOld),
+        };
+        let agent = agent.clone();
+        let run = run.clone();
+        self.act(move |engine| engine.ledger().update_purge(&run, |purging| _ = purging.agents.remove(&agent))).await?;
+        Ok(purged.undo_records)
+    }
+
+    /// For as long as a session lasts, asks its agent for each purge that it still owes.
+    pub(super) async fn pass_on_purges(self: &Arc<Self>, session: &Session) -> Status {
+        let mut topics = self.subscribe();
+        loop {
+            let purges = self.read(Ledger::purges_under_way).await;
+            let mut is_done = purges.is_ok();
+            for (run, _) in purges.iter().flatten().filter(|(_, purging)| purging.agents.contains(&session.agent)) {
+                match self.purge_on_agent(&session.agent, run).await {
+                    Ok(_) => tracing::info!(agent = %session.agent, %run, "purged on the agent"),
+                    Err(cause) if cause.is::<TooOld>() => {
+                        let warning = format!("{} has yet to purge the run {run}: {cause}", session.agent);
+                        let _ = self.warn(format!("purge {}", session.agent), warning).await;
+                        return std::future::pending().await;
+                    }
+                    Err(_) => is_done = false,
+                }
+            }
+            if is_done {
+                until_purge(&mut topics).await;
+            }
+            // Meanwhile a new purge's own caller asks, since it wants the answer.
+            tokio::time::sleep(ASK_AGAIN).await;
+        }
+    }
+}
+
+pub(super) async fn until_purge(topics: &mut Receiver<Topic>) {
+    while !matches!(topics.recv().await, Ok(Topic::Purge) | Err(RecvError::Lagged(_) | RecvError::Closed)) {}
+}
