@@ -1,4 +1,8 @@
-//! What every SQL text of a job can count on: `instant()`, `:since` and `:until`, and errors in plain words.
+//! What every SQL text of a job can count on: `instant()`, `:since` and `:until`, limits of its own, and errors in
+//! plain words.
+
+pub(crate) mod allocator;
+pub(crate) mod budget;
 
 use std::path::Path;
 
@@ -74,7 +78,7 @@ pub fn prepare<'c>(connection: &'c Connection, text: &str, period: Period) -> an
 
 /// SQLite's own message, without the codes and the copy of the statement that rusqlite adds.
 pub fn explain(error: rusqlite::Error) -> anyhow::Error {
-    if let Some(limit) = crate::stores::overrun(&error) {
+    if let Some(limit) = budget::overrun(&error) {
         return anyhow::anyhow!(limit);
     }
     match error {

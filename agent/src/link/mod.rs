@@ -2,7 +2,6 @@
 
 mod answers;
 mod courier;
-pub mod wire;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::durable::folder_of;
+use lantern_jobs::stores::sqlite::MAGIC as SQLITE_MAGIC;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rustix::fs::{Access, AtFlags, CWD};
 
-use super::pages::SQLITE_MAGIC;
 use super::sqlite_file::SqliteFile;
 
 const HEADER_BYTES: usize = 100;

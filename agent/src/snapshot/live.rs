@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use lantern_base::stop::Stop;
+use lantern_jobs::stores::Format;
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::spool::Spool;
 use super::wal::{Lookup, Overlay, WalState};
-use super::{Source, access, log};
+use super::{Source, access};
 
 pub(super) const TRUNCATED: &str =
     "the file is truncated: it is shorter than its header says; restore it from a backup";
@@ -19,18 +20,18 @@ const LOCK_WAIT: Duration = Duration::from_secs(60);
 const LOCK_POLL: Duration = Duration::from_millis(1);
 const INDEX_TRIES: u32 = 20;
 
-/// Whether the store is a JSON Lines log, as its name says.
+/// Whether the store is read as lines rather than as a database.
 pub fn is_log(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl") || end.eq_ignore_ascii_case("ndjson"))
+    Format::of(path).table().is_some()
 }
 
 /// Opens a live store so that nothing can change it. A log opens as an empty `log` table.
 pub fn open_read_only(path: &Path) -> anyhow::Result<impl DerefMut<Target = Connection> + use<>> {
     let open = || {
-        if is_log(path) {
+        if let Some(table) = Format::of(path).table() {
             access::locate(path)?;
             let connection = Connection::open_in_memory()?;
-            connection.execute_batch(log::TABLE)?;
+            connection.execute_batch(table)?;
             connection.pragma_update(None, "query_only", true)?;
             return Ok(connection);
         }

@@ -2,9 +2,8 @@
 
 mod access;
 mod live;
-pub mod log;
+mod log;
 mod packer;
-pub mod pages;
 mod sender;
 mod spool;
 mod sqlite_file;

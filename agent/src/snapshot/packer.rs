@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-
-use super::pages::SEGMENT_BYTES;
+use lantern_proto::pages::SEGMENT_BYTES;
 
 /// Up to here the cost is too small to matter, so a small transfer is always as small as it can be.
 const ALWAYS_BYTES: u64 = 16 << 20;

@@ -6,16 +6,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::stop::{Halt, Stop};
+use lantern_jobs::stores::Format;
+use lantern_jobs::stores::jsonl::Rewritten;
+use lantern_proto::pages::{
+    self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES,
+};
 use lantern_proto::v1::snapshot_down::Step as Down;
-use lantern_proto::v1::snapshot_up::{Ask, End, Format, Offer, Ready, Segment, Step as Up};
+use lantern_proto::v1::snapshot_up::{Ask, End, Offer, Ready, Segment, Step as Up};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use parking_lot::Mutex;
 
-use super::log::{LiveLog, Rewritten};
 use super::packer::Packer;
-use super::pages::{self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES};
-use super::{Source, live};
+use super::{Source, live, log};
 
 /// The WAL grows for as long as it is being read.
 const LONGEST_WAL_READ: Duration = Duration::from_secs(15 * 60);
@@ -46,15 +49,15 @@ pub(super) fn send_within(
     stop: &Stop,
     longest_wal_read: Duration,
 ) -> anyhow::Result<()> {
-    let format = if live::is_log(path) { Format::Jsonl } else { Format::Sqlite };
+    let format = Format::of(path);
     let mut sender = Sender { wire, stop, format, packer: Packer::new()?, passes: 0 };
     loop {
         sender.send(Up::Ready(Ready {}))?;
         let Down::Basis(basis) = sender.receive()? else { bail!(OUT_OF_TURN) };
         sender.passes += 1;
         let source = match format {
-            Format::Jsonl => LiveLog::open(path, stop).map(|log| Box::new(log) as Box<dyn Source>),
-            _ => live::capture(path, spool, stop),
+            Format::Jsonl => log::capture(path, stop),
+            Format::Sqlite => live::capture(path, spool, stop),
         };
         match source.and_then(|source| hold(source, longest_wal_read, |held| sender.deliver(held, basis.segment_sums)))
         {
@@ -137,7 +140,7 @@ impl Sender<'_> {
     }
 
     fn pass(&mut self, held: &Held, mut theirs: Theirs) -> anyhow::Result<()> {
-        self.send(Up::Offer(Offer { format: self.format.into(), bytes: held.bytes }))?;
+        self.send(Up::Offer(Offer { format: self.format.number(), bytes: held.bytes }))?;
         let mut digest = blake3::Hasher::new();
         let mut buffer = Vec::new();
         for index in 0..pages::segment_count(held.bytes) {

@@ -11,5 +11,6 @@ pub mod names;
 pub mod span;
 pub mod state;
 pub mod stop;
+pub mod stream;
 pub mod terminal;
 pub mod text;

@@ -4,25 +4,37 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
+use encoding_rs::{Encoding, UTF_8};
 
-/// The text without its byte-order mark. Line ends are left as they are.
-pub fn decode(bytes: &[u8]) -> anyhow::Result<String> {
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).map_err(|error| {
-            let line = 1 + rest[..error.utf8_error().valid_up_to()].iter().filter(|b| **b == b'\n').count();
-            anyhow!("line {line} is not UTF-8; save the file as UTF-8")
-        }),
+/// How much of a file's start [`encoding_of`] needs.
+pub const MARK_BYTES: u64 = 4;
+
+/// The encoding that a byte-order mark names, or else UTF-8, and the length of the mark.
+pub fn encoding_of(start: &[u8]) -> anyhow::Result<(&'static Encoding, usize)> {
+    // These two would decode without an error, to text that is full of NULs.
+    match start {
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => bail!("it is UTF-32; save the file as UTF-8"),
+        [1..=255, 0, ..] | [0, 1..=255, ..] => {
+            bail!("it has NUL bytes, as UTF-16 without a byte-order mark does; save the file as UTF-8")
+        }
+        _ => Ok(Encoding::for_bom(start).unwrap_or((UTF_8, 0))),
     }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> anyhow::Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let units: Vec<u16> = pairs.iter().map(|pair| unit(*pair)).collect();
-    let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
-    text.context("it starts as UTF-16 but is not; save the file as UTF-8")
+/// The text without its byte-order mark. Line ends are left as they are.
+pub fn decode(bytes: &[u8]) -> anyhow::Result<String> {
+    let (encoding, mark_bytes) = encoding_of(bytes)?;
+    let bytes = &bytes[mark_bytes..];
+    match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
+        Some(text) => Ok(text.into_owned()),
+        None if encoding == UTF_8 => {
+            let valid = &bytes[..Encoding::utf8_valid_up_to(bytes)];
+            let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
+            bail!("line {line} is not UTF-8; save the file as UTF-8")
+        }
+        None => bail!("it starts as UTF-16 but is not; save the file as UTF-8"),
+    }
 }
 
 /// The text with CRLF read as LF, so that a multi-line string means the same however it was saved.
@@ -73,4 +85,36 @@ pub fn hex(bytes: &[u8]) -> String {
 
 pub fn from_hex(digits: &str) -> Option<Vec<u8>> {
     (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(unit).collect()
+    }
+
+    #[test]
+    fn a_byte_order_mark_names_the_encoding_and_is_left_out() {
+        let marked = "\u{feff}a = '🏮'\r\n";
+        for bytes in [marked.into(), utf16(marked, u16::to_le_bytes), utf16(marked, u16::to_be_bytes)] {
+            assert_eq!(decode(&bytes).unwrap(), "a = '🏮'\r\n");
+        }
+    }
+
+    #[test]
+    fn what_is_not_text_is_refused_with_the_cause() {
+        for (bytes, cause) in [
+            (utf16("on", u16::to_le_bytes), "UTF-16 without a byte-order mark"),
+            (utf16("on", u16::to_be_bytes), "UTF-16 without a byte-order mark"),
+            (b"\xFF\xFE\0\0a\0\0\0".to_vec(), "UTF-32"),
+            (b"\xFF\xFEa\0b".to_vec(), "starts as UTF-16 but is not"),
+            (b"\xFF\xFE\x3D\xD8a\0".to_vec(), "starts as UTF-16 but is not"),
+            (b"\xEF\xBB\xBFa\nn\xE9\n".to_vec(), "line 2 is not UTF-8"),
+        ] {
+            let error = decode(&bytes).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
 }

@@ -22,8 +22,9 @@ fn audit_in(folder: &Path, tables: &str, stop: &Stop) -> anyhow::Result<Value> {
         Connection::open(&path)?.execute_batch(DATA)?;
     }
     let spec: Spec = toml::from_str(&format!("snapshot = 'firefly/my-store'\n{tables}"))?;
-    let uri = format!("{}?immutable=1", sql::file_uri(&path));
-    let database = stores::open(&[stores::Store { target: spec.snapshot[0].clone(), uri, zone: TimeZone::UTC }], stop)?;
+    let contents = stores::sqlite::in_file(&path)?;
+    let database =
+        stores::open(&[stores::Store { target: spec.snapshot[0].clone(), contents, zone: TimeZone::UTC }], stop)?;
     let period = Period { since: Timestamp::from_second(10)?, until: Timestamp::from_second(20)? };
     Ok(json!(examine(&spec, &database, period, folder)?))
 }

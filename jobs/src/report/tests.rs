@@ -19,7 +19,7 @@ const THIS_WEEK: &str = "2026-10-28 12:00";
 const LAST_WEEK: &str = "2026-10-21 12:00";
 
 struct Bench {
-    database: Connection,
+    database: Box<dyn std::ops::Deref<Target = Connection>>,
     out: tempfile::TempDir,
     zone: TimeZone,
     until: &'static str,
@@ -33,7 +33,7 @@ impl Bench {
         database.execute_batch("CREATE TABLE cases (id, family, at, result, severity, verifier, why, log)").unwrap();
         sql::add_instant(&database, &[("work".into(), zone.clone())]).unwrap();
         Self {
-            database,
+            database: Box::new(Box::new(database)),
             out: tempfile::tempdir().unwrap(),
             zone,
             until: MONDAY,
@@ -340,7 +340,7 @@ fn no_rows_is_no_data_and_names_where_and_when_it_looked() {
 #[test]
 fn an_interrupted_query_is_reported_as_the_halt() {
     let stop = Stop::never();
-    let database = crate::stores::open(&[], &stop).unwrap();
+    let database = Box::new(crate::stores::open(&[], &stop).unwrap());
     let bench = Bench { database, stop: stop.clone(), ..Bench::new() };
     // The query raises the signal itself, so that it is surely under way by then.
     let raised = std::panic::AssertUnwindSafe(stop);

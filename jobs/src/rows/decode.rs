@@ -5,16 +5,17 @@ use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use anyhow::{bail, ensure};
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
+use lantern_base::text;
 
 /// Also how far into a file its header is looked for.
 const CHUNK_BYTES: u64 = 256 << 10;
 const LONGEST_ROW_BYTES: usize = 32 << 20;
 
-type ByteOrder = fn([u8; 2]) -> u16;
-
 pub struct Input {
     file: File,
-    utf16: Option<ByteOrder>,
+    /// UTF-8 needs none. Its readers check it, since they can name the line.
+    decoder: Option<Decoder>,
     /// Read but not yet decoded.
     raw: Vec<u8>,
     decoded: Vec<u8>,
@@ -28,23 +29,20 @@ impl Input {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         // Opening a named pipe would wait for ever.
         ensure!(std::fs::metadata(path)?.is_file(), "it is not a regular file");
-        let (file, mut raw) = (File::open(path)?, Vec::new());
-        (&file).take(8).read_to_end(&mut raw)?;
-        let (mark_bytes, utf16): (usize, Option<ByteOrder>) = match raw[..] {
-            [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => bail!("it is a workbook; save the sheet as CSV"),
+        let file = File::open(path)?;
+        let mut raw = Vec::new();
+        (&file).take(text::MARK_BYTES).read_to_end(&mut raw)?;
+        match raw[..] {
+            [b'P', b'K', 3, 4] | [0xD0, 0xCF, 0x11, 0xE0] => bail!("it is a workbook; save the sheet as CSV"),
             [0x1F, 0x8B, ..] => bail!("it is compressed; unpack it first"),
-            [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => bail!("it is UTF-32; save the file as UTF-8"),
-            [0xEF, 0xBB, 0xBF, ..] => (3, None),
-            [0xFF, 0xFE, ..] => (2, Some(u16::from_le_bytes)),
-            [0xFE, 0xFF, ..] => (2, Some(u16::from_be_bytes)),
-            [1..=255, 0, 1..=255, 0, ..] => (0, Some(u16::from_le_bytes)),
-            [0, 1..=255, 0, 1..=255, ..] => (0, Some(u16::from_be_bytes)),
-            _ => (0, None),
-        };
+            _ => {}
+        }
+        let (encoding, mark_bytes) = text::encoding_of(&raw)?;
         raw.drain(..mark_bytes);
+        let decoder = (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling());
         let decoded = Vec::new();
         let mut input =
-            Self { file, utf16, raw, decoded, consumed: 0, last_byte: b'\n', row_bytes: 0, exhausted: false };
+            Self { file, decoder, raw, decoded, consumed: 0, last_byte: b'\n', row_bytes: 0, exhausted: false };
         input.fill_buf()?;
         Ok(input)
     }
@@ -72,10 +70,7 @@ impl Input {
         self.consumed = 0;
         while self.decoded.is_empty() && !self.exhausted {
             let ended = (&self.file).take(CHUNK_BYTES).read_to_end(&mut self.raw)? == 0;
-            match self.utf16 {
-                Some(unit) => self.transcode(unit, ended)?,
-                None => std::mem::swap(&mut self.raw, &mut self.decoded),
-            }
+            self.decode(ended)?;
             self.unify_line_ends();
             if ended && self.decoded.is_empty() {
                 match std::mem::replace(&mut self.last_byte, b'\n') {
@@ -88,21 +83,24 @@ impl Input {
         Ok(())
     }
 
-    fn transcode(&mut self, unit: ByteOrder, ended: bool) -> io::Result<()> {
-        let damaged = || io::Error::other("the file starts as UTF-16 but is not; save it as UTF-8");
-        let mut pairs = self.raw.as_chunks().0;
-        // The second half of a surrogate pair may be in the next chunk.
-        if let [before @ .., last] = pairs
-            && (0xD800..0xDC00).contains(&unit(*last))
-        {
-            pairs = before;
+    fn decode(&mut self, ended: bool) -> io::Result<()> {
+        let Some(decoder) = &mut self.decoder else {
+            std::mem::swap(&mut self.raw, &mut self.decoded);
+            return Ok(());
+        };
+        let room = decoder.max_utf8_buffer_length_without_replacement(self.raw.len());
+        self.decoded.resize(room.ok_or(io::ErrorKind::OutOfMemory)?, 0);
+        let (result, _, written) = decoder.decode_to_utf8_without_replacement(&self.raw, &mut self.decoded, ended);
+        self.decoded.truncate(written);
+        self.raw.clear();
+        if ended {
+            // A decoder must not be used after its last call.
+            self.decoder = None;
         }
-        for character in char::decode_utf16(pairs.iter().map(|pair| unit(*pair))) {
-            self.decoded.extend_from_slice(character.map_err(|_| damaged())?.encode_utf8(&mut [0; 4]).as_bytes());
+        match result {
+            DecoderResult::InputEmpty => Ok(()),
+            _ => Err(io::Error::other("the file starts as UTF-16 but is not; save it as UTF-8")),
         }
-        let used = pairs.len() * 2;
-        self.raw.drain(..used);
-        if ended && !self.raw.is_empty() { Err(damaged()) } else { Ok(()) }
     }
 
     fn unify_line_ends(&mut self) {

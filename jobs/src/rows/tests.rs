@@ -56,9 +56,8 @@ fn a_table_reads_the_same_however_it_is_saved() {
         assert_eq!(values_of("rows.csv", text, NEEDED), ["1/bad/", "2/né/"], "{text:?}");
     }
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-        for mark in ["", "\u{feff}"] {
-            assert_eq!(values_of("rows.csv", utf16(&format!("{mark}{clean}"), bytes), NEEDED), ["1/bad/", "2/né/"]);
-        }
+        assert_eq!(values_of("rows.csv", utf16(&format!("\u{feff}{clean}"), bytes), NEEDED), ["1/bad/", "2/né/"]);
+        assert!(lines_of("rows.csv", utf16(clean, bytes), NEEDED).unwrap_err().contains("without a byte-order mark"));
     }
 }
 

@@ -28,7 +28,7 @@ const LARGEST_PRODUCT: u64 = 1 << 32;
 
 /// A guarded call is slower, so only the functions that a store's views or generated columns may
 /// use are guarded.
-pub fn guard(connection: &Connection, schemas: &[String], stop: &Stop) -> rusqlite::Result<()> {
+pub fn guard(connection: &Connection, schemas: &[&str], stop: &Stop) -> rusqlite::Result<()> {
     let mut named = Vec::new();
     for schema in schemas {
         let select = format!(
@@ -49,7 +49,7 @@ pub fn guard(connection: &Connection, schemas: &[String], stop: &Stop) -> rusqli
 /// The answer still comes from SQLite's own function, on a connection where it is not replaced.
 fn replace(connection: &Connection, name: &'static str, arguments: usize, stop: Stop) -> rusqlite::Result<()> {
     let plain = Connection::open_in_memory()?;
-    plain.set_limit(Limit::SQLITE_LIMIT_LENGTH, super::LARGEST_VALUE_BYTES)?;
+    plain.set_limit(Limit::SQLITE_LIMIT_LENGTH, super::database::LARGEST_VALUE_BYTES)?;
     let select = format!("SELECT \"{name}\"({})", vec!["?"; arguments].join(", "));
     let flags = FunctionFlags::SQLITE_UTF8
         | FunctionFlags::SQLITE_DETERMINISTIC

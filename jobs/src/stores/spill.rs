@@ -1,74 +1,92 @@
-//! A limit on SQLite's temporary files, which a view that sorts without end would grow until the disk was full.
-//!
-//! SQLite has no such limit of its own, and the files have no names, so they are found through `/proc`.
+//! SQLite's temporary files, which a view that sorts without end would grow until the disk was full. Each counts
+//! against the budget of the job whose SQL made it.
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
 
 use lantern_base::disk;
 use rustix::fs::Access;
 
-/// Each open connection adds this much to the limit, and a multiple of the size of its stores.
-const BASE_BYTES: u64 = 512 << 20;
-const TIMES_THE_STORES: u64 = 4;
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+use crate::sql::budget;
 
-/// The files cannot be told apart by connection, so the limit is on all of them together.
-static LIMIT_BYTES: AtomicU64 = AtomicU64::new(0);
+/// How much a file may grow between two looks at the disk.
+const LOOK_EVERY_BYTES: u64 = 1 << 20;
 
-/// One connection's share of the limit.
-pub struct Allowance {
+/// It has no name, so nothing is left of it after a crash.
+pub struct SpillFile {
+    file: File,
+    folder: PathBuf,
     bytes: u64,
-    looked_at: Instant,
+    next_look_bytes: u64,
 }
 
-impl Allowance {
-    pub fn for_stores_of(store_bytes: u64) -> Self {
-        let bytes = BASE_BYTES + TIMES_THE_STORES * store_bytes;
-        LIMIT_BYTES.fetch_add(bytes, Ordering::Relaxed);
-        Self { bytes, looked_at: Instant::now() }
+impl SpillFile {
+    pub fn create() -> io::Result<Self> {
+        let folder = temporary_folder().ok_or(ErrorKind::NotFound)?;
+        Ok(Self { file: tempfile::tempfile_in(&folder)?, folder, bytes: 0, next_look_bytes: 0 })
     }
 
-    /// Why the statement must stop, if it must. Cheap to call often.
-    pub fn exceeded(&mut self) -> Option<String> {
-        if self.looked_at.elapsed() < LOOK_EVERY {
-            return None;
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.file.read_exact_at(buffer, offset)
+    }
+
+    /// Fails with `StorageFull` at a limit.
+    pub fn write_at(&mut self, data: &[u8], offset: u64) -> io::Result<()> {
+        self.grow_to(offset + data.len() as u64)?;
+        match self.file.write_all_at(data, offset) {
+            Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Err(self.full()),
+            other => other,
         }
-        self.looked_at = Instant::now();
-        let (folder, mut bytes) = (temporary_folder()?, 0);
-        for descriptor in std::fs::read_dir("/proc/self/fd").ok()?.flatten().map(|entry| entry.path()) {
-            if descriptor.read_link().is_ok_and(|file| file.parent() == Some(&folder)) {
-                bytes += descriptor.metadata().ok().filter(|found| found.nlink() == 0).map_or(0, |found| found.len());
+    }
+
+    pub fn resize(&mut self, bytes: u64) -> io::Result<()> {
+        self.grow_to(bytes)?;
+        self.file.set_len(bytes)?;
+        budget::return_spill(self.bytes - bytes);
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    fn grow_to(&mut self, bytes: u64) -> io::Result<()> {
+        if bytes <= self.bytes {
+            return Ok(());
+        }
+        if bytes > self.next_look_bytes {
+            if !disk::has_room(&self.folder, 0) {
+                return Err(self.full());
             }
+            self.next_look_bytes = bytes + LOOK_EVERY_BYTES;
         }
-        if bytes > 0 && !disk::has_room(&folder, 0) {
-            return Some(format!(
-                "the disk of {} is too full for its temporary files; free some space",
-                folder.display()
-            ));
+        if !budget::take_spill(bytes - self.bytes) {
+            return Err(ErrorKind::StorageFull.into());
         }
-        let limit = LIMIT_BYTES.load(Ordering::Relaxed);
-        (bytes > limit).then(|| {
-            format!(
-                "it needs over {} MiB of temporary files; sort fewer rows, and check the store's views",
-                limit >> 20
-            )
-        })
+        self.bytes = bytes;
+        Ok(())
+    }
+
+    fn full(&self) -> io::Error {
+        let folder = self.folder.display();
+        budget::blame(format!("the disk of {folder} is too full for its temporary files; free some space"));
+        ErrorKind::StorageFull.into()
     }
 }
 
-/// The one that SQLite chooses.
+impl Drop for SpillFile {
+    fn drop(&mut self) {
+        budget::return_spill(self.bytes);
+    }
+}
+
+/// The one that SQLite would choose.
 fn temporary_folder() -> Option<PathBuf> {
     let named = ["SQLITE_TMPDIR", "TMPDIR"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     let usable =
         |folder: &PathBuf| folder.is_dir() && rustix::fs::access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok();
-    named.chain(["/var/tmp", "/usr/tmp", "/tmp", "."].map(PathBuf::from)).find(usable)?.canonicalize().ok()
-}
-
-impl Drop for Allowance {
-    fn drop(&mut self) {
-        LIMIT_BYTES.fetch_sub(self.bytes, Ordering::Relaxed);
-    }
+    named.chain(["/var/tmp", "/usr/tmp", "/tmp", "."].map(PathBuf::from)).find(usable)
 }

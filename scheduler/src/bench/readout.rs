@@ -47,7 +47,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let scored = match program.filter(|program| !succeeded(program)) {
         Some(failed) => Err(anyhow::Error::msg(failed.reason)),
         None => spec.sql.as_ref().map(|_| shop.database()).transpose().and_then(|database| {
-            readout::score(spec, &coordinator.home, &shop.place.out(), database.as_ref(), shop.period)
+            readout::score(spec, &coordinator.home, &shop.place.out(), database.as_deref(), shop.period)
         }),
     };
     // The job's file may have been edited too while the program ran.
@@ -77,7 +77,7 @@ fn rehearse(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     readout::rehearse(spec, &shop.coordinator.home)?;
     shop.take_snapshots(false)?;
     if let Some(sql) = &spec.sql {
-        lantern_jobs::sql::prepare(&shop.database()?, sql, shop.period).map_err(|cause| cause.context("sql"))?;
+        lantern_jobs::sql::prepare(&*shop.database()?, sql, shop.period).map_err(|cause| cause.context("sql"))?;
     }
     let mut checked = vec!["the hashes match".to_owned()];
     checked.extend((!shop.snapshots.is_empty()).then(|| format!("took {}", shop.looked())));

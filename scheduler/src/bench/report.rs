@@ -28,7 +28,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let previous = job.period_ending(since, None);
     let setting = report::Setting {
         job: &job.name,
-        database: &shop.database()?,
+        database: &*shop.database()?,
         store_zone: shop.store_zone(),
         job_zone: job.zone.clone(),
         period: shop.period,

@@ -15,7 +15,6 @@ use lantern_jobs::result::RunResult;
 use lantern_jobs::sources::{Content, Source, Sources};
 use lantern_jobs::stores;
 use lantern_proto::v1::Outcome;
-use rusqlite::Connection;
 
 use crate::coordinator::{Coordinator, Fetched, Purpose};
 use crate::engine::Ending;
@@ -49,21 +48,13 @@ impl<'a> Workshop<'a> {
         Ok(())
     }
 
-    pub fn database(&self) -> anyhow::Result<Connection> {
-        let store = |fetched: &Fetched| {
-            // Checks would find nothing wrong in the empty table.
-            let unreadable = fetched.snapshot.log.as_ref().filter(|log| log.lines > 1 && log.bad_lines == log.lines);
-            if let Some(log) = unreadable {
-                let (store, lines) = (&fetched.kept.store, log.lines);
-                anyhow::bail!("no line is JSON among the {lines} of {store}; a log must have one JSON value a line");
-            }
-            Ok(stores::Store {
-                target: fetched.kept.store.clone(),
-                uri: fetched.snapshot.uri()?,
-                zone: fetched.zone.clone(),
-            })
+    pub fn database(&self) -> anyhow::Result<stores::Database> {
+        let store = |fetched: &Fetched| stores::Store {
+            target: fetched.kept.store.clone(),
+            contents: fetched.contents.clone(),
+            zone: fetched.zone.clone(),
         };
-        stores::open(&self.snapshots.iter().map(store).collect::<anyhow::Result<Vec<_>>>()?, &self.stop)
+        stores::open(&self.snapshots.iter().map(store).collect::<Vec<_>>(), &self.stop)
     }
 
     pub fn store_zone(&self) -> TimeZone {
@@ -90,7 +81,7 @@ impl<'a> Workshop<'a> {
         let mut program = self.program(argv, &self.coordinator.home);
         let variables = snapshot_variables(self.job.snapshots());
         for (index, (fetched, variable)) in self.snapshots.iter().zip(variables).enumerate() {
-            let ending = if fetched.snapshot.log.is_some() { "jsonl" } else { "db" };
+            let ending = fetched.snapshot.format.ending();
             let copy = self.place.scratch().join(format!("{index}-{}.{ending}", plain(&fetched.kept.store.name)));
             fetched.snapshot.private_copy(&copy, &self.stop)?;
             if index == 0 {

@@ -1,14 +1,17 @@
 //! Asking an agent for a snapshot, taking it into the vault, and recording it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use jiff::tz::TimeZone;
-use lantern_agent::link::wire::{self, Guard, StreamWire};
 use lantern_base::moment;
 use lantern_base::names::{JobName, RunId, Target, random_hex};
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
+use lantern_base::stream::{self, Guard, StreamWire};
 use lantern_host::outcome;
+use lantern_jobs::stores::Contents;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, Outcome, SnapshotDown, SnapshotUp};
@@ -34,6 +37,7 @@ pub enum Purpose<'a> {
 
 pub struct Fetched {
     pub snapshot: Snapshot,
+    pub contents: Arc<dyn Contents>,
     pub kept: KeptSnapshot,
     /// Of the store's timestamps.
     pub zone: TimeZone,
@@ -86,7 +90,7 @@ impl Coordinator {
         session.tickets.lock().remove(&ticket);
         let (outbound, inbound) = match arrived {
             Ok(Ok(streams)) => streams,
-            Ok(Err(_)) => return Err(verdict.failure(&mut guard, wire::broken().into())),
+            Ok(Err(_)) => return Err(verdict.failure(&mut guard, stream::broken().into())),
             Err(error) => return Err(verdict.failure(&mut guard, error)),
         };
         let mut link = Explained { wire: StreamWire { outbound, inbound, guard }, verdict: &mut verdict };
@@ -99,7 +103,8 @@ impl Coordinator {
             std::thread::sleep(courtesy.pause(Instant::now()));
         })?;
         let zone = link.verdict.zone(&mut link.wire.guard)?;
-        let log = snapshot.log.as_ref();
+        let contents = snapshot.contents(stop).with_context(|| format!("cannot read the snapshot of {store}"))?;
+        let log = contents.line_counts();
         let kept = KeptSnapshot {
             store: store.clone(),
             taken_at: taken_at.unwrap_or_else(moment::now),
@@ -118,7 +123,7 @@ impl Coordinator {
             engine.ledger().add_snapshot(&record, now)
         })
         .map_err(|status| Unfetched(outcome::new(State::Lost, status.message())))?;
-        Ok(Fetched { snapshot, kept, zone })
+        Ok(Fetched { snapshot, contents, kept, zone })
     }
 }
 
@@ -137,7 +142,7 @@ impl Verdict {
                     [State::Waiting, State::Cancelled, State::Lost].into_iter().find(|known| known.as_str() == state);
                 Outcome { obstacle, ..outcome::new(believed.unwrap_or(State::Failed), reason) }
             }
-            _ => outcome::new(State::Lost, wire::broken().0),
+            _ => outcome::new(State::Lost, stream::broken().0),
         };
         let is_failure = outcome.state == State::Failed.as_str() || outcome.state == State::Lost.as_str();
         let reason =

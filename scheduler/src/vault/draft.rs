@@ -7,10 +7,11 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::ensure;
-use lantern_agent::snapshot::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
 use lantern_base::durable;
+use lantern_jobs::stores::Format;
+use lantern_proto::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
 
-use super::map::{Entry, Format, Header, Map, MapFile};
+use super::map::{Entry, Header, Map, MapFile};
 use super::pool::{self, Pool};
 use super::shelf::Turn;
 use super::slots::{Slots, runs};

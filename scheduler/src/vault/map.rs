@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use lantern_agent::snapshot::pages::{PAGE_BYTES, SEGMENT_PAGES, first_page, segment_count};
-use serde::{Deserialize, Serialize};
+use lantern_jobs::stores::Format;
+use lantern_proto::pages::{PAGE_BYTES, SEGMENT_PAGES, first_page, segment_count};
 
 use super::pool::Pool;
 
@@ -15,13 +15,6 @@ const SEAL_BYTES: usize = blake3::OUT_LEN;
 const FIELDS_BYTES: usize = 64;
 const HEADER_BYTES: u64 = (SEAL_BYTES + FIELDS_BYTES) as u64;
 const ENTRY_BYTES: usize = 12;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Sqlite = 1,
-    Jsonl = 2,
-}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Entry {
@@ -44,7 +37,7 @@ impl Header {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let numbers = [self.format as u64, self.bytes, self.sequence].map(u64::to_le_bytes);
+        let numbers = [self.format.number() as u64, self.bytes, self.sequence].map(u64::to_le_bytes);
         [MAGIC, numbers.as_flattened(), self.digest.as_bytes()].concat()
     }
 
@@ -53,9 +46,7 @@ impl Header {
             return None;
         };
         Some(Self {
-            format: [Format::Sqlite, Format::Jsonl]
-                .into_iter()
-                .find(|known| (*known as u64).to_le_bytes() == **format)?,
+            format: Format::with_number(u64::from_le_bytes(**format).try_into().ok()?)?,
             bytes: u64::from_le_bytes(**bytes),
             sequence: u64::from_le_bytes(**sequence),
             digest: blake3::Hash::from_bytes(*fields.last_chunk()?),

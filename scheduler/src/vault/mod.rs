@@ -1,7 +1,6 @@
 //! The bench's kept snapshots. Those of one store share their unchanged pages.
 
 mod draft;
-mod log_table;
 mod map;
 mod pool;
 mod reader;
@@ -11,7 +10,6 @@ mod slots;
 mod snapshot;
 #[cfg(test)]
 mod tests;
-mod vfs;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -26,8 +24,6 @@ use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use parking_lot::Mutex;
 
-pub use log_table::LogCounts;
-pub use map::Format;
 use shelf::Shelf;
 pub use snapshot::Snapshot;
 
@@ -85,7 +81,7 @@ impl Vault {
         let shelf = self.shelves.lock().entry(path.clone()).or_insert_with(|| Arc::new(Shelf::new(path))).clone();
         let mut link = receiver::Link::new(wire, stop);
         let received = receiver::receive(&shelf, &mut link, progress);
-        received.and_then(|map| Snapshot::new(map, link.received_bytes, stop)).map_err(|error| {
+        received.map(|map| Snapshot::new(map, link.received_bytes)).map_err(|error| {
             if link.interrupted || error.is::<Halt>() || error.is::<Broken>() {
                 return error;
             }
@@ -99,7 +95,7 @@ impl Vault {
         if let Ok(digest) = blake3::Hash::from_hex(digest) {
             for shelf in self.shelves() {
                 match shelf.open(&digest) {
-                    Ok(Some(map)) => return Snapshot::new(map, 0, &Stop::never()),
+                    Ok(Some(map)) => return Ok(Snapshot::new(map, 0)),
                     Ok(None) => {}
                     Err(error) => failure = Some(error),
                 }

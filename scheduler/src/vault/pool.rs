@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use lantern_agent::snapshot::pages::{PAGE_BYTES, page_sum};
 use lantern_base::durable::PRIVATE;
+use lantern_proto::pages::{PAGE_BYTES, page_sum};
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 

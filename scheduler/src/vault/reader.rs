@@ -3,33 +3,29 @@
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use lantern_agent::snapshot::pages::{PAGE_BYTES, SEGMENT_PAGES};
+use lantern_jobs::stores::Image;
+use lantern_proto::pages::{PAGE_BYTES, SEGMENT_PAGES};
+use parking_lot::Mutex;
 
 use super::map::{Entry, Map};
-
-/// A file that exists only as a way to read it.
-pub trait Image: Send {
-    fn bytes(&self) -> u64;
-
-    /// Fills the buffer. The range must lie inside the file.
-    fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> anyhow::Result<()>;
-}
 
 pub struct Reader {
     map: Arc<Map>,
     /// The last segment read, and its entries.
-    entries: Option<(u32, Vec<Entry>)>,
+    entries: Mutex<Option<(u32, Vec<Entry>)>>,
 }
 
 impl Reader {
     pub fn new(map: Arc<Map>) -> Self {
-        Self { map, entries: None }
+        Self { map, entries: Mutex::new(None) }
     }
 
     /// Reads whole pages from within one segment.
-    fn read_pages(&mut self, page: u32, buffer: &mut [u8]) -> anyhow::Result<()> {
-        let (segment, place) = (page / SEGMENT_PAGES as u32, page as usize % SEGMENT_PAGES);
-        let (_, entries) = match &mut self.entries {
+    fn read_pages(&self, page: u32, buffer: &mut [u8]) -> anyhow::Result<()> {
+        let segment = page / SEGMENT_PAGES as u32;
+        let place = page as usize % SEGMENT_PAGES;
+        let mut last = self.entries.lock();
+        let (_, entries) = match &mut *last {
             Some(cached) if cached.0 == segment => cached,
             other => other.insert((segment, self.map.entries(segment)?)),
         };
@@ -51,7 +47,7 @@ impl Image for Reader {
         self.map.header.bytes
     }
 
-    fn read_at(&mut self, mut buffer: &mut [u8], mut offset: u64) -> anyhow::Result<()> {
+    fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> anyhow::Result<()> {
         ensure!(offset + buffer.len() as u64 <= self.bytes(), "cannot read past the end of a snapshot");
         while !buffer.is_empty() {
             let (page, skip) = ((offset / PAGE_BYTES as u64) as u32, offset as usize % PAGE_BYTES);

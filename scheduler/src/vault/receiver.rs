@@ -7,19 +7,20 @@ use std::{io, thread};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
-use lantern_agent::snapshot::pages::{
-    self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES, SQLITE_MAGIC,
-};
 use lantern_base::durable;
 use lantern_base::stop::{Halt, Stop};
+use lantern_jobs::stores::Format;
+use lantern_proto::pages::{
+    self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES,
+};
 use lantern_proto::v1::snapshot_down::{Accepted, Basis, PageSums, Step as Down};
-use lantern_proto::v1::snapshot_up::{self, Offer, Segment, Step as Up};
+use lantern_proto::v1::snapshot_up::{Offer, Segment, Step as Up};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::Wire;
 use prost::Message;
 
 use super::draft::Draft;
-use super::map::{Format, Map};
+use super::map::Map;
 use super::pool::Pool;
 use super::shelf::{Shelf, Turn};
 
@@ -27,7 +28,7 @@ use super::shelf::{Shelf, Turn};
 /// commit of the ledger queues behind one such flush, so this bounds what a snapshot adds to it.
 const FLUSH_EVERY_BYTES: usize = 4 << 20;
 
-pub fn refusal(fault: &str) -> anyhow::Error {
+pub fn refusal(fault: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("the agent broke the snapshot protocol: {fault}; check that it is an unaltered lantern-agent")
 }
 
@@ -110,20 +111,16 @@ struct Pass {
 
 impl Pass {
     fn new(offer: Offer) -> anyhow::Result<Self> {
-        let format = match offer.format() {
-            snapshot_up::Format::Sqlite => Format::Sqlite,
-            snapshot_up::Format::Jsonl => Format::Jsonl,
-            snapshot_up::Format::Unspecified => bail!(refusal("it offered an unknown format")),
-        };
+        let format = Format::with_number(offer.format).ok_or_else(|| refusal("it offered an unknown format"))?;
         let bytes = offer.bytes;
         ensure!(
             bytes <= LARGEST_STORE_BYTES,
             "its {bytes} bytes are over the limit of {} GiB",
             LARGEST_STORE_BYTES >> 30
         );
-        let possible = format == Format::Jsonl || (bytes > 0 && bytes.is_multiple_of(512));
-        ensure!(possible, refusal("it offered a size that no SQLite database has"));
-        let (digest, content) = (blake3::Hasher::new(), vec![0; SEGMENT_BYTES]);
+        format.check_size(bytes).map_err(refusal)?;
+        let digest = blake3::Hasher::new();
+        let content = vec![0; SEGMENT_BYTES];
         Ok(Self { format, bytes, next_segment: 0, next_ask: 0, digest, intact: true, content })
     }
 
@@ -246,8 +243,9 @@ impl Receiver<'_, '_, '_> {
         pass.intact &= self.draft.update(index, changed, data, content)?;
         let content = if data.len() == content.len() { data } else { content };
         if pass.intact {
-            let plausible = index > 0 || pass.format == Format::Jsonl || content.starts_with(SQLITE_MAGIC);
-            ensure!(plausible, refusal("what it sent is not an SQLite database"));
+            if index == 0 {
+                pass.format.check_start(content).map_err(refusal)?;
+            }
             pass.digest.update(content);
         }
         pass.next_segment += 1;

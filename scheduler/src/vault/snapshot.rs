@@ -8,16 +8,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use lantern_agent::snapshot::pages::{segment_bytes, segment_count, segment_offset};
 use lantern_base::durable;
 use lantern_base::stop::Stop;
+use lantern_jobs::stores::{Contents, Format, Image};
+use lantern_proto::pages::{segment_bytes, segment_count, segment_offset};
 
-use super::log_table::{Layout, LogCounts, LogTable};
-use super::map::{Format, Map};
-use super::reader::{Image, Reader};
-use super::vfs::Mount;
+use super::map::Map;
+use super::reader::Reader;
 
-/// While this, a clone of it or a connection to its URI is alive, pruning leaves its data alone.
+/// While this, a clone of it, its contents or a connection to them is alive, pruning leaves its data alone.
 #[derive(Clone)]
 pub struct Snapshot {
     /// BLAKE3 of the exported file, in hexadecimal.
@@ -26,31 +25,18 @@ pub struct Snapshot {
     /// The size of the agent's messages in this transfer, or 0 for a handle from `Vault::get`.
     pub bytes_sent: u64,
     pub format: Format,
-    /// Present for a log.
-    pub log: Option<LogCounts>,
     map: Arc<Map>,
-    database: Arc<Mount>,
 }
 
 impl Snapshot {
-    pub(super) fn new(map: Arc<Map>, bytes_sent: u64, stop: &Stop) -> anyhow::Result<Self> {
-        let (header, pages) = (map.header, map.clone());
-        let (database, log) = match header.format {
-            Format::Sqlite => (Mount::new(move || Box::new(Reader::new(pages.clone()))), None),
-            Format::Jsonl => {
-                let (layout, counts) = Layout::survey(Reader::new(map.clone()), stop)?;
-                let layout = Arc::new(layout);
-                (Mount::new(move || Box::new(LogTable::new(layout.clone(), Reader::new(pages.clone())))), Some(counts))
-            }
-        };
-        let digest = header.digest.to_string();
-        Ok(Self { digest, bytes: header.bytes, bytes_sent, format: header.format, log, map, database })
+    pub(super) fn new(map: Arc<Map>, bytes_sent: u64) -> Self {
+        let header = map.header;
+        Self { digest: header.digest.to_string(), bytes: header.bytes, bytes_sent, format: header.format, map }
     }
 
-    /// A URI that any connection in this process can open or attach, read-only, while this handle
-    /// is alive. A log is the table `log(line, json)`.
-    pub fn uri(&self) -> anyhow::Result<String> {
-        self.database.uri()
+    /// What SQL reads. For a log, this goes over every line.
+    pub fn contents(&self, stop: &Stop) -> anyhow::Result<Arc<dyn Contents>> {
+        self.format.read(Arc::new(Reader::new(self.map.clone())), stop)
     }
 
     /// Writes the exact file. If this fails, what was written must be thrown away.
@@ -69,7 +55,7 @@ impl Snapshot {
 
     fn write_verified(&self, out: &mut dyn Write, stop: &Stop) -> anyhow::Result<()> {
         let mut digest = blake3::Hasher::new();
-        each_piece(&mut Reader::new(self.map.clone()), stop, |piece| {
+        each_piece(&Reader::new(self.map.clone()), stop, |piece| {
             digest.update(piece);
             out.write_all(piece)
         })?;
@@ -83,7 +69,7 @@ impl Snapshot {
 }
 
 fn each_piece(
-    image: &mut dyn Image,
+    image: &dyn Image,
     stop: &Stop,
     mut take: impl FnMut(&[u8]) -> std::io::Result<()>,
 ) -> anyhow::Result<()> {

@@ -1,8 +1,8 @@
 //! Sending snapshots, and looking at what a job names.
 
-use anyhow::ensure;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
+use lantern_base::stream::{self, Guard, StreamWire};
 use lantern_host::outcome;
 use lantern_host::run_folder::{RunFolder, SCRATCH_FOLDER};
 use lantern_host::turn::Turn;
@@ -15,7 +15,6 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::daemon::Agent;
 use crate::link::Courier;
-use crate::link::wire::{self, Guard, StreamWire};
 use crate::policy::Policy;
 use crate::{snapshot, work, writeback};
 
@@ -28,7 +27,7 @@ pub(super) fn send_snapshot(
 ) -> anyhow::Result<Answer> {
     let store = policy.store(&take.store)?;
     let mut guard = Guard { stop: stop.clone(), alive: courier.alive(), runtime: tokio::runtime::Handle::current() };
-    let (outbound, queue) = mpsc::channel(wire::QUEUE);
+    let (outbound, queue) = mpsc::channel(stream::QUEUE);
     let mut request = tonic::Request::new(ReceiverStream::new(queue));
     request.metadata_mut().insert(lantern_proto::TICKET_HEADER, take.ticket.parse()?);
     let opening = async {
@@ -36,7 +35,7 @@ pub(super) fn send_snapshot(
         courier.bulk().send_snapshot(request).await
     };
     let sent = guard.wait(opening).and_then(|opened| {
-        let inbound = opened.map_err(|_| wire::broken())?.into_inner();
+        let inbound = opened.map_err(|_| stream::broken())?.into_inner();
         snapshot::send(
             &store.path,
             &agent.home.join(SCRATCH_FOLDER),
@@ -49,7 +48,7 @@ pub(super) fn send_snapshot(
             Answer::Columns(v1::Columns { tables: Vec::new(), timezone: store.timezone.clone().unwrap_or_default() })
         }
         Err(error) if error.is::<Broken>() || agent.is_draining() => {
-            Answer::Unable(outcome::new(State::Lost, wire::broken().0))
+            Answer::Unable(outcome::new(State::Lost, stream::broken().0))
         }
         Err(error) => Answer::Unable(outcome::of_error(&error, stop)),
     })
@@ -70,11 +69,6 @@ pub(super) fn look_at(policy: &Policy, subject: inspect::Subject) -> anyhow::Res
 fn columns(policy: &Policy, name: &str) -> anyhow::Result<v1::Columns> {
     let store = policy.store(name)?;
     let timezone = store.timezone.clone().unwrap_or_default();
-    if snapshot::is_log(&store.path) {
-        ensure!(store.path.is_file(), "{} does not exist", store.path.display());
-        let log = v1::Table { name: "log".into(), columns: vec!["line".into(), "json".into()] };
-        return Ok(v1::Columns { tables: vec![log], timezone });
-    }
     let database = snapshot::open_read_only(&store.path)?;
     let names = |query: &str| -> rusqlite::Result<Vec<String>> {
         database.prepare(query)?.query_map([], |row| row.get(0))?.collect()

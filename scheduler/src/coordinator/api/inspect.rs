@@ -131,7 +131,7 @@ fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]
         }
         empty.push(stores::Store {
             target: target.clone(),
-            uri: format!("{}?immutable=1", sql::file_uri(&path)),
+            contents: stores::sqlite::in_file(&path)?,
             zone: jiff::tz::TimeZone::UTC,
         });
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern_agent::link::wire;
+use lantern_base::stream;
 use lantern_proto::v1::link_server::Link;
 use lantern_proto::v1::{self, from_agent};
 use lantern_proto::{TICKET_HEADER, version};
@@ -47,7 +47,7 @@ impl Link for Service {
         let session = self.0.links.session(&caller(&request)?.peer.name);
         let ticket = request.metadata().get(TICKET_HEADER).and_then(|ticket| ticket.to_str().ok());
         let waiting = session.zip(ticket).and_then(|(session, ticket)| session.tickets.lock().remove(ticket));
-        let (outbound, messages) = mpsc::channel(wire::QUEUE);
+        let (outbound, messages) = mpsc::channel(stream::QUEUE);
         let taken = waiting.and_then(|waiting| waiting.send((outbound, request.into_inner())).ok());
         taken.ok_or_else(|| Status::permission_denied("nobody asked this agent for that snapshot"))?;
         Ok(Response::new(Box::pin(ReceiverStream::new(messages).map(Ok))))

@@ -3,10 +3,11 @@
 use std::fs;
 
 use lantern_base::stop::Stop;
+use lantern_jobs::stores::Format;
 use rusqlite::Connection;
 
 use super::rig::*;
-use crate::vault::{Format, Vault};
+use crate::vault::Vault;
 
 #[test]
 fn an_export_is_the_store_byte_for_byte_at_any_page_size() {
@@ -15,7 +16,8 @@ fn an_export_is_the_store_byte_for_byte_at_any_page_size() {
         writer.execute_batch(&format!("PRAGMA page_size = {page_size}; VACUUM")).unwrap();
         let snapshot = rig.take();
         assert!(exported(&snapshot) == fs::read(&rig.store).unwrap());
-        assert_eq!((snapshot.format, &snapshot.log), (Format::Sqlite, &None));
+        assert_eq!(snapshot.format, Format::Sqlite);
+        assert_eq!(contents(&snapshot).line_counts(), None);
         assert_sound(&snapshot);
     }
     assert_eq!(fs::read_dir(rig.folder.join("spool")).unwrap().count(), 0);
@@ -63,7 +65,7 @@ fn pruning_erases_the_pages_that_no_kept_snapshot_has() {
     writer.execute_batch("UPDATE t SET note = '', noise = randomblob(1500) WHERE id > 500").unwrap();
     let (old_digest, new_digest) = (old.digest.clone(), rig.take().digest);
 
-    let reader = Connection::open(old.uri().unwrap()).unwrap();
+    let reader = database(&old);
     drop(old);
     rig.keep_only(&[&new_digest]);
     let note: String = reader.query_row("SELECT note FROM t WHERE id = 700", [], |row| row.get(0)).unwrap();
@@ -111,9 +113,9 @@ fn a_handle_survives_the_return_of_its_digest() {
 #[test]
 fn a_uri_can_be_attached_and_sorted_but_not_written() {
     let (rig, _writer) = Rig::sqlite("wal", 4);
-    let snapshot = rig.take();
-    let connection = Connection::open(snapshot.uri().unwrap()).unwrap();
-    connection.execute("ATTACH ? AS again", [snapshot.uri().unwrap()]).unwrap();
+    let contents = contents(&rig.take());
+    let connection = Connection::open(contents.uri()).unwrap();
+    connection.execute("ATTACH ? AS again", [contents.uri()]).unwrap();
     let spill = "PRAGMA temp_store = FILE; PRAGMA cache_size = 5; PRAGMA temp.cache_size = 5;
                  CREATE TEMP TABLE sorted AS SELECT noise FROM again.t ORDER BY noise";
     connection.execute_batch(spill).unwrap();
@@ -121,8 +123,8 @@ fn a_uri_can_be_attached_and_sorted_but_not_written() {
     for table in ["main.t", "again.t"] {
         assert_says(&connection.execute(&format!("DELETE FROM {table}"), []).unwrap_err().to_string(), "readonly");
     }
-    let uri = snapshot.uri().unwrap();
-    drop(snapshot);
+    let uri = contents.uri();
+    drop(contents);
     Connection::open(uri).unwrap_err();
 }
 

@@ -5,7 +5,6 @@ use std::fs;
 use lantern_base::stop::{Halt, Stop};
 use lantern_proto::v1::snapshot_up::Step;
 use lantern_proto::wire::Broken;
-use rusqlite::Connection;
 
 use super::other_process::Other;
 use super::rig::*;
@@ -90,7 +89,7 @@ fn a_damaged_page_is_never_read_and_the_next_snapshot_mends_it() {
     let (rig, writer) = Rig::sqlite("wal", 3);
     let old = rig.take();
     flip_byte(&rig.vault_file("pages"), 2 * MIB + 3000);
-    let scan = Connection::open(old.uri().unwrap()).unwrap().query_row("SELECT sum(n) FROM t", [], |_| Ok(()));
+    let scan = database(&old).query_row("SELECT sum(n) FROM t", [], |_| Ok(()));
     assert_says(&scan.unwrap_err().to_string(), "malformed");
     assert_says(&old.export(&mut Vec::new()).unwrap_err().to_string(), "is damaged at byte 2097152");
 

@@ -1,7 +1,7 @@
 //! A scripted agent that lies, against a vault that already keeps a good snapshot.
 
 use bytes::Bytes;
-use lantern_agent::snapshot::pages::LARGEST_STORE_BYTES;
+use lantern_proto::pages::LARGEST_STORE_BYTES;
 use lantern_proto::v1::snapshot_up::{Ask, End, Format, Offer, Ready, Segment, Step};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::Wire;

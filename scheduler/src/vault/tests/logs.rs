@@ -3,12 +3,13 @@
 use std::fs;
 use std::io::Write;
 
-use lantern_agent::snapshot::log::LONGEST_LINE_BYTES;
+use lantern_jobs::stores::jsonl::LONGEST_LINE_BYTES;
+use lantern_jobs::stores::{Format, LineCounts};
 use lantern_proto::v1::snapshot_up::Step;
 use rusqlite::Connection;
 
 use super::rig::*;
-use crate::vault::{Format, LogCounts, Snapshot};
+use crate::vault::Snapshot;
 
 fn take(content: impl AsRef<[u8]>) -> (Rig, Snapshot) {
     let rig = Rig::new("log.jsonl");
@@ -24,6 +25,10 @@ fn rows(connection: &Connection) -> Vec<(usize, String)> {
     statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?))).unwrap().map(Result::unwrap).collect()
 }
 
+fn counts(snapshot: &Snapshot) -> LineCounts {
+    contents(snapshot).line_counts().unwrap().clone()
+}
+
 fn table(snapshot: &Snapshot) -> String {
     query(snapshot, "SELECT coalesce(group_concat(line || '=' || json, ' '), '') FROM log")
 }
@@ -37,7 +42,7 @@ fn bad_lines_are_counted_and_a_half_written_last_line_is_left_out() {
     let whole = b"{\"a\":1}\nnot json\n\n\"\xFF\"\n[2]\n{} {}\n";
     let (_rig, snapshot) = take([&whole[..], b"{\"a\":"].concat());
     assert_eq!(table(&snapshot), "1={\"a\":1} 5=[2]");
-    assert_eq!(snapshot.log, Some(LogCounts { lines: 5, bad_lines: 3, first_bad_lines: vec![2, 4, 6] }));
+    assert_eq!(counts(&snapshot), LineCounts { lines: 5, bad_lines: 3, first_bad_lines: vec![2, 4, 6] });
     assert_eq!(exported(&snapshot), whole);
 }
 
@@ -70,7 +75,7 @@ fn a_log_saved_on_windows_reads_like_a_clean_one() {
     for content in [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         let (_rig, snapshot) = take(content);
         assert_eq!(table(&snapshot), "1=[\"\u{0A00}\u{010A}\"] 3={}");
-        assert_eq!(snapshot.log.unwrap().bad_lines, 0);
+        assert_eq!(counts(&snapshot).bad_lines, 0);
     }
 }
 
@@ -105,31 +110,38 @@ fn a_log_rotated_in_place_during_the_read_is_read_again() {
     }
 }
 
-/// Lengths around each point where a row spills, and enough leaves for two levels above them.
+/// Lengths around those of a page and a block, over several segments.
 #[test]
-fn lines_of_every_length_come_back_whole_in_the_table_and_in_a_backup_of_it() {
+fn lines_of_every_length_come_back_whole_in_the_table() {
     let mut random = fastrand::Rng::with_seed(3);
     let lengths = (0..200).chain(16_330..16_360).chain(18_395..18_410).chain(32_715..32_735).chain([200_000, 5]);
     let lengths: Vec<usize> = lengths.chain((0..1100).map(|_| random.usize(8200..9000))).collect();
     let mut lines: Vec<String> =
         lengths.iter().map(|n| format!("\"{}\"", random.lowercase().to_string().repeat(*n))).collect();
     lines.insert(250, format!("\"{}\"", "x".repeat(LONGEST_LINE_BYTES)));
-    let (rig, snapshot) = take(lines.join("\n"));
-    assert_eq!(snapshot.log.as_ref().unwrap().first_bad_lines, [251]);
+    let (_rig, snapshot) = take(lines.join("\n"));
+    assert_eq!(counts(&snapshot).first_bad_lines, [251]);
 
     let expected: Vec<_> = (1..).zip(lines).filter(|(line, _)| *line != 251).collect();
-    let connection = Connection::open_in_memory().unwrap();
-    connection.execute("ATTACH ? AS events", [snapshot.uri().unwrap()]).unwrap();
-    assert!(rows(&connection) == expected);
+    assert!(rows(&database(&snapshot)) == expected);
     let found = "SELECT count(*) FROM log a CROSS JOIN log b ON b.line = a.line + 1";
     assert_eq!(query::<usize>(&snapshot, found), expected.len() - 2);
+}
 
-    rusqlite::Connection::open(snapshot.uri().unwrap())
-        .unwrap()
-        .backup("main", rig.folder.join("copy.db"), None::<fn(_)>)
-        .unwrap();
-    let copy = Connection::open(rig.folder.join("copy.db")).unwrap();
-    assert!(rows(&copy) == expected);
-    copy.execute_batch("DELETE FROM log WHERE line % 2; INSERT INTO log(json) VALUES ('{}')").unwrap();
-    assert_eq!(copy.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+#[test]
+fn utf16_without_a_byte_order_mark_is_refused_with_the_cause() {
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let rig = Rig::new("log.jsonl");
+        fs::write(&rig.store, "{}\n{}\n".encode_utf16().flat_map(unit).collect::<Vec<u8>>()).unwrap();
+        assert_says(&rig.agent_error(), "UTF-16 without a byte-order mark");
+    }
+}
+
+#[test]
+fn a_page_that_is_damaged_after_the_survey_fails_the_query() {
+    let (rig, snapshot) = take(events(0..3000));
+    let database = database(&snapshot);
+    flip_byte(&rig.vault_file("pages"), 100_000);
+    let scan = database.query_row("SELECT count(json) FROM log", [], |_| Ok(()));
+    assert_says(&scan.unwrap_err().to_string(), "is damaged at byte 98304");
 }

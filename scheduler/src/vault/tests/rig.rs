@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
+use jiff::tz::TimeZone;
 use lantern_base::stop::Stop;
+use lantern_jobs::stores::{self, Contents, Database, Store};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use rusqlite::Connection;
@@ -145,8 +148,18 @@ pub fn exported(snapshot: &Snapshot) -> Vec<u8> {
     bytes
 }
 
+pub fn contents(snapshot: &Snapshot) -> Arc<dyn Contents> {
+    snapshot.contents(&Stop::never()).unwrap()
+}
+
+/// As a job gets it.
+pub fn database(snapshot: &Snapshot) -> Database {
+    let store = Store { target: "firefly/cards".parse().unwrap(), contents: contents(snapshot), zone: TimeZone::UTC };
+    stores::open(&[store], &Stop::never()).unwrap()
+}
+
 pub fn query<T: FromSql>(snapshot: &Snapshot, sql: &str) -> T {
-    Connection::open(snapshot.uri().unwrap()).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
+    database(snapshot).query_row(sql, [], |row| row.get(0)).unwrap()
 }
 
 pub fn assert_sound(snapshot: &Snapshot) {

@@ -3,6 +3,7 @@
 mod access;
 mod deliveries;
 mod floods;
+mod neighbours;
 mod older_agent;
 mod rogue;
 mod sandbox;

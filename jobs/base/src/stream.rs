@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use lantern_base::stop::Stop;
 use lantern_proto::wire::{Broken, Wire};
 use tokio::sync::{mpsc, watch};
+
+use crate::stop::Stop;
 
 /// How many messages may wait to be sent.
 pub const QUEUE: usize = 2;

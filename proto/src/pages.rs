@@ -14,7 +14,6 @@ pub const MOST_PASSES: u32 = 4;
 pub const LARGEST_STORE_BYTES: u64 = 256 << 30;
 /// No page has this sum, so it stands for one that must be sent.
 pub const NO_SUM: u64 = 0;
-pub const SQLITE_MAGIC: &[u8; 16] = b"SQLite format 3\0";
 
 pub fn segment_count(file_bytes: u64) -> u32 {
     file_bytes.div_ceil(SEGMENT_BYTES as u64) as u32
