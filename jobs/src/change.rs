@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 /// The fact that marks a change as purged.
 const PURGED_FACT: &str = "purged";
+/// A fact of a set of several flags: those that had their value already.
+pub const UNCHANGED: &str = "unchanged";
+/// A fact of a timed set whose timer has ended for some of its flags: the others.
+pub const STILL_TIMED: &str = "still_timed";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -94,5 +98,24 @@ impl Change {
         parts.push("the rest was purged".into());
         self.outcome = parts.join("; ");
         self.facts.insert(PURGED_FACT.into(), true.into());
+    }
+
+    /// Whether `name` is one of its names, other than a flag that had its value already.
+    pub fn affects(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name) && !self.names_in(UNCHANGED).contains(&name)
+    }
+
+    /// The flags whose revert is still to come.
+    pub fn timed_flags(&self) -> Vec<&str> {
+        match self.revert_at {
+            None => Vec::new(),
+            Some(_) if self.facts.contains_key(STILL_TIMED) => self.names_in(STILL_TIMED),
+            Some(_) => self.names.iter().map(String::as_str).collect(),
+        }
+    }
+
+    fn names_in(&self, fact: &str) -> Vec<&str> {
+        let names = self.facts.get(fact).and_then(serde_json::Value::as_array);
+        names.into_iter().flatten().filter_map(serde_json::Value::as_str).collect()
     }
 }

@@ -1,10 +1,11 @@
 //! The plain copies in `backups/`: making them, trusting them only by digest, and pruning them.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use lantern_base::durable::{self, folder_of};
 use lantern_base::moment;
@@ -63,48 +64,62 @@ pub fn earlier_bytes(edit: &Edit) -> anyhow::Result<Option<Vec<u8>>> {
 fn read(backup: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     match backup.canonicalize() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        real => live::bytes(&real.with_context(|| format!("cannot read {}", backup.display()))?),
+        real => {
+            let real = real.with_context(|| format!("cannot read {}", backup.display()))?;
+            Ok(live::read(&real)?.map(|found| found.bytes))
+        }
     }
 }
 
 /// A kill can leave a backup missing or cut short, and such a one must not pass for a copy.
 pub fn drop_if_unfinished(edit: &mut Edit) {
-    let unfinished =
-        |backup: &mut PathBuf| read(backup).is_ok_and(|bytes| digest(bytes.as_deref()) != edit.before.digest);
-    if let Some(backup) = edit.backup.take_if(unfinished) {
-        let _ = durable::remove(&backup);
+    let Some(backup) = &edit.backup else { return };
+    if read(backup).is_ok_and(|bytes| digest(bytes.as_deref()) != edit.before.digest) {
+        let _ = durable::remove(backup);
+        edit.backup = None;
     }
 }
 
+/// Flags of one file share a backup, which is listed once.
 pub fn listed(edits: &[Edit]) -> Vec<String> {
-    edits.iter().filter_map(|edit| Some(edit.backup.as_ref()?.to_string_lossy().into_owned())).collect()
+    let paths: IndexSet<&PathBuf> = edits.iter().filter_map(|edit| edit.backup.as_ref()).collect();
+    paths.into_iter().map(|path| path.to_string_lossy().into_owned()).collect()
 }
 
 pub fn prune(changes: &Changes, keep: Span, now: Timestamp) -> anyhow::Result<usize> {
     let _amending = changes.amending.lock();
     let mut needed = HashSet::new();
     for timer in history::timers(&changes.records)? {
-        needed.extend(history::with_extended(&changes.records, timer)?.into_iter().map(|entry| entry.change.id));
+        for edit in timer.timed_edits() {
+            let chain = history::with_extended(&changes.records, timer.clone(), edit)?;
+            needed.extend(chain.into_iter().map(|entry| entry.change.id));
+        }
     }
     let mut entries = Entry::among(changes.records.of_kinds(&KINDS)?);
     entries.retain(|entry| entry.change.state.has_ended());
     entries.sort_by_key(|entry| Reverse(entry.detail.ordinal));
-    let (mut have_newer, mut amended, mut pruned, mut fault) = (HashSet::new(), Vec::new(), 0, Ok(()));
+    let mut newest_of_file = HashMap::new();
+    let mut amended = Vec::new();
+    let mut pruned = 0;
+    let mut fault = Ok(());
     for entry in &mut entries {
         let age_ms = moment::ms_between(entry.detail.written_at.unwrap_or(entry.change.at), now);
         let expired = age_ms > keep.ms() && !needed.contains(&entry.change.id);
-        let pruned_before = pruned;
+        let mut removed = HashSet::new();
         for edit in &mut entry.detail.edits {
             let Some(backup) = &edit.backup else { continue };
-            let newest = backup.exists() && have_newer.insert(edit.path.clone());
-            if expired && !newest {
+            if backup.exists() {
+                newest_of_file.entry(edit.path.clone()).or_insert_with(|| backup.clone());
+            }
+            if expired && newest_of_file.get(&edit.path) != Some(backup) {
                 match durable::remove(backup) {
-                    Ok(()) => (edit.backup, pruned) = (None, pruned + 1),
+                    Ok(()) => removed.extend(edit.backup.take()),
                     Err(cause) => fault = Err(cause),
                 }
             }
         }
-        if pruned > pruned_before {
+        if !removed.is_empty() {
+            pruned += removed.len();
             entry.change.backups = listed(&entry.detail.edits);
             amended.push(entry);
         }

@@ -18,8 +18,6 @@ pub enum Resource {
     Service(String),
     /// A service's `busy` command.
     Probe(String),
-    /// A place in the line for these.
-    Queue(Vec<Resource>),
 }
 
 #[derive(Clone, Default)]
@@ -38,9 +36,9 @@ pub struct Claim {
 }
 
 impl Table {
-    fn holder(&self, resources: &[Resource], before: u64) -> Option<ChangeId> {
-        let mut earlier = self.held.range(..before).map(|(_, claim)| claim);
-        earlier.find(|(_, held)| held.iter().any(|one| resources.contains(one))).map(|(owner, _)| owner.clone())
+    fn holder(&self, resources: &[Resource]) -> Option<ChangeId> {
+        let mut claims = self.held.values();
+        claims.find(|(_, held)| held.iter().any(|one| resources.contains(one))).map(|(owner, _)| owner.clone())
     }
 }
 
@@ -73,22 +71,14 @@ impl Claims {
     fn take_by(&self, deadline: Instant, owner: &ChangeId, resources: &[Resource]) -> Result<Claim, ChangeId> {
         let (table, released) = &*self.0;
         let mut table = table.lock();
-        released.wait_while_until(&mut table, |table| table.holder(resources, u64::MAX).is_some(), deadline);
-        table.holder(resources, u64::MAX).map_or_else(|| Ok(self.issue(&mut table, owner, resources)), Err)
+        released.wait_while_until(&mut table, |table| table.holder(resources).is_some(), deadline);
+        table.holder(resources).map_or_else(|| Ok(self.issue(&mut table, owner, resources)), Err)
     }
 
     fn issue(&self, table: &mut Table, owner: &ChangeId, resources: &[Resource]) -> Claim {
         table.issued += 1;
         table.held.insert(table.issued, (owner.clone(), resources.to_vec()));
         Claim { claims: self.clone(), number: table.issued }
-    }
-}
-
-impl Claim {
-    /// The change that shared these resources first, if it still holds them.
-    pub fn ahead(&self) -> Option<ChangeId> {
-        let table = self.claims.0.0.lock();
-        table.holder(&table.held.get(&self.number)?.1, self.number)
     }
 }
 

@@ -1,22 +1,23 @@
 //! What the journal keeps beside a change, so that it can be finished, rolled back or undone without `agent.toml`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use lantern_base::names::ChangeId;
 use lantern_base::span::Span;
-use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::change::{Change, ChangeKind, STILL_TIMED};
 use serde::{Deserialize, Serialize};
 
 use super::deadline::Deadline;
-use super::live::Access;
+use super::live::{self, Access};
 use super::service::Service;
+use super::upgrade;
 use crate::flags::Key;
 use crate::journal::{Record, Records};
 use crate::policy;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The kinds of change that are made here.
 pub const KINDS: [ChangeKind; 6] = [
@@ -39,8 +40,13 @@ pub struct Entry {
 pub struct Detail {
     version: u64,
     pub phase: Phase,
+    /// Those of one file are next to each other.
     pub edits: Vec<Edit>,
+    /// The services that it restarts.
     pub services: Vec<Service>,
+    /// The others that its flags name, which a revert may have to restart.
+    #[serde(default)]
+    pub spared_services: Vec<Service>,
     /// How many of the services, from the first, may have taken up the new files.
     pub restarted: usize,
     /// How often a start of the agent has taken this change up again.
@@ -53,11 +59,8 @@ pub struct Detail {
     pub lasting: Option<Span>,
     /// Stays after the timer is ended, since an undo can start it again.
     pub deadline: Option<Deadline>,
-    /// The `--for` whose timer this one took over, and which ends with it.
-    pub extends: Option<ChangeId>,
-    /// The changes that this one takes back, newest first.
-    pub reverses: Vec<ChangeId>,
-    pub ended_timers: Vec<ChangeId>,
+    /// The change that last ended the timer of one of its flags.
+    pub timer_ended_by: Option<ChangeId>,
 }
 
 /// The step that may have begun.
@@ -83,9 +86,11 @@ pub struct Target {
     pub declared: PathBuf,
     /// Only a flag has one.
     pub key: Option<Key>,
+    /// The service that it names.
+    pub restart: Option<String>,
 }
 
-/// One file's part in a change.
+/// One flag's or file's part in a change. The flags that it changes in one file share their digests and backup.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Edit {
     pub target: Target,
@@ -97,6 +102,20 @@ pub struct Edit {
     pub access: Option<Access>,
     /// None if the file did not exist, did not change, or the backup has been pruned.
     pub backup: Option<PathBuf>,
+    pub links: Links,
+}
+
+/// How an edit bears on the same flag or file in other changes. The flags of one set can go separate ways.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Links {
+    /// The `--for` whose timer this one took over, and which ends with it.
+    pub extends: Option<ChangeId>,
+    /// The changes that this one takes back, newest first.
+    pub reverses: Vec<ChangeId>,
+    pub ended_timers: Vec<ChangeId>,
+    pub undone_by: Option<ChangeId>,
+    /// Its revert is still to come.
+    pub timer_runs: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,11 +133,20 @@ pub fn digest(bytes: Option<&[u8]>) -> Option<String> {
 impl Target {
     pub fn flag(name: &str, flag: &policy::Flag) -> Self {
         let key = if flag.is_switch { Key::of_switch(&flag.key) } else { Key::new(&flag.file, &flag.key) };
-        Self { name: name.to_owned(), declared: flag.file.clone(), key: Some(key) }
+        Self { name: name.to_owned(), declared: flag.file.clone(), key: Some(key), restart: flag.restart.clone() }
     }
 
     pub fn file(name: &str, file: &policy::File) -> Self {
-        Self { name: name.to_owned(), declared: file.path.clone(), key: None }
+        Self { name: name.to_owned(), declared: file.path.clone(), key: None, restart: file.restart.clone() }
+    }
+
+    pub fn key_name(&self) -> Option<&str> {
+        self.key.as_ref().map(Key::name)
+    }
+
+    /// Whether both are declared as one file, or one key of it, under whatever names.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.declared == other.declared && self.key_name() == other.key_name()
     }
 
     pub fn value_in(&self, bytes: Option<&[u8]>) -> anyhow::Result<Option<String>> {
@@ -136,11 +164,20 @@ impl Edit {
         self.before.digest != self.after.digest
     }
 
-    /// Whether both edit one key of one file, under whatever names.
-    pub fn same_flag(&self, other: &Self) -> bool {
+    /// Whether both edit one file, or one key of it, under whatever names and through whatever symlinks.
+    pub fn same_target(&self, other: &Self) -> bool {
         let same_file = self.path == other.path || self.target.declared == other.target.declared;
-        same_file && self.target.key.is_some() && self.target.key == other.target.key
+        same_file && self.target.key_name() == other.target.key_name()
     }
+}
+
+/// A file whose bytes a change replaces.
+pub struct ChangedFile {
+    pub path: PathBuf,
+    /// Where its new bytes wait.
+    pub staged: PathBuf,
+    /// Those that change it. There is at least one.
+    pub edits: Vec<Edit>,
 }
 
 impl Entry {
@@ -150,7 +187,10 @@ impl Entry {
 
     pub fn parse(record: Record) -> anyhow::Result<Self> {
         ensure!(Self::is_ours(&record), "change {} is not of a flag, a file or a service", record.change.id);
-        let Record { change, detail } = record;
+        let Record { change, mut detail } = record;
+        if detail["version"] == 1 {
+            upgrade::from_version_1(&change, &mut detail);
+        }
         ensure!(
             detail["version"] == VERSION,
             "change {} was recorded by a newer lantern; upgrade the agent",
@@ -184,12 +224,58 @@ impl Entry {
             rows.push(Record { change: entry.change.clone(), detail: serde_json::to_value(&entry.detail)? });
         }
         records.save_all(&mut rows.iter_mut().collect::<Vec<_>>())?;
-        entries.into_iter().zip(rows).for_each(|(entry, row)| entry.change.revision = row.change.revision);
+        for (entry, row) in entries.into_iter().zip(rows) {
+            entry.change.revision = row.change.revision;
+        }
         Ok(())
     }
 
-    /// The edit, if this is a change of a flag.
-    pub fn flag_edit(&self) -> Option<&Edit> {
-        self.detail.edits.first().filter(|edit| edit.target.key.is_some())
+    /// Its own edit of what `other` edits.
+    pub fn edit_like(&self, other: &Edit) -> Option<&Edit> {
+        self.detail.edits.iter().find(|edit| edit.same_target(other))
+    }
+
+    pub fn edit_like_mut(&mut self, other: &Edit) -> Option<&mut Edit> {
+        self.detail.edits.iter_mut().find(|edit| edit.same_target(other))
+    }
+
+    /// Starts or ends the timer of the flag that `other` edits.
+    pub fn run_timer(&mut self, other: &Edit, runs: bool) {
+        if let Some(edit) = self.edit_like_mut(other) {
+            edit.links.timer_runs = runs;
+        }
+        self.show_timer();
+    }
+
+    pub fn timed_edits(&self) -> impl Iterator<Item = &Edit> {
+        self.detail.edits.iter().filter(|edit| edit.links.timer_runs)
+    }
+
+    /// Brings what the operator sees of the timer in line with the edits.
+    pub fn show_timer(&mut self) {
+        let timed: Vec<String> = self.timed_edits().map(|edit| edit.target.name.clone()).collect();
+        self.change.facts.shift_remove(STILL_TIMED);
+        self.change.revert_at = None;
+        if timed.is_empty() {
+            return;
+        }
+        self.change.revert_at = self.detail.deadline.as_ref().map(|deadline| deadline.wall);
+        if timed.len() < self.detail.edits.len() {
+            self.change.facts.insert(STILL_TIMED.into(), timed.into());
+        }
+    }
+
+    pub fn staging_path(&self, path: &Path) -> PathBuf {
+        let index = self.detail.edits.iter().position(|edit| edit.path == path);
+        live::staging_path(path, &self.change.id, index.unwrap_or_default())
+    }
+
+    pub fn changed_files(&self) -> Vec<ChangedFile> {
+        let changing: Vec<Edit> = self.detail.edits.iter().filter(|edit| edit.changes_bytes()).cloned().collect();
+        let file = |edits: &[Edit]| {
+            let path = edits[0].path.clone();
+            ChangedFile { staged: self.staging_path(&path), path, edits: edits.to_vec() }
+        };
+        changing.chunk_by(|one, next| one.path == next.path).map(file).collect()
     }
 }

@@ -1,12 +1,12 @@
 //! How changes bear on each other: which still stand, which are undone, and whose timers run.
 
-use anyhow::ensure;
-use indexmap::IndexMap;
+use anyhow::Context;
+use indexmap::{IndexMap, IndexSet};
 use lantern_base::names::ChangeId;
-use lantern_jobs::change::ChangeKind;
+use lantern_jobs::change::{Change, ChangeKind};
 
 use super::Changes;
-use super::detail::{Entry, Target};
+use super::detail::{Edit, Entry, Target};
 use crate::journal::Records;
 
 pub const TIMER_ENDED: &str = "a later change of the flag ended the timer";
@@ -16,53 +16,81 @@ pub fn timers(records: &Records) -> anyhow::Result<Vec<Entry>> {
     Ok(Entry::among(records.open_ones()?).into_iter().filter(|entry| entry.change.revert_at.is_some()).collect())
 }
 
-/// A `--for`, and then those that it extended, which end with it.
-pub fn with_extended(records: &Records, newest: Entry) -> anyhow::Result<Vec<Entry>> {
+/// A `--for`, and then those that it extended for the flag of `edit`, which end with it.
+pub fn with_extended(records: &Records, newest: Entry, edit: &Edit) -> anyhow::Result<Vec<Entry>> {
     let mut chain = vec![newest];
-    while let Some(id) = chain.last().and_then(|entry| entry.detail.extends.as_ref()) {
+    while let Some(id) = chain.last().and_then(|entry| entry.edit_like(edit)?.links.extends.as_ref()) {
         chain.push(Entry::load(records, id)?);
     }
     Ok(chain)
 }
 
-/// The latest set that stands, with those that it only repeated or extended; and the set before them.
-pub fn to_restore(changes: &Changes, target: &Target) -> anyhow::Result<(Vec<Entry>, Option<ChangeId>)> {
-    let joined = |later: &Entry, earlier: &Entry| {
-        let repeats = (later.flag_edit().zip(earlier.flag_edit()))
-            .is_some_and(|(later, earlier)| !later.changes_bytes() && later.after.value == earlier.after.value);
-        repeats || later.detail.extends.as_ref() == Some(&earlier.change.id)
-    };
-    let mut sets: Vec<Entry> = Vec::new();
-    for id in changes.standing.lock().newest_first(target) {
+pub struct ToRestore {
+    /// The flag's edit in the latest set.
+    pub edit: Edit,
+    /// The latest set that stands, and then those that it only repeated or extended.
+    pub sets: Vec<Entry>,
+    /// The set before them.
+    pub earlier: Option<ChangeId>,
+}
+
+pub fn to_restore(changes: &Changes, target: &Target) -> anyhow::Result<ToRestore> {
+    let mut sets = Vec::new();
+    let mut edits: Vec<Edit> = Vec::new();
+    let mut earlier = None;
+    for id in changes.in_force.lock().newest_first(target) {
         let set = Entry::load(&changes.records, id)?;
-        if sets.last().is_some_and(|later| !joined(later, &set)) {
-            return Ok((sets, Some(set.change.id)));
+        let Some(edit) = set.detail.edits.iter().find(|edit| edit.target.is_same(target)) else { continue };
+        if let Some(later) = edits.last() {
+            let repeats = !later.changes_bytes() && later.after.value == edit.after.value;
+            if !repeats && later.links.extends.as_ref() != Some(id) {
+                earlier = Some(id.clone());
+                break;
+            }
         }
+        edits.push(edit.clone());
         sets.push(set);
     }
-    ensure!(!sets.is_empty(), "no `flag set` of {} still stands, so there is nothing to restore", target.name);
-    Ok((sets, None))
+    let none = || format!("no `flag set` of {} still stands, so there is nothing to restore", target.name);
+    Ok(ToRestore { edit: edits.into_iter().next().with_context(none)?, sets, earlier })
 }
 
 /// Saves a change that has succeeded, and all that follows from it for others, in one transaction.
 pub fn commit(changes: &Changes, entry: &mut Entry) -> anyhow::Result<()> {
     let _amending = changes.amending.lock();
     let mut others = Amended { records: &changes.records, entries: IndexMap::new() };
-    others.mark_undone(entry)?;
-    others.end_timers(entry)?;
-    others.resume_timers(entry)?;
-    let mut standing = changes.standing.lock();
+    let timers = timers(&changes.records)?;
+    let Entry { change, detail } = entry;
+    let mut told = IndexSet::new();
+    for edit in &mut detail.edits {
+        let redoes = others.mark_undone(&change.id, edit)?;
+        if edit.target.key.is_some() {
+            let is_last_word = change.kind == ChangeKind::Flag || edit.changes_bytes() || redoes;
+            told.extend(others.end_timers(change, edit, &timers, is_last_word)?);
+            told.extend(others.resume_timers(edit)?);
+        }
+    }
+    for words in told {
+        change.outcome += &format!("; {words}");
+    }
+    let mut in_force = changes.in_force.lock();
     Entry::save_all(&changes.records, others.entries.values_mut().chain([&mut *entry]))?;
-    others.entries.values().chain([&*entry]).for_each(|saved| standing.note(saved));
+    for saved in others.entries.values().chain([&*entry]) {
+        in_force.note(saved);
+    }
     Ok(())
 }
 
 /// Saves a revert that can never happen, and ends the timer behind it.
 pub fn abandon_timer(changes: &Changes, revert: &mut Entry) -> anyhow::Result<()> {
     let _amending = changes.amending.lock();
-    let mut original = revert.change.undoes.as_ref().map(|id| Entry::load(&changes.records, id)).transpose()?;
-    original.iter_mut().for_each(|original| original.change.revert_at = None);
-    Entry::save_all(&changes.records, original.iter_mut().chain([revert]))
+    let of = revert.change.undoes.as_ref().context("a revert names no change")?;
+    let mut original = Entry::load(&changes.records, of)?;
+    for edit in &mut original.detail.edits {
+        edit.links.timer_runs = false;
+    }
+    original.show_timer();
+    Entry::save_all(&changes.records, [&mut original, revert])
 }
 
 struct Amended<'a> {
@@ -78,51 +106,73 @@ impl Amended<'_> {
         })
     }
 
-    /// Undoing an undo makes what that undid stand again, and so on down.
-    fn mark_undone(&mut self, entry: &Entry) -> anyhow::Result<()> {
-        let mut marks: Vec<_> =
-            entry.detail.reverses.iter().map(|id| (id.clone(), Some(entry.change.id.clone()))).collect();
+    /// Undoing an undo makes what that undid stand again, and so on down. Says whether it came to that.
+    fn mark_undone(&mut self, by: &ChangeId, edit: &Edit) -> anyhow::Result<bool> {
+        let mut marks: Vec<_> = edit.links.reverses.iter().map(|id| (id.clone(), Some(by.clone()))).collect();
+        let mut redoes = false;
         while let Some((id, undone_by)) = marks.pop() {
             let other = self.get(&id)?;
+            let Some(theirs) = other.edit_like_mut(edit) else { continue };
             let below = undone_by.is_none().then_some(id);
-            marks.extend(other.detail.reverses.iter().map(|id| (id.clone(), below.clone())));
-            other.change.undone_by = undone_by;
+            redoes |= !theirs.links.reverses.is_empty();
+            marks.extend(theirs.links.reverses.iter().map(|id| (id.clone(), below.clone())));
+            theirs.links.undone_by.clone_from(&undone_by);
+            // A change is undone once all of its flags are.
+            let is_all_undone = other.detail.edits.iter().all(|edit| edit.links.undone_by.is_some());
+            other.change.undone_by = if is_all_undone { undone_by } else { None };
         }
-        Ok(())
+        Ok(redoes)
     }
 
-    /// A flag has one timer at most: that of the last word on it.
-    fn end_timers(&mut self, entry: &mut Entry) -> anyhow::Result<()> {
-        let Some(edit) = entry.flag_edit().cloned() else { return Ok(()) };
-        let redoes = self.entries.len() > entry.detail.reverses.len();
-        let last_word = entry.change.kind == ChangeKind::Flag || edit.changes_bytes() || redoes;
-        for timer in timers(self.records)? {
+    /// A flag has one timer at most: that of the last word on it. Gives what to say of it.
+    fn end_timers(
+        &mut self,
+        change: &Change,
+        edit: &mut Edit,
+        timers: &[Entry],
+        is_last_word: bool,
+    ) -> anyhow::Result<Vec<String>> {
+        let mut told = Vec::new();
+        for timer in timers {
             let id = &timer.change.id;
-            let overruled = last_word && timer.flag_edit().is_some_and(|theirs| theirs.same_flag(&edit));
-            if overruled || entry.detail.reverses.contains(id) {
-                self.get(id)?.change.revert_at = None;
-                // A timer that has run its course does not come back with an undo.
-                if entry.change.kind != ChangeKind::Revert {
-                    entry.detail.ended_timers.push(id.clone());
-                    entry.change.outcome += &format!("; this ends the timer of change {id}");
-                }
+            let is_timed = timer.timed_edits().any(|theirs| theirs.same_target(edit));
+            if !is_timed || !(is_last_word || edit.links.reverses.contains(id)) {
+                continue;
+            }
+            let set = self.get(id)?;
+            set.run_timer(edit, false);
+            set.detail.timer_ended_by = Some(change.id.clone());
+            // A timer that has run its course does not come back with an undo.
+            if change.kind != ChangeKind::Revert {
+                edit.links.ended_timers.push(id.clone());
+                told.push(format!("this ends {}", timer_name(set, edit)));
             }
         }
-        Ok(())
+        Ok(told)
     }
 
     /// A value that was set for a while comes back with its timer, and so never becomes permanent by accident.
-    fn resume_timers(&mut self, entry: &mut Entry) -> anyhow::Result<()> {
-        let Some(value) = entry.flag_edit().map(|edit| edit.after.value.clone()) else { return Ok(()) };
-        for reversed in &entry.detail.reverses {
-            for id in self.get(reversed)?.detail.ended_timers.clone() {
+    fn resume_timers(&mut self, edit: &Edit) -> anyhow::Result<Vec<String>> {
+        let mut told = Vec::new();
+        for reversed in &edit.links.reverses {
+            let ended = self.get(reversed)?.edit_like(edit).map(|theirs| theirs.links.ended_timers.clone());
+            for id in ended.unwrap_or_default() {
                 let set = self.get(&id)?;
-                if set.change.undone_by.is_none() && set.flag_edit().is_some_and(|edit| edit.after.value == value) {
-                    set.change.revert_at = set.detail.deadline.as_ref().map(|deadline| deadline.wall);
-                    entry.change.outcome += &format!("; the timer of change {id} runs again");
+                let is_back =
+                    |theirs: &Edit| theirs.links.undone_by.is_none() && theirs.after.value == edit.after.value;
+                if set.edit_like(edit).is_some_and(is_back) {
+                    set.run_timer(edit, true);
+                    told.push(format!("{} runs again", timer_name(set, edit)));
                 }
             }
         }
-        Ok(())
+        Ok(told)
+    }
+}
+
+fn timer_name(set: &Entry, edit: &Edit) -> String {
+    match set.detail.edits.len() {
+        1 => format!("the timer of change {}", set.change.id),
+        _ => format!("the timer of change {} for {}", set.change.id, edit.target.name),
     }
 }

@@ -33,14 +33,16 @@ impl Work<'_> {
         stop: &Stop,
         mut take: impl FnMut() -> anyhow::Result<Ready<T>>,
     ) -> anyhow::Result<T> {
-        let (began, force) = (Instant::now(), self.entry.change.forced);
+        let began = Instant::now();
+        let force = self.entry.change.forced;
+        let awaited = if force { &[] } else { services };
         let wait = services.iter().map(|service| service.wait).max_by_key(|wait| wait.ms()).unwrap_or_default();
         let quiet = services.iter().map(|service| service.quiet.duration()).min().unwrap_or_default();
         let left = || wait.duration().saturating_sub(began.elapsed());
         let mut idle_since = vec![None; services.len()];
         loop {
             let mut obstacle = None;
-            for (service, since) in services.iter().zip(&mut idle_since).filter(|_| !force) {
+            for (service, since) in awaited.iter().zip(&mut idle_since) {
                 let limit = span_of(left().clamp(SHORTEST_ANSWER, BUSY_LIMIT));
                 obstacle = obstacle.or(self.look_at(service, since, &stop.within(limit)).err());
             }
@@ -65,7 +67,7 @@ impl Work<'_> {
         let Service { name, quiet, .. } = service;
         // One at a time, since two copies of `pgrep -f worker` take each other for workers.
         let probe = [Resource::Probe(name.clone())];
-        let turn = self.changes.claims.wait(&self.entry.change.id, &probe, |_| Ok(stop.check()?));
+        let claim = self.changes.claims.wait(&self.entry.change.id, &probe, |_| Ok(stop.check()?));
         let asked = Instant::now();
         let state = match service.activity(self.changes, stop) {
             Activity::Idle => {
@@ -79,7 +81,7 @@ impl Work<'_> {
             Activity::Busy => "it is busy".to_owned(),
             Activity::Unknown(cause) => format!("its state is unknown: {cause}"),
         };
-        drop(turn);
+        drop(claim);
         *idle_since = None;
         Err(format!("{name} to be idle ({state})"))
     }

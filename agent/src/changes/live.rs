@@ -1,10 +1,11 @@
-//! Reading a live file, and replacing it so that a reader sees all of the old bytes or all of the new.
+//! Reading a live file, and writing the file that is to take its place.
 //! The path of a live file is always one from `symlinks::resolve`.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::durable::{self, folder_of};
@@ -13,11 +14,19 @@ use rustix::fs::{OFlags, XattrFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::lease::{self, Attempt};
 use crate::symlinks::Folder;
 
 const LARGEST_BYTES: u64 = 256 << 20;
 /// Linux's own limit.
 const ATTRIBUTE_BYTES: usize = 64 << 10;
+/// How long a process that has a file open for writing gets to finish.
+pub const WRITER_PATIENCE: Duration = Duration::from_secs(5);
+pub const POLL: Duration = Duration::from_millis(1);
+
+#[derive(Debug, thiserror::Error)]
+#[error("another process keeps it open for writing, and would go on writing to a file that is no longer in place")]
+pub struct HeldOpen;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
@@ -26,34 +35,68 @@ pub struct Access {
     gid: u32,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Found {
     pub bytes: Vec<u8>,
     pub access: Access,
 }
 
+/// The file as it is this instant, which may be half written.
 pub fn read(path: &Path) -> anyhow::Result<Option<Found>> {
-    let read = || {
-        // Without NONBLOCK, opening a named pipe would hang.
-        let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
-        let open = |folder: Folder| File::options().read(true).custom_flags(flags).open(folder.entry(path));
-        let file = match Folder::of(path).and_then(open) {
+    let found = open(path).and_then(|file| file.as_ref().map(contents).transpose());
+    found.with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The file at a moment when nothing is writing it. Fails with `HeldOpen` if none comes within `patience`.
+pub fn read_settled(path: &Path, patience: Duration) -> anyhow::Result<Option<Found>> {
+    let began = Instant::now();
+    let read = || loop {
+        let Some(file) = open(path)? else { return Ok(None) };
+        match lease::against_writers(&file) {
+            Attempt::Held(_lease) => return contents(&file).map(Some),
+            Attempt::Unavailable => return contents(&file).map(Some),
+            Attempt::InUse => ensure!(began.elapsed() < patience, HeldOpen),
+        }
+        std::thread::sleep(POLL);
+    };
+    read().with_context(|| format!("cannot use {}", path.display()))
+}
+
+/// For looking only: a file that stays open for writing is taken as it is.
+pub fn look(path: &Path, patience: Duration) -> anyhow::Result<Option<Vec<u8>>> {
+    let found = match read_settled(path, patience) {
+        Err(cause) if cause.is::<HeldOpen>() => read(path),
+        other => other,
+    };
+    Ok(found?.map(|found| found.bytes))
+}
+
+fn open(path: &Path) -> anyhow::Result<Option<File>> {
+    // Without NONBLOCK, opening a named pipe would hang.
+    let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
+    let open = |folder: Folder| File::options().read(true).custom_flags(flags).open(folder.entry(path));
+    let began = Instant::now();
+    loop {
+        match Folder::of(path).and_then(open) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => {
                 bail!("it has been replaced by a symlink")
             }
-            other => other?,
-        };
-        let found = file.metadata()?;
-        ensure!(found.is_file() && found.len() <= LARGEST_BYTES, "it is not a plain file of at most 256 MiB");
-        let mut bytes = Vec::new();
-        (&file).read_to_end(&mut bytes)?;
-        Ok(Some(Found { bytes, access: Access { mode: found.mode() & 0o7777, uid: found.uid(), gid: found.gid() } }))
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+            // A change has a lease on it.
+            Err(error) if error.kind() == ErrorKind::WouldBlock && began.elapsed() < WRITER_PATIENCE => {
+                std::thread::sleep(POLL);
+            }
+            other => return Ok(Some(other?)),
+        }
+    }
 }
 
-pub fn bytes(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
-    Ok(read(path)?.map(|found| found.bytes))
+fn contents(mut file: &File) -> anyhow::Result<Found> {
+    let found = file.metadata()?;
+    ensure!(found.is_file() && found.len() <= LARGEST_BYTES, "it is not a plain file of at most 256 MiB");
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(Found { bytes, access: Access { mode: found.mode() & 0o7777, uid: found.uid(), gid: found.gid() } })
 }
 
 /// Where the new bytes wait. The name follows from the record, so recovery can find it.
@@ -61,8 +104,8 @@ pub fn staging_path(path: &Path, change: &ChangeId, index: usize) -> PathBuf {
     folder_of(path).join(format!("{}{change}-{index}", durable::TEMPORARY_PREFIX))
 }
 
-/// Writes the file that is to take the place of `path`. With no `access` it is a new one.
-pub fn stage(staged: &Path, path: &Path, bytes: &[u8], access: Option<Access>) -> anyhow::Result<()> {
+/// Writes the file that is to take the place of `path`, and leaves it open. With no `access` it is a new one.
+pub fn stage(staged: &Path, path: &Path, bytes: &[u8], access: Option<Access>) -> anyhow::Result<File> {
     let mode = if access.is_some() { durable::PRIVATE } else { 0o644 };
     let staging = Folder::of(path).map_err(Into::into).and_then(|folder| {
         write_verified(&folder.entry(staged), bytes, mode, |file| take_access(file, &folder.entry(path), access))
@@ -100,7 +143,7 @@ pub fn write_verified(
     bytes: &[u8],
     mode: u32,
     finish: impl FnOnce(&File) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<File> {
     durable::remove(path)?;
     let mut file = File::options().read(true).write(true).create_new(true).mode(mode).open(path)?;
     file.write_all(bytes)?;
@@ -109,24 +152,15 @@ pub fn write_verified(
     let mut read_back = vec![0; bytes.len()];
     file.read_exact_at(&mut read_back, 0)?;
     ensure!(read_back == bytes, "it did not read back as it was written; check the disk");
-    Ok(())
-}
-
-/// Puts the staged file in place, or with none removes the live one.
-pub fn swap(staged: Option<&Path>, path: &Path) -> anyhow::Result<()> {
-    let swapped = Folder::of(path).and_then(|folder| {
-        let live = folder.entry(path);
-        staged.map_or_else(|| fs::remove_file(&live), |staged| fs::rename(folder.entry(staged), &live))?;
-        durable::sync_folder(folder_of(&live))
-    });
-    swapped.with_context(|| format!("cannot replace {}", path.display()))
+    Ok(file)
 }
 
 /// ACLs and security labels, as far as the file system and the agent's rights allow.
 fn copy_attributes(from: &Path, to: &File) {
     // One inherited from the folder could admit readers that the old file did not.
     let _ = rustix::fs::fremovexattr(to, "system.posix_acl_access");
-    let (mut names, mut value) = (vec![0; ATTRIBUTE_BYTES], vec![0; ATTRIBUTE_BYTES]);
+    let mut names = vec![0; ATTRIBUTE_BYTES];
+    let mut value = vec![0; ATTRIBUTE_BYTES];
     let length = rustix::fs::llistxattr(from, &mut names[..]).unwrap_or(0);
     for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
         if let Ok(length) = rustix::fs::lgetxattr(from, name, &mut value[..]) {

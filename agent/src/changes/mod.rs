@@ -1,7 +1,7 @@
 //! Flags, installs and restarts: each has a backup, an undo and a record, and is whole or absent after a crash.
 //!
 //! An order becomes an `Intent` (`order`), which is planned against the files as they are (`plan`), made
-//! ready (`prepare`) and carried out (`apply`). Each step is in the journal before it is taken (`detail`).
+//! ready (`prepare`) and carried out (`write`, `apply`). Each step is in the journal before it is taken (`detail`).
 
 mod apply;
 mod backups;
@@ -9,22 +9,30 @@ mod check;
 mod claims;
 mod deadline;
 mod detail;
+mod draft;
 mod history;
 mod idle;
+mod in_force;
+mod lease;
 mod live;
 mod order;
+mod pending;
 mod plan;
 mod prepare;
 mod recovery;
 mod reverse;
+mod rollback;
 mod service;
-mod standing;
+mod swap;
 mod timers;
+mod upgrade;
 mod work;
+mod write;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -47,6 +55,9 @@ use crate::journal::Records;
 use crate::policy::Policy;
 use crate::symlinks;
 
+/// How long the reading of a flag waits for a write of its file to end.
+const READ_PATIENCE: Duration = Duration::from_millis(50);
+
 /// Make one for each home: its clones share the locks that keep changes apart.
 #[derive(Clone)]
 pub struct Changes {
@@ -61,7 +72,8 @@ pub struct Changes {
     inherited: Arc<Mutex<Option<Vec<recovery::Unfinished>>>>,
     /// Endings that the journal refused, to be saved once it has room again.
     unsaved: Arc<Mutex<Vec<Entry>>>,
-    standing: Arc<Mutex<standing::Standing>>,
+    in_force: Arc<Mutex<in_force::SetsInForce>>,
+    pending: pending::Pending,
     next_ordinal: Arc<AtomicU64>,
     observer: Arc<dyn Fn(Step) + Send + Sync>,
 }
@@ -77,7 +89,8 @@ impl Changes {
             amending: Arc::default(),
             inherited: Arc::default(),
             unsaved: Arc::default(),
-            standing: Arc::default(),
+            in_force: Arc::default(),
+            pending: pending::Pending::default(),
             next_ordinal: Arc::default(),
             observer: Arc::new(|_| {}),
         }
@@ -93,12 +106,12 @@ impl Changes {
     pub fn submit(&self, order: Order, policy: &Policy, stop: &Stop) -> anyhow::Result<Change> {
         let ready = recovery::take_stock(self);
         // A repeat of an order that is still under way waits here for its end.
-        let turn = self.claims.wait(&order.id, &[Resource::Change(order.id.clone())], |_| Ok(stop.check()?));
+        let claim = self.claims.wait(&order.id, &[Resource::Change(order.id.clone())], |_| Ok(stop.check()?));
         let known = ready.and_then(|()| self.records.get(&order.id));
         if let Ok(Some(record)) = known {
             return Ok(record.change);
         }
-        let _turn = turn?;
+        let _claim = claim?;
         let (change, intent) = Intent::of(order, policy, &self.records)?;
         let mut work = Work::new(self, Entry::new(change));
         let result = known.and_then(|_| work.carry_out(&intent, stop));
@@ -124,7 +137,7 @@ impl Changes {
 /// The flag's value as its file has it now. A missing key or file has none.
 pub fn read_flag(policy: &Policy, name: &str) -> anyhow::Result<Option<String>> {
     let target = Target::flag(name, policy.flag(name)?);
-    let found = symlinks::resolve(&target.declared).and_then(|path| live::read(&path));
+    let found = symlinks::resolve(&target.declared).and_then(|path| live::look(&path, READ_PATIENCE));
     let found = found.with_context(|| format!("cannot read the flag {name}"))?;
-    target.value_in(found.as_ref().map(|found| &found.bytes[..]))
+    target.value_in(found.as_deref())
 }

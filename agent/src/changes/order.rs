@@ -1,6 +1,10 @@
 //! What the operator asks for, and what `agent.toml` makes of it. Every error here is bad usage.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use anyhow::{bail, ensure};
+use indexmap::IndexSet;
 use lantern_base::names::ChangeId;
 use lantern_base::span::Span;
 use lantern_base::state::State;
@@ -10,7 +14,7 @@ use lantern_jobs::change::{Change, ChangeKind};
 use super::claims::Resource;
 use super::detail::{Entry, Target};
 use super::service::Service;
-use crate::flags::{JsonType, Key};
+use crate::flags::JsonType;
 use crate::journal::Records;
 use crate::policy::Policy;
 use crate::symlinks;
@@ -27,11 +31,23 @@ pub struct Order {
 
 #[derive(Debug, Clone)]
 pub enum Action {
-    SetFlag { flag: String, value: String, lasting: Option<Span> },
-    RestoreFlag { flag: String },
-    Restart { service: String },
-    Install { files: Vec<(String, Vec<u8>)> },
-    Undo { change: ChangeId },
+    /// Each flag with its value.
+    SetFlags {
+        flags: Vec<(String, String)>,
+        lasting: Option<Span>,
+    },
+    RestoreFlag {
+        flag: String,
+    },
+    Restart {
+        service: String,
+    },
+    Install {
+        files: Vec<(String, Vec<u8>)>,
+    },
+    Undo {
+        change: ChangeId,
+    },
 }
 
 /// An order with its names looked up.
@@ -42,13 +58,20 @@ pub struct Intent {
 }
 
 pub enum Goal {
-    Set { target: Target, value: String, if_new: JsonType, lasting: Option<Span> },
+    Set { settings: Vec<Setting>, lasting: Option<Span> },
     Restore { target: Target },
-    Revert { target: Target, of: ChangeId },
+    Revert { targets: Vec<Target>, of: ChangeId },
     Undo { targets: Vec<Target>, of: ChangeId },
     Install { files: Vec<Candidate> },
     Restart,
     Refuse { because: String },
+}
+
+#[derive(Clone)]
+pub struct Setting {
+    pub target: Target,
+    pub value: String,
+    pub if_new: JsonType,
 }
 
 pub struct Candidate {
@@ -57,54 +80,42 @@ pub struct Candidate {
     pub check: Option<Vec<String>>,
 }
 
-/// A goal, and the services that its flags and files name.
-type Resolved<'a> = (Goal, Vec<&'a String>);
-
 impl Intent {
     pub fn of(order: Order, policy: &Policy, records: &Records) -> anyhow::Result<(Change, Self)> {
         let why = order.why.filter(|why| !why.trim().is_empty());
         ensure!(!order.force || why.is_some(), "--force needs --reason, so that the override is on record");
-        let new = |kind, names| Change { why, ..Change::new(order.id, kind, names, &order.by) };
-        let (change, (goal, named)) = match order.action {
-            Action::SetFlag { flag, value, lasting } => {
-                (new(ChangeKind::Flag, vec![flag.clone()]), set(policy, &flag, value, lasting)?)
+        let undoes = match &order.action {
+            Action::Undo { change } => Some(change.clone()),
+            _ => None,
+        };
+        let (kind, names, goal) = match order.action {
+            Action::SetFlags { flags, lasting } => (ChangeKind::Flag, names_in(&flags), set(policy, flags, lasting)?),
+            Action::RestoreFlag { flag } => {
+                let target = Target::flag(&flag, policy.flag(&flag)?);
+                (ChangeKind::Restore, vec![flag], Goal::Restore { target })
             }
-            Action::RestoreFlag { flag: name } => {
-                let flag = policy.flag(&name)?;
-                let goal = Goal::Restore { target: Target::flag(&name, flag) };
-                (new(ChangeKind::Restore, vec![name]), (goal, flag.restart.iter().collect()))
-            }
-            Action::Restart { ref service } => {
-                (new(ChangeKind::Restart, vec![service.clone()]), (Goal::Restart, vec![service]))
-            }
-            Action::Install { files } => (
-                new(ChangeKind::Install, files.iter().map(|(name, _)| name.clone()).collect()),
-                install(policy, files)?,
-            ),
+            Action::Restart { service } => (ChangeKind::Restart, vec![service], Goal::Restart),
+            Action::Install { files } => (ChangeKind::Install, names_in(&files), install(policy, files)?),
             Action::Undo { change } => {
                 let original = Entry::load(records, &change)?;
-                let made = new(ChangeKind::Undo, original.change.names.clone());
-                (Change { undoes: Some(change), ..made }, undo(policy, original)?)
+                (ChangeKind::Undo, original.change.names.clone(), undo(policy, original)?)
             }
         };
-        let mut services: Vec<Service> = Vec::new();
+        let named: IndexSet<&String> = match goal {
+            Goal::Restart => names.iter().collect(),
+            _ => goal.targets().into_iter().filter_map(|target| target.restart.as_ref()).collect(),
+        };
+        let mut services = Vec::new();
         for name in named {
-            if services.iter().all(|service| service.name != *name) {
-                services.push(Service::new(name, policy.service(name)?));
-            }
+            services.push(Service::new(name, policy.service(name)?));
         }
+        let change = Change { why, undoes, ..Change::new(order.id, kind, names, &order.by) };
         Ok((change, Self { goal, services, force: order.force }))
     }
 
     /// The files, as their symlinks lead now.
     pub fn files(&self) -> anyhow::Result<Vec<Resource>> {
-        let targets: Vec<&Target> = match &self.goal {
-            Goal::Set { target, .. } | Goal::Restore { target } | Goal::Revert { target, .. } => vec![target],
-            Goal::Undo { targets, .. } => targets.iter().collect(),
-            Goal::Install { files } => files.iter().map(|file| &file.target).collect(),
-            Goal::Restart | Goal::Refuse { .. } => Vec::new(),
-        };
-        targets.into_iter().map(|target| symlinks::resolve(&target.declared).map(Resource::File)).collect()
+        self.goal.targets().into_iter().map(|target| symlinks::resolve(&target.declared).map(Resource::File)).collect()
     }
 
     /// The files of an install in which any has a `check`.
@@ -114,39 +125,71 @@ impl Intent {
             _ => None,
         }
     }
+}
 
-    pub fn files_and_services(&self) -> anyhow::Result<Vec<Resource>> {
-        Ok(self.files()?.into_iter().chain(self.services.iter().map(Service::resource)).collect())
+impl Goal {
+    pub fn targets(&self) -> Vec<&Target> {
+        match self {
+            Self::Set { settings, .. } => settings.iter().map(|setting| &setting.target).collect(),
+            Self::Restore { target } => vec![target],
+            Self::Revert { targets, .. } | Self::Undo { targets, .. } => targets.iter().collect(),
+            Self::Install { files } => files.iter().map(|file| &file.target).collect(),
+            Self::Restart | Self::Refuse { .. } => Vec::new(),
+        }
     }
 }
 
-fn set<'a>(policy: &'a Policy, name: &str, value: String, lasting: Option<Span>) -> anyhow::Result<Resolved<'a>> {
-    let flag = policy.flag(name)?;
-    let values: Vec<&str> = flag.values.iter().map(|value| value.0.as_str()).collect();
-    let (shown, allowed) = (excerpt(&value, 100), values.join(", "));
-    ensure!(values.contains(&value.as_str()), "{shown:?} is not a value of the flag {name}; use one of: {allowed}");
-    ensure!(lasting.is_none_or(|span| span.ms() > 0), "--for must be longer than 0s");
-    let goal = Goal::Set { target: Target::flag(name, flag), value, if_new: JsonType::fitting(&values), lasting };
-    Ok((goal, flag.restart.iter().collect()))
+fn names_in<T>(pairs: &[(String, T)]) -> Vec<String> {
+    pairs.iter().map(|(name, _)| name.clone()).collect()
 }
 
-fn install(policy: &Policy, files: Vec<(String, Vec<u8>)>) -> anyhow::Result<Resolved<'_>> {
+/// A path that cannot be followed is left for the plan to refuse, on record.
+fn real_path(target: &Target) -> PathBuf {
+    symlinks::resolve(&target.declared).unwrap_or_else(|_| target.declared.clone())
+}
+
+fn set(policy: &Policy, flags: Vec<(String, String)>, lasting: Option<Span>) -> anyhow::Result<Goal> {
+    ensure!(!flags.is_empty(), "a set needs at least one flag");
+    ensure!(lasting.is_none_or(|span| span.ms() > 0), "--for must be longer than 0s");
+    let mut settings = Vec::new();
+    let mut keys = HashSet::new();
+    for (name, value) in flags {
+        let flag = policy.flag(&name)?;
+        let values: Vec<&str> = flag.values.iter().map(|value| value.0.as_str()).collect();
+        ensure!(
+            values.contains(&value.as_str()),
+            "{:?} is not a value of the flag {name}; use one of: {}",
+            excerpt(&value, 100),
+            values.join(", ")
+        );
+        let target = Target::flag(&name, flag);
+        ensure!(
+            keys.insert((real_path(&target), &flag.key)),
+            "this sets `{}` in {} twice; name each flag once",
+            flag.key,
+            target.declared.display()
+        );
+        settings.push(Setting { target, value, if_new: JsonType::fitting(&values) });
+    }
+    Ok(Goal::Set { settings, lasting })
+}
+
+fn install(policy: &Policy, files: Vec<(String, Vec<u8>)>) -> anyhow::Result<Goal> {
     ensure!(!files.is_empty(), "an install needs at least one file");
-    let (mut candidates, mut services, mut paths) = (Vec::new(), Vec::new(), Vec::new());
+    let mut candidates = Vec::new();
+    let mut paths = HashSet::new();
     for (name, bytes) in files {
         let file = policy.file(&name)?;
-        let path = symlinks::resolve(&file.path).unwrap_or_else(|_| file.path.clone());
-        ensure!(!paths.contains(&path), "this install writes {} twice; name each file once", path.display());
-        paths.push(path);
-        services.extend(&file.restart);
+        let path = real_path(&Target::file(&name, file));
+        ensure!(paths.insert(path.clone()), "this install writes {} twice; name each file once", path.display());
         candidates.push(Candidate { target: Target::file(&name, file), bytes, check: file.check.clone() });
     }
-    Ok((Goal::Install { files: candidates }, services))
+    Ok(Goal::Install { files: candidates })
 }
 
-fn undo(policy: &Policy, Entry { change, detail }: Entry) -> anyhow::Result<Resolved<'_>> {
-    let (id, state) = (change.id, change.state);
-    let refuse = |because| Ok((Goal::Refuse { because }, Vec::new()));
+fn undo(policy: &Policy, Entry { change, detail }: Entry) -> anyhow::Result<Goal> {
+    let Change { id, state, .. } = change;
+    let refuse = |because| Ok(Goal::Refuse { because });
     if !state.has_ended() {
         return refuse(format!("change {id} is still {state}; undo it once it has ended"));
     } else if state != State::Succeeded {
@@ -154,18 +197,19 @@ fn undo(policy: &Policy, Entry { change, detail }: Entry) -> anyhow::Result<Reso
     } else if change.kind == ChangeKind::Restart {
         return refuse(format!("change {id} is a restart, which wrote no file, so there is nothing to undo"));
     }
-    let (mut targets, mut services) = (Vec::new(), Vec::new());
-    for then in detail.edits.into_iter().map(|edit| edit.target) {
+    let mut targets = Vec::new();
+    // A flag that has been restored on its own is left out.
+    for edit in detail.edits.into_iter().filter(|edit| edit.links.undone_by.is_none()) {
+        let then = edit.target;
         // An undo, too, reaches only what agent.toml lists today.
-        let (now, service) = match then.key {
-            Some(_) => policy.flag(&then.name).map(|flag| (Target::flag(&then.name, flag), &flag.restart))?,
-            None => policy.file(&then.name).map(|file| (Target::file(&then.name, file), &file.restart))?,
+        let now = match then.key {
+            Some(_) => Target::flag(&then.name, policy.flag(&then.name)?),
+            None => Target::file(&then.name, policy.file(&then.name)?),
         };
-        if now.declared != then.declared || now.key.as_ref().map(Key::name) != then.key.as_ref().map(Key::name) {
+        if !now.is_same(&then) {
             bail!("agent.toml has pointed {} elsewhere since change {id}; point it back to undo that", then.name);
         }
         targets.push(now);
-        services.extend(service);
     }
-    Ok((Goal::Undo { targets, of: id }, services))
+    Ok(Goal::Undo { targets, of: id })
 }

@@ -1,145 +1,206 @@
 //! From a goal and the files as they are now, to the bytes to write. Nothing is written here.
 
-use anyhow::{Context, bail, ensure};
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use indexmap::IndexMap;
 use lantern_base::names::ChangeId;
 use lantern_base::span::Span;
 use lantern_base::stop::Halt;
 
-use super::detail::{Edit, Entry, Target};
-use super::live::{self, Access};
-use super::order::{Candidate, Goal};
-use super::reverse::{self, LostBackup, shown};
+use super::detail::{Edit, Entry, Target, digest};
+use super::draft::{Draft, Recipe};
+use super::order::{Candidate, Goal, Intent, Setting};
+use super::reverse::{self, Conflict, LostBackup, Reversal, shown};
+use super::service::Service;
 use super::{Changes, history};
-use crate::flags::JsonType;
 use crate::journal::Records;
 use crate::symlinks;
 
 #[derive(Default)]
 pub struct Plan {
     pub drafts: Vec<Draft>,
-    pub summary: String,
-    /// False when all is as it should be already, so that no service needs a restart.
-    pub matters: bool,
     pub lasting: Option<Span>,
-    pub extends: Option<ChangeId>,
-    pub reverses: Vec<ChangeId>,
+    /// To be said after what the drafts do.
+    note: Option<String>,
 }
 
-/// An edit with its bytes. `None` is a file that does not exist.
-pub struct Draft {
-    pub edit: Edit,
-    pub old: Option<Vec<u8>>,
-    pub new: Option<Vec<u8>>,
-    /// The owner and mode to give the new bytes.
-    pub access: Option<Access>,
-}
-
-impl Draft {
-    fn new(
-        target: &Target,
-        rewrite: impl FnOnce(Option<Vec<u8>>) -> anyhow::Result<Option<Vec<u8>>>,
-    ) -> anyhow::Result<Self> {
-        let path = symlinks::resolve(&target.declared)?;
-        let (old, access) = live::read(&path)?.map(|found| (found.bytes, found.access)).unzip();
-        let before = target.version(old.as_deref())?;
-        let new = rewrite(old.clone())?;
-        let after = target.version(new.as_deref())?;
-        Ok(Self { edit: Edit { target: target.clone(), path, before, after, access, backup: None }, old, new, access })
-    }
+/// One flag or file to take back, and the changes of it that go, newest first.
+struct Chain {
+    edit: Edit,
+    entries: Vec<Entry>,
 }
 
 impl Plan {
     pub fn of(goal: &Goal, changes: &Changes) -> anyhow::Result<Self> {
         let records = &changes.records;
         match goal {
-            Goal::Set { target, value, if_new, lasting } => set(records, target, value, *if_new, *lasting),
+            Goal::Set { settings, lasting } => set(records, settings, *lasting),
             Goal::Install { files } => install(files),
-            Goal::Restart => Ok(Self { matters: true, ..Self::default() }),
+            Goal::Restart => Ok(Self::default()),
             Goal::Refuse { because } => bail!("{because}"),
-            Goal::Restore { target } => {
-                let (latest, earlier) = history::to_restore(changes, target)?;
-                let mut plan = take_back(&latest, LostBackup::Refuse)?;
-                if let Some(id) = earlier {
-                    plan.summary += &format!("; the earlier set {id} still stands, and another restore takes it back");
+            Goal::Restore { target } => restore(changes, target),
+            Goal::Undo { targets, of } => undo(records, targets, of),
+            Goal::Revert { targets, of } => revert(records, targets, of),
+        }
+    }
+
+    /// Those of the intent's services that this calls for a restart of.
+    pub fn services(&self, intent: &Intent) -> Vec<Service> {
+        let mut changed: Vec<&Target> = Vec::new();
+        for draft in &self.drafts {
+            let edits: Vec<&Edit> = match &draft.recipe {
+                // A file that was put back by hand still needs its restart: the service may not have had one.
+                Recipe::TakeBack(reversals, _) => reversals.iter().map(|reversal| &reversal.edit).collect(),
+                _ => draft.edits.iter().collect(),
+            };
+            changed.extend(edits.into_iter().filter(|edit| edit.changes_bytes()).map(|edit| &edit.target));
+        }
+        // The files of an install are one whole, but each flag speaks for itself.
+        if matches!(intent.goal, Goal::Restart) || changed.iter().any(|target| target.key.is_none()) {
+            return intent.services.clone();
+        }
+        let mut flags = intent.goal.targets();
+        flags.retain(|flag| changed.iter().any(|target| target.name == flag.name || target.is_same(flag)));
+        let is_named = |service: &&Service| flags.iter().any(|flag| flag.restart.as_ref() == Some(&service.name));
+        intent.services.iter().filter(is_named).cloned().collect()
+    }
+
+    /// What to say of the edits if all goes well.
+    pub fn summary(&self) -> String {
+        let mut told = Vec::new();
+        for draft in &self.drafts {
+            match &draft.recipe {
+                Recipe::Set(_) => told.extend(draft.edits.iter().map(|edit| told_set(edit, self.lasting))),
+                Recipe::Replace(_) => told.extend(draft.edits.iter().map(told_install)),
+                Recipe::TakeBack(reversals, _) => {
+                    for Edit { target, after, .. } in draft.edits.iter().filter(|edit| edit.target.key.is_some()) {
+                        told.push(format!("{} is {} again", target.name, shown(&after.value)));
+                    }
+                    told.push(reverse::told(reversals, &draft.edits[0].before.digest, &digest(draft.new.as_deref())));
                 }
-                Ok(plan)
-            }
-            Goal::Undo { of, .. } => {
-                let original = Entry::load(records, of)?;
-                if let Some(by) = &original.change.undone_by {
-                    bail!("change {of} has already been undone, by change {by}");
-                }
-                take_back(&[original], LostBackup::Refuse)
-            }
-            Goal::Revert { of, .. } => {
-                let original = Entry::load(records, of)?;
-                ensure!(original.change.revert_at.is_some(), Halt::Cancelled(history::TIMER_ENDED.into()));
-                take_back(&history::with_extended(records, original)?, LostBackup::UseRecordedValue)
             }
         }
+        told.extend(self.note.clone());
+        told.join("; ")
     }
 }
 
-fn set(
-    records: &Records,
-    target: &Target,
-    value: &str,
-    if_new: JsonType,
-    lasting: Option<Span>,
-) -> anyhow::Result<Plan> {
-    let (name, path) = (&target.name, target.declared.display());
-    let key = target.key.as_ref().with_context(|| format!("{name} is not a flag"))?;
-    let draft = Draft::new(target, |old| {
-        key.set(&old.unwrap_or_default(), value, if_new).map(Some).with_context(|| format!("cannot edit {path}"))
-    })?;
-    let edit = &draft.edit;
-    let (was, now) = (shown(&edit.before.value), shown(&edit.after.value));
+fn told_set(edit: &Edit, lasting: Option<Span>) -> String {
+    let name = &edit.target.name;
+    let now = shown(&edit.after.value);
     let period = lasting.map(|span| format!(" for {span}")).unwrap_or_default();
-    let summary = match (edit.changes_bytes(), &draft.old) {
+    match (edit.changes_bytes(), &edit.before.digest) {
         (false, _) => format!("{name} is already {now}, and stays so{period}"),
-        (true, None) => format!("set {name} to {now}{period}, in the new file {path}"),
-        (true, Some(_)) => format!("set {name} from {was} to {now}{period}"),
-    };
-    let still_in_force = |timer: &Entry| {
-        timer.flag_edit().is_some_and(|theirs| theirs.same_flag(edit) && theirs.after.value == edit.before.value)
-    };
-    let extends = match lasting {
-        Some(_) => history::timers(records)?.into_iter().find(still_in_force).map(|timer| timer.change.id),
-        None => None,
-    };
-    Ok(Plan { matters: edit.changes_bytes(), drafts: vec![draft], summary, lasting, extends, reverses: Vec::new() })
+        (true, None) => format!("set {name} to {now}{period}, in the new file {}", edit.target.declared.display()),
+        (true, Some(_)) => format!("set {name} from {} to {now}{period}", shown(&edit.before.value)),
+    }
+}
+
+fn told_install(edit: &Edit) -> String {
+    let path = edit.target.declared.display();
+    match (edit.changes_bytes(), &edit.before.digest) {
+        (false, _) => format!("{path} already has these bytes"),
+        (true, None) => format!("installed the new file {path}"),
+        (true, Some(_)) => format!("installed {path}"),
+    }
+}
+
+fn by_file<T>(items: &[T], target: impl Fn(&T) -> &Target) -> anyhow::Result<IndexMap<PathBuf, Vec<&T>>> {
+    let mut files: IndexMap<PathBuf, Vec<&T>> = IndexMap::new();
+    for item in items {
+        files.entry(symlinks::resolve(&target(item).declared)?).or_default().push(item);
+    }
+    Ok(files)
+}
+
+fn set(records: &Records, settings: &[Setting], lasting: Option<Span>) -> anyhow::Result<Plan> {
+    let timers = if lasting.is_some() { history::timers(records)? } else { Vec::new() };
+    let mut drafts = Vec::new();
+    for (path, settings) in by_file(settings, |setting| &setting.target)? {
+        let targets = settings.iter().map(|setting| setting.target.clone()).collect();
+        let mut draft = Draft::new(path, targets, Recipe::Set(settings.into_iter().cloned().collect()))?;
+        for edit in &mut draft.edits {
+            let is_in_force = |theirs: &Edit| theirs.same_target(edit) && theirs.after.value == edit.before.value;
+            let extended = timers.iter().find(|timer| timer.timed_edits().any(is_in_force));
+            edit.links.extends = extended.map(|timer| timer.change.id.clone());
+        }
+        drafts.push(draft);
+    }
+    Ok(Plan { drafts, lasting, note: None })
 }
 
 fn install(files: &[Candidate]) -> anyhow::Result<Plan> {
-    let drafts = files.iter().map(|file| Draft::new(&file.target, |_| Ok(Some(file.bytes.clone()))));
-    let drafts = drafts.collect::<anyhow::Result<Vec<_>>>()?;
-    let told = drafts.iter().map(|Draft { edit, old, .. }| match (edit.changes_bytes(), old) {
-        (false, _) => format!("{} already has these bytes", edit.target.declared.display()),
-        (true, None) => format!("installed the new file {}", edit.target.declared.display()),
-        (true, Some(_)) => format!("installed {}", edit.target.declared.display()),
-    });
-    let summary = told.collect::<Vec<_>>().join("; ");
-    Ok(Plan { summary, matters: drafts.iter().any(|draft| draft.edit.changes_bytes()), drafts, ..Plan::default() })
+    let mut drafts = Vec::new();
+    for Candidate { target, bytes, .. } in files {
+        let path = symlinks::resolve(&target.declared)?;
+        drafts.push(Draft::new(path, vec![target.clone()], Recipe::Replace(bytes.clone()))?);
+    }
+    Ok(Plan { drafts, ..Plan::default() })
 }
 
-/// `entries` come newest first. Where there are several, all are sets of one flag.
-fn take_back(entries: &[Entry], lost: LostBackup) -> anyhow::Result<Plan> {
-    let oldest = entries.last().context("there is nothing to take back")?;
-    let mut plan = Plan { reverses: entries.iter().map(|entry| entry.change.id.clone()).collect(), ..Plan::default() };
-    let mut told = Vec::new();
-    for (index, original) in oldest.detail.edits.iter().enumerate() {
-        let mut edits = entries.iter().filter_map(|entry| entry.detail.edits.get(index));
-        // A file that was put back by hand still needs its restart: the service may not have had one.
-        plan.matters |= edits.clone().any(Edit::changes_bytes);
-        let mut draft =
-            Draft::new(&original.target, |old| edits.try_fold(old, |bytes, edit| reverse::reverse(edit, bytes, lost)))?;
-        draft.access = draft.access.or(original.access);
-        let Edit { target, before, after, .. } = &draft.edit;
-        if target.key.is_some() {
-            told.push(format!("{} is {} again", target.name, shown(&after.value)));
-        }
-        told.push(reverse::told(original, &before.digest, &after.digest));
-        plan.drafts.push(draft);
+fn restore(changes: &Changes, target: &Target) -> anyhow::Result<Plan> {
+    let history::ToRestore { edit, sets, earlier } = history::to_restore(changes, target)?;
+    let plan = take_back(&[Chain { edit, entries: sets }], LostBackup::Refuse)?;
+    let note = earlier.map(|id| format!("the earlier set {id} still stands, and another restore takes it back"));
+    Ok(Plan { note, ..plan })
+}
+
+fn undo(records: &Records, targets: &[Target], of: &ChangeId) -> anyhow::Result<Plan> {
+    let original = Entry::load(records, of)?;
+    if let Some(by) = &original.change.undone_by {
+        bail!("change {of} has already been undone, by change {by}");
     }
-    Ok(Plan { summary: told.join("; "), ..plan })
+    let edits = original.detail.edits.iter().filter(|edit| edit.links.undone_by.is_none() && is_among(edit, targets));
+    let chains: Vec<Chain> = edits.map(|edit| Chain { edit: edit.clone(), entries: vec![original.clone()] }).collect();
+    take_back(&chains, LostBackup::Refuse)
+}
+
+fn revert(records: &Records, targets: &[Target], of: &ChangeId) -> anyhow::Result<Plan> {
+    let original = Entry::load(records, of)?;
+    let mut chains = Vec::new();
+    let mut conflict = None;
+    for edit in original.timed_edits().filter(|edit| is_among(edit, targets)) {
+        let chain = Chain { edit: edit.clone(), entries: history::with_extended(records, original.clone(), edit)? };
+        // A flag that something else has edited must not keep the others from going back. Its own revert then fails.
+        match take_back(std::slice::from_ref(&chain), LostBackup::UseRecordedValue) {
+            Err(cause) if cause.is::<Conflict>() => conflict = Some(cause),
+            _ => chains.push(chain),
+        }
+    }
+    if chains.is_empty() {
+        return Err(conflict.unwrap_or_else(|| Halt::Cancelled(history::TIMER_ENDED.into()).into()));
+    }
+    take_back(&chains, LostBackup::UseRecordedValue)
+}
+
+fn is_among(edit: &Edit, targets: &[Target]) -> bool {
+    targets.iter().any(|target| target.is_same(&edit.target))
+}
+
+fn take_back(chains: &[Chain], lost: LostBackup) -> anyhow::Result<Plan> {
+    ensure!(!chains.is_empty(), "there is nothing to take back");
+    let mut drafts = Vec::new();
+    for (path, chains) in by_file(chains, |chain| &chain.edit.target)? {
+        let targets = chains.iter().map(|chain| chain.edit.target.clone()).collect();
+        let mut draft = Draft::new(path, targets, Recipe::TakeBack(reversals(&chains), lost))?;
+        for (edit, chain) in draft.edits.iter_mut().zip(chains) {
+            edit.links.reverses = chain.entries.iter().map(|entry| entry.change.id.clone()).collect();
+        }
+        drafts.push(draft);
+    }
+    Ok(Plan { drafts, ..Plan::default() })
+}
+
+/// The edits in one file's chains, change by change from the newest, so that each finds the file as it left it.
+fn reversals(chains: &[&Chain]) -> Vec<Reversal> {
+    let mut entries: Vec<&Entry> = chains.iter().flat_map(|chain| &chain.entries).collect();
+    entries.sort_by_key(|entry| Reverse(entry.detail.ordinal));
+    entries.dedup_by_key(|entry| entry.change.id.clone());
+    let of_entry = |entry: &Entry| {
+        let has_entry = |chain: &Chain| chain.entries.iter().any(|own| own.change.id == entry.change.id);
+        Reversal::of(entry, |edit| chains.iter().any(|chain| chain.edit.same_target(edit) && has_entry(chain)))
+    };
+    entries.into_iter().flat_map(of_entry).collect()
 }

@@ -8,10 +8,12 @@ use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::ChangeKind;
 
 use super::claims::{Claim, Resource};
-use super::detail::{Edit, Entry, KINDS, Phase, Version, digest};
+use super::detail::{ChangedFile, Edit, Entry, KINDS, Phase, Version, digest};
+use super::live::{Found, WRITER_PATIENCE};
+use super::reverse::{self, LostBackup, Reversal};
 use super::service::Service;
 use super::work::Work;
-use super::{Changes, backups, check, live};
+use super::{Changes, backups, check, live, swap};
 use crate::policy::Policy;
 
 const INTERRUPTED: &str = "the agent was interrupted";
@@ -29,7 +31,9 @@ pub fn take_stock(changes: &Changes) -> anyhow::Result<()> {
     let mut inherited = changes.inherited.lock();
     if inherited.is_none() {
         let all = Entry::among(changes.records.of_kinds(&KINDS)?);
-        all.iter().for_each(|entry| changes.standing.lock().note(entry));
+        for entry in &all {
+            changes.in_force.lock().note(entry);
+        }
         let last = all.iter().map(|entry| entry.detail.ordinal).max();
         changes.next_ordinal.store(last.unwrap_or(0) + 1, Ordering::Relaxed);
         let unfinished = all.into_iter().filter(|entry| !entry.change.state.has_ended()).map(|entry| {
@@ -70,10 +74,17 @@ impl Work<'_> {
         if let Err(cause) = durable::remove(&check::folder(&self.changes.home, &self.entry.change.id)) {
             tracing::warn!("{cause:#}");
         }
-        self.remove_staged();
+        for file in self.entry.changed_files() {
+            // The file that came out may be the only copy of what the application wrote, so it stays after a fault.
+            if let Err(cause) = self.finish_swap(&file).and_then(|()| swap::tidy(&file.staged)) {
+                tracing::warn!("{cause:#}");
+            }
+        }
         let phase = self.entry.detail.phase.clone();
-        let changing = || self.entry.detail.edits.iter().filter(|edit| edit.changes_bytes());
-        let (landed, files) = (changing().filter(|edit| is_at(edit, &edit.after)).count(), changing().count());
+        let changed = self.entry.changed_files();
+        let files = changed.len();
+        let landed = changed.iter().filter(|file| file.edits.iter().all(|edit| is_at(edit, &edit.after))).count();
+        let changing = || changed.iter().flat_map(|file| &file.edits);
         // A file at neither version may have been written here first, so its backup must stay.
         if phase == Phase::Writing && changing().all(|edit| is_at(edit, &edit.before)) {
             self.discard();
@@ -82,8 +93,8 @@ impl Work<'_> {
             bail!(Halt::Cancelled(format!("{INTERRUPTED} before the change was made")));
         }
         let Entry { change, detail } = &mut self.entry;
-        for edit in detail.edits.iter_mut().filter(|_| phase == Phase::Writing) {
-            backups::drop_if_unfinished(edit);
+        if phase == Phase::Writing {
+            detail.edits.iter_mut().for_each(backups::drop_if_unfinished);
         }
         change.backups = backups::listed(&detail.edits);
         detail.resumed += 1;
@@ -116,9 +127,44 @@ impl Work<'_> {
         finished.map_err(|cause| self.roll_back(format!("{cause:#}")))
     }
 
+    /// Sees to a write of the application's that the kill caught on its way out of place.
+    fn finish_swap(&mut self, file: &ChangedFile) -> anyhow::Result<()> {
+        let Some(displaced) = swap::displaced(&file.staged)? else { return Ok(()) };
+        let is_writing = self.entry.detail.phase == Phase::Writing;
+        if is_writing && file.edits[0].before.digest == digest(Some(&displaced.found.bytes)) {
+            return Ok(());
+        }
+        if displaced.return_if_missed(&file.path)? || !is_writing {
+            return Ok(());
+        }
+        self.record_replaced(file, &displaced.found)
+    }
+
+    /// The flags were set again on the application's newer bytes, and the record is still of the older ones.
+    fn record_replaced(&mut self, file: &ChangedFile, replaced: &Found) -> anyhow::Result<()> {
+        let Some(backup) = &file.edits[0].backup else { return Ok(()) };
+        if !file.edits.iter().all(|edit| is_at(edit, &edit.after)) {
+            return Ok(());
+        }
+        backups::make(backup, &replaced.bytes, replaced.access.mode)?;
+        let is_of_file = |edit: &Edit| edit.path == file.path && edit.changes_bytes();
+        for edit in self.entry.detail.edits.iter_mut().filter(|edit| is_of_file(edit)) {
+            edit.before = edit.target.version(Some(&replaced.bytes))?;
+        }
+        // The file is as the change left it only if the flags are all that set it apart from the backup.
+        let now = live::look(&file.path, WRITER_PATIENCE)?;
+        let without = reverse::all(&Reversal::of(&self.entry, is_of_file), now.as_deref(), LostBackup::Refuse)?;
+        if without.as_ref() == Some(&replaced.bytes) {
+            for edit in self.entry.detail.edits.iter_mut().filter(|edit| is_of_file(edit)) {
+                edit.after.digest = digest(now.as_deref());
+            }
+        }
+        self.enter(Phase::Writing, format!("taking the change up again after {INTERRUPTED}"))
+    }
+
     /// Rolls back where a restart cannot be had.
     fn give_up(&mut self, cause: String) -> anyhow::Error {
-        let told = self.put_files_back(cause);
+        let told = self.put_files_back(cause).told;
         let names: Vec<&str> = self.entry.detail.services.iter().map(|service| service.name.as_str()).collect();
         match names.join(" and ") {
             none if none.is_empty() => anyhow!(told),
@@ -129,7 +175,7 @@ impl Work<'_> {
 
 /// A flag is at a version if it has that value, even where the rest of the file has moved on.
 fn is_at(edit: &Edit, version: &Version) -> bool {
-    live::bytes(&edit.path).is_ok_and(|bytes| {
+    live::look(&edit.path, WRITER_PATIENCE).is_ok_and(|bytes| {
         let has_value = || edit.target.value_in(bytes.as_deref()).is_ok_and(|value| value == version.value);
         digest(bytes.as_deref()) == version.digest || (edit.before.value != edit.after.value && has_value())
     })

@@ -1,10 +1,11 @@
 //! Working out a file's bytes with one edit taken back, whatever has been done to it since.
 
 use anyhow::Context;
+use indexmap::IndexSet;
 use lantern_base::text::excerpt;
 
 use super::backups;
-use super::detail::{Edit, digest};
+use super::detail::{Edit, Entry, digest};
 use crate::flags::JsonType;
 
 /// Something else has edited the very thing that was to be put back.
@@ -20,8 +21,34 @@ pub enum LostBackup {
     UseRecordedValue,
 }
 
-/// `None`, in and out, is a file that does not exist.
-pub fn reverse(edit: &Edit, current: Option<Vec<u8>>, lost: LostBackup) -> anyhow::Result<Option<Vec<u8>>> {
+/// An edit that is to be taken back.
+#[derive(Debug, Clone)]
+pub struct Reversal {
+    pub edit: Edit,
+    /// No other flag that its change set in that file is to stay, so the backup may go back as it is.
+    pub whole_file: bool,
+}
+
+impl Reversal {
+    /// Those of the entry's edits that are `chosen`, last first.
+    pub fn of(entry: &Entry, chosen: impl Fn(&Edit) -> bool) -> Vec<Self> {
+        let edits = &entry.detail.edits;
+        let stays = |edit: &Edit| edit.changes_bytes() && !chosen(edit);
+        let reversal = |edit: &Edit| {
+            let whole_file = !edits.iter().any(|other| other.path == edit.path && stays(other));
+            Self { edit: edit.clone(), whole_file }
+        };
+        edits.iter().rev().filter(|edit| chosen(edit)).map(reversal).collect()
+    }
+}
+
+/// Takes each back in turn. `None`, in and out, is a file that does not exist.
+pub fn all(reversals: &[Reversal], current: Option<&[u8]>, lost: LostBackup) -> anyhow::Result<Option<Vec<u8>>> {
+    reversals.iter().try_fold(current.map(<[u8]>::to_vec), |bytes, reversal| one(reversal, bytes, lost))
+}
+
+fn one(reversal: &Reversal, current: Option<Vec<u8>>, lost: LostBackup) -> anyhow::Result<Option<Vec<u8>>> {
+    let Reversal { edit, whole_file } = reversal;
     let found = digest(current.as_deref());
     if found == edit.before.digest {
         return Ok(current);
@@ -56,7 +83,7 @@ pub fn reverse(edit: &Edit, current: Option<Vec<u8>>, lost: LostBackup) -> anyho
     }
     let current = current.unwrap_or_default();
     let edited = match (backups::earlier_bytes(edit), &edit.before.value) {
-        (Ok(earlier), _) if found == edit.after.digest => return Ok(earlier),
+        (Ok(earlier), _) if *whole_file && found == edit.after.digest => return Ok(earlier),
         (Ok(earlier), _) => key.put_back(&current, &earlier.unwrap_or_default()),
         (Err(cause), _) if lost == LostBackup::Refuse => return Err(cause),
         (Err(_), Some(was)) => key.set(&current, was, JsonType::fitting(&[was])),
@@ -65,18 +92,26 @@ pub fn reverse(edit: &Edit, current: Option<Vec<u8>>, lost: LostBackup) -> anyho
     edited.map(Some).with_context(|| format!("cannot edit {path}"))
 }
 
-/// What taking `edit` back came to, given the digests of the file before and after doing so.
-pub fn told(edit: &Edit, found: &Option<String>, left: &Option<String>) -> String {
+/// What the reversals in one file came to, given its digests before and after them.
+pub fn told(reversals: &[Reversal], found: &Option<String>, left: &Option<String>) -> String {
+    let changing = reversals.iter().rfind(|reversal| reversal.edit.changes_bytes());
+    let Some(Reversal { edit, whole_file }) = changing.or(reversals.last()) else { return String::new() };
     let path = edit.target.declared.display();
-    match (*left == edit.before.digest, left, &edit.target.key) {
-        (true, None, _) => format!("{path} did not exist before, and is gone again (checked)"),
-        (true, ..) if found == left => format!("{path} was already byte-identical to what it was before (checked)"),
-        (true, ..) => format!("{path} is byte-identical to what it was before (checked by digest)"),
-        (false, _, Some(key)) if found != left => {
-            format!("{path} has been edited since, so only the key `{}` was put back (checked)", key.name())
-        }
-        (false, ..) => format!("{path} has been edited since, and had nothing left to put back (checked)"),
+    if *left == edit.before.digest {
+        return match left {
+            None => format!("{path} did not exist before, and is gone again (checked)"),
+            _ if found == left => format!("{path} was already byte-identical to what it was before (checked)"),
+            _ => format!("{path} is byte-identical to what it was before (checked by digest)"),
+        };
     }
+    let keys: IndexSet<&str> = reversals.iter().rev().filter_map(|reversal| reversal.edit.target.key_name()).collect();
+    let put_back = match &Vec::from_iter(keys)[..] {
+        [key] if found != left => format!("only the key `{key}` was put back"),
+        keys @ [_, _, ..] if found != left => format!("only the keys `{}` were put back", keys.join("`, `")),
+        _ => return format!("{path} has been edited since, and had nothing left to put back (checked)"),
+    };
+    let why = if *whole_file { "has been edited since" } else { "holds other flags of that change" };
+    format!("{path} {why}, so {put_back} (checked)")
 }
 
 pub fn shown(value: &Option<String>) -> String {

@@ -12,9 +12,10 @@ use lantern_jobs::change::{Change, ChangeKind};
 
 use super::claims::Resource;
 use super::deadline::Deadline;
-use super::detail::{Entry, Phase};
+use super::detail::{Entry, Phase, Target};
 use super::idle::GaveUp;
 use super::order::{Goal, Intent};
+use super::pending::Superseded;
 use super::reverse::Conflict;
 use super::work::Work;
 use super::{Changes, history, recovery};
@@ -58,7 +59,9 @@ pub fn run(changes: &Changes, stop: &Stop) {
                 }
             }
             let ended = reverts.iter().filter(|(id, _)| timers.iter().all(|timer| timer.change.id != **id));
-            ended.for_each(|(_, (stop, _))| stop.cancel(history::TIMER_ENDED));
+            for (_, (stop, _)) in ended {
+                stop.cancel(history::TIMER_ENDED);
+            }
             let now = Deadline::now();
             for Entry { change, detail } in &timers {
                 let Some(deadline) = &detail.deadline else { continue };
@@ -69,7 +72,8 @@ pub fn run(changes: &Changes, stop: &Stop) {
                         let _ = realign(changes, &change.id, aligned);
                     }
                 } else if !reverts.contains_key(&change.id) {
-                    let (id, own) = (change.id.clone(), Stop::never());
+                    let id = change.id.clone();
+                    let own = Stop::never();
                     reverts.insert(id.clone(), (own.clone(), scope.spawn(move || keep_reverting(changes, &id, &own))));
                 }
             }
@@ -109,10 +113,12 @@ fn try_revert(changes: &Changes, of: &ChangeId, stop: &Stop) -> anyhow::Result<O
     let begun = changes.records.open_ones()?.into_iter().map(|record| record.change).find(is_its_revert);
     let id = begun.map_or_else(ChangeId::random, |change| change.id);
     // Recovery may have it in hand.
-    let Ok(_turn) = changes.claims.wait(&id, &[Resource::Change(id.clone())], |_| Ok(stop.check()?)) else {
+    let Ok(_claim) = changes.claims.wait(&id, &[Resource::Change(id.clone())], |_| Ok(stop.check()?)) else {
         return Ok(None);
     };
     let original = Entry::load(&changes.records, of)?;
+    let targets: Vec<Target> = original.timed_edits().map(|edit| edit.target.clone()).collect();
+    let names = targets.iter().map(|target| target.name.clone()).collect();
     let entry = match changes.records.get(&id)? {
         Some(record) if record.change.state.has_ended() => return Ok(None),
         Some(record) => Entry::parse(record)?,
@@ -120,15 +126,18 @@ fn try_revert(changes: &Changes, of: &ChangeId, stop: &Stop) -> anyhow::Result<O
         None => Entry::new(Change {
             why: Some(format!("the --for {} of change {of} ended", original.detail.lasting.unwrap_or_default())),
             undoes: Some(of.clone()),
-            ..Change::new(id, ChangeKind::Revert, original.change.names.clone(), "agent")
+            ..Change::new(id, ChangeKind::Revert, names, "agent")
         }),
     };
-    let target = original.flag_edit().context("its record names no flag")?.target.clone();
-    let (policy, mut services) = (Policy::load(&changes.home).ok(), original.detail.services);
-    services.iter_mut().for_each(|service| service.refresh(policy.as_ref()));
+    let policy = Policy::load(&changes.home).ok();
+    let mut services = [original.detail.services, original.detail.spared_services].concat();
+    for service in &mut services {
+        service.refresh(policy.as_ref());
+    }
     let mut work = Work::new(changes, entry);
-    (work.entry.detail.phase, work.entry.detail.resumed) = (Phase::Preparing, 0);
-    match work.carry_out(&Intent { goal: Goal::Revert { target, of: of.clone() }, services, force: false }, stop) {
+    work.entry.detail.phase = Phase::Preparing;
+    work.entry.detail.resumed = 0;
+    match work.carry_out(&Intent { goal: Goal::Revert { targets, of: of.clone() }, services, force: false }, stop) {
         Ok(()) => {
             work.conclude(Ok(()));
             Ok(None)
@@ -141,8 +150,12 @@ impl Work<'_> {
     /// Records a try that failed. Unless the revert is no longer wanted or can never be, it stays open.
     pub fn settle_revert(mut self, cause: &anyhow::Error) -> anyhow::Result<Option<Pauses>> {
         let of = self.entry.change.undoes.clone().context("a revert names no change")?;
-        if Entry::load(&self.changes.records, &of)?.change.revert_at.is_none() {
-            self.conclude(Err(Halt::Cancelled(history::TIMER_ENDED.into()).into()));
+        let original = Entry::load(&self.changes.records, &of)?;
+        if original.change.revert_at.is_none() {
+            self.conclude(Err(match original.detail.timer_ended_by {
+                Some(by) => Superseded { by, how: "which ended the timer".into() }.into(),
+                None => Halt::Cancelled(history::TIMER_ENDED.into()).into(),
+            }));
             return Ok(None);
         }
         if cause.is::<Conflict>() {

@@ -1,5 +1,7 @@
 //! One change under way: keeping its record up to date, and ending it.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
@@ -8,6 +10,7 @@ use lantern_jobs::change::{Change, ChangeKind};
 use super::deadline::Deadline;
 use super::detail::{Edit, Entry, Phase};
 use super::idle::GaveUp;
+use super::pending::{Superseded, Ticket};
 use super::service::Service;
 use super::{Changes, Step, backups, history};
 use crate::gate::{MASTER_IS_OFF, master_is_off};
@@ -18,11 +21,13 @@ pub struct Work<'a> {
     pub entry: Entry,
     /// Keeps write-backs waiting from the end of the wait to the end of the change.
     pub hold: Option<Hold>,
+    /// Its place among the orders under way. A change that is taken up after a kill has none.
+    pub ticket: Option<Arc<Ticket>>,
 }
 
 impl<'a> Work<'a> {
     pub fn new(changes: &'a Changes, entry: Entry) -> Self {
-        Self { changes, entry, hold: None }
+        Self { changes, entry, hold: None, ticket: None }
     }
 
     pub fn passed(&self, step: Step) {
@@ -36,6 +41,9 @@ impl<'a> Work<'a> {
 
     pub fn may_go_on(&self, stop: &Stop) -> anyhow::Result<()> {
         ensure!(!(self.obeys_master() && master_is_off(&self.changes.home)), Halt::Cancelled(MASTER_IS_OFF.into()));
+        if let Some(ticket) = &self.ticket {
+            ticket.check()?;
+        }
         Ok(stop.check()?)
     }
 
@@ -54,7 +62,8 @@ impl<'a> Work<'a> {
     }
 
     pub fn save(&mut self, state: State, outcome: String) -> anyhow::Result<()> {
-        (self.entry.change.state, self.entry.change.outcome) = (state, outcome);
+        self.entry.change.state = state;
+        self.entry.change.outcome = outcome;
         Entry::save_all(&self.changes.records, [&mut self.entry])?;
         self.passed(Step::Recorded);
         Ok(())
@@ -73,17 +82,28 @@ impl<'a> Work<'a> {
         change.state = State::Succeeded;
         // `at` is when it was asked for, which may be a long wait earlier.
         let changed = detail.restarted > 0 || detail.edits.iter().any(Edit::changes_bytes);
-        if let Some(time) = detail.written_at.filter(|_| changed) {
+        if changed && let Some(time) = detail.written_at {
             change.facts.insert("changed_at".into(), time.to_string().into());
         }
         change.backups = backups::listed(&detail.edits);
-        if let Some(lasting) = detail.lasting.filter(|_| detail.resumed == 0) {
-            // The time that the restart took is not taken out of the experiment.
-            detail.deadline = Some(Deadline::now().plus_ms(lasting.ms()));
+        if let Some(lasting) = detail.lasting {
+            if detail.resumed == 0 {
+                // The time that the restart took is not taken out of the experiment.
+                detail.deadline = Some(Deadline::now().plus_ms(lasting.ms()));
+            }
+            for edit in &mut detail.edits {
+                edit.links.timer_runs = true;
+            }
         }
-        change.revert_at = detail.deadline.as_ref().map(|deadline| deadline.wall);
+        entry.show_timer();
         history::commit(self.changes, &mut entry)?;
         self.entry = entry;
+        if let Some(ticket) = &self.ticket {
+            ticket.took_effect();
+            for service in &self.entry.detail.services {
+                ticket.restarted(&service.name);
+            }
+        }
         Ok(())
     }
 
@@ -93,8 +113,12 @@ impl<'a> Work<'a> {
         change.state = match cause.downcast_ref::<Halt>() {
             Some(halt) => halt.into(),
             None if cause.is::<GaveUp>() => State::TimedOut,
+            None if cause.is::<Superseded>() => State::Cancelled,
             None => State::Failed,
         };
+        if let Some(Superseded { by, .. }) = cause.downcast_ref() {
+            change.facts.insert("superseded_by".into(), by.to_string().into());
+        }
         let untouched = if detail.phase == Phase::Preparing { ". Nothing was changed or restarted" } else { "" };
         change.outcome = format!("{cause:#}{untouched}");
     }

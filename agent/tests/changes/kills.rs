@@ -12,7 +12,7 @@ use lantern_base::stop::Stop;
 use crate::machine::*;
 
 /// Runs `work` until `fatal` says so, and starts a new agent. None if the work ended first.
-fn kill(
+pub fn kill(
     machine: &mut Machine,
     fatal: impl Fn(Step) -> bool + Send + Sync + 'static,
     work: impl FnOnce(Changes, Policy) + Send + 'static,
@@ -42,7 +42,7 @@ fn nth(count: usize) -> impl Fn(Step) -> bool + Send + Sync {
     move |_| passed.fetch_add(1, Ordering::Relaxed) == count
 }
 
-fn submitting(order: Order) -> impl FnOnce(Changes, Policy) + Send {
+pub fn submitting(order: Order) -> impl FnOnce(Changes, Policy) + Send {
     move |changes, policy| drop(changes.submit(order, &policy, &Stop::never()).unwrap())
 }
 
@@ -81,12 +81,21 @@ fn is_whole_or_absent(prepare: impl Fn(&Machine) -> Order) -> BTreeSet<Step> {
 #[test]
 fn a_flag_change_is_whole_or_absent() {
     let met = is_whole_or_absent(|_| set_for("card", "off", "1h"));
-    assert_eq!(met, [Step::Recorded, Step::BackedUp, Step::Staged, Step::Written].into());
+    assert_eq!(
+        met,
+        [Step::Recorded, Step::BackedUp, Step::Staged, Step::LookedAt, Step::Swapped, Step::Written].into()
+    );
 }
 
 #[test]
 fn a_flag_change_with_a_restart_is_whole_or_absent() {
     assert!(is_whole_or_absent(|_| set("antecedent", "1")).contains(&Step::Healthy));
+}
+
+#[test]
+fn a_set_of_several_flags_is_whole_or_absent() {
+    let met = is_whole_or_absent(|_| set_all(&[("card", "off"), ("switch", "on"), ("limit", "5")], Some("1h")));
+    assert!(met.contains(&Step::Swapped));
 }
 
 #[test]

@@ -220,11 +220,20 @@ fn order(action: Action) -> Order {
 }
 
 pub fn set(flag: &str, value: &str) -> Order {
-    order(Action::SetFlag { flag: flag.into(), value: value.into(), lasting: None })
+    set_all(&[(flag, value)], None)
 }
 
 pub fn set_for(flag: &str, value: &str, lasting: &str) -> Order {
-    order(Action::SetFlag { flag: flag.into(), value: value.into(), lasting: Some(lasting.parse().unwrap()) })
+    set_all(&[(flag, value)], Some(lasting))
+}
+
+pub fn set_all(flags: &[(&str, &str)], lasting: Option<&str>) -> Order {
+    let flags = flags.iter().map(|&(flag, value)| (flag.into(), value.into())).collect();
+    order(Action::SetFlags { flags, lasting: lasting.map(|span| span.parse().unwrap()) })
+}
+
+pub fn forced(order: Order) -> Order {
+    Order { force: true, why: Some("stuck".into()), ..order }
 }
 
 pub fn restore(flag: &str) -> Order {

@@ -20,16 +20,6 @@ fn a_change_waits_for_the_worker_and_holds_up_no_other_flag() {
 }
 
 #[test]
-fn sets_that_wait_take_effect_in_the_order_given() {
-    let machine = Machine::new();
-    machine.write("busy", "");
-    let sets = ["1", "0"].map(|value| machine.begin_until(set("antecedent", value), &Stop::never(), "it is busy"));
-    machine.remove("busy");
-    let was = sets.map(|set| set.join().unwrap().facts["was"].clone());
-    assert_eq!((was, &*machine.value("antecedent")), (["0".into(), "1".into()], "0"));
-}
-
-#[test]
 fn idleness_with_breaks_in_it_is_not_quiet() {
     let machine = Machine::with(&[("quiet = \"0s\"", "quiet = \"200ms\""), ("\"60s\"", "\"1s\"")]);
     machine.write("busy.sh", "if [ -e busy ]; then rm busy; else touch busy; exit 1; fi");

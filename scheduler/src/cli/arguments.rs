@@ -301,7 +301,7 @@ pub enum Flag {
         #[arg(value_name = "AGENT/FLAG")]
         flag: Target,
     },
-    /// Set a flag, with a backup
+    /// Set a flag, or several as one change, with a backup
     Set {
         /// A flag in the agent's agent.toml
         #[arg(value_name = "AGENT/FLAG")]
@@ -309,7 +309,10 @@ pub enum Flag {
         /// One of the flag's `values`
         #[arg(allow_negative_numbers = true)]
         value: String,
-        /// Have the agent put the old value back after this long
+        /// More flags of the same agent, each followed by its value
+        #[arg(value_name = "AGENT/FLAG VALUE", allow_negative_numbers = true)]
+        more: Vec<String>,
+        /// Have the agent put the old values back after this long
         #[arg(long = "for", value_name = "DURATION", value_parser = some_time)]
         lasting: Option<Span>,
         #[command(flatten)]

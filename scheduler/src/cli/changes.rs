@@ -36,12 +36,28 @@ pub async fn flag(context: &Context, client: &mut Client, command: Flag) -> anyh
             }
             Ok(context.say(&read, || format!("{flag} is {}, read at {}", value(&read), context.time(&read.read_at))))
         }
-        Flag::Set { flag, value, lasting, why } => {
-            let set = v1::SetFlag { flag: flag.name, value, lasting: lasting.map(|span| span.to_string()) };
-            make(context, client, &flag.agent, Action::SetFlag(set), why).await
+        Flag::Set { flag, value, more, lasting, why } => {
+            let action = set(&flag, value, &more, lasting.map(|span| span.to_string()))?;
+            make(context, client, &flag.agent, action, why).await
         }
         Flag::Restore { flag, why } => make(context, client, &flag.agent, Action::RestoreFlag(flag.name), why).await,
     }
+}
+
+fn set(first: &Target, value: String, more: &[String], lasting: Option<String>) -> anyhow::Result<Action> {
+    let (pairs, []) = more.as_chunks() else { return Err(usage("each AGENT/FLAG needs a VALUE after it")) };
+    if pairs.is_empty() {
+        return Ok(Action::SetFlag(v1::SetFlag { flag: first.name.clone(), value, lasting }));
+    }
+    let mut flags = vec![v1::FlagValue { flag: first.name.clone(), value }];
+    for [target, value] in pairs {
+        let target: Target = target.parse().usage()?;
+        if target.agent != first.agent {
+            return Err(usage("the flags of one set must be on one agent"));
+        }
+        flags.push(v1::FlagValue { flag: target.name, value: value.clone() });
+    }
+    Ok(Action::SetFlags(v1::SetFlags { flags, lasting }))
 }
 
 pub async fn restart(context: &Context, client: &mut Client, service: Target, why: Why) -> anyhow::Result<u8> {

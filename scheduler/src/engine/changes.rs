@@ -44,7 +44,7 @@ impl Engine {
             // Never early, whatever the agent's clock says: a time from its future is taken as now.
             let skew_ms = self.agents.get(agent).and_then(|agent| agent.link.as_ref()).map_or(0, |link| link.skew_ms);
             let at = moment::plus_ms(at, if skew_ms < -1000 { skew_ms.saturating_neg() } else { 0 }).min(self.now());
-            for name in &change.names {
+            for name in change.names.iter().filter(|name| change.affects(name)) {
                 self.notify_followers(&Followed::Change(Target { agent: agent.clone(), name: name.clone() }), at);
             }
         }
@@ -70,7 +70,7 @@ impl Engine {
 
     pub(super) fn last_change_to(&mut self, target: &Target) -> anyhow::Result<Option<Timestamp>> {
         let changes = self.ledger.changes(RECENT_CHANGES)?;
-        let to_target = |found: &&AgentChange| found.agent == target.agent && found.change.names.contains(&target.name);
+        let to_target = |found: &&AgentChange| found.agent == target.agent && found.change.affects(&target.name);
         Ok(changes.iter().filter(to_target).find_map(|found| followable(&found.change)).map(|at| at.min(self.now())))
     }
 }

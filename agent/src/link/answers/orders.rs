@@ -44,9 +44,12 @@ pub(super) fn change(agent: &Agent, policy: &Policy, order: v1::ChangeOrder, sto
         .and_then(|action| action.action)
         .context("this agent does not know that change; upgrade it")?
     {
-        change_action::Action::SetFlag(set) => Action::SetFlag {
-            flag: set.flag,
-            value: set.value,
+        change_action::Action::SetFlag(set) => Action::SetFlags {
+            flags: vec![(set.flag, set.value)],
+            lasting: set.lasting.as_deref().map(str::parse).transpose()?,
+        },
+        change_action::Action::SetFlags(set) => Action::SetFlags {
+            flags: set.flags.into_iter().map(|each| (each.flag, each.value)).collect(),
             lasting: set.lasting.as_deref().map(str::parse).transpose()?,
         },
         change_action::Action::RestoreFlag(flag) => Action::RestoreFlag { flag },

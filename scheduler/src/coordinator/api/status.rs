@@ -59,8 +59,9 @@ fn readout_warnings(
 
 fn overdue_revert(coordinator: &Coordinator, AgentChange { agent, change }: &AgentChange) -> Option<String> {
     let due = change.revert_at.filter(|due| ms_between(*due, moment::now()) > REVERT_GRACE_MS)?;
-    let (flag, due) =
-        (format!("{agent}/{}", change.names.first()?), moment::local(due, &coordinator.settings().zone()));
+    let flags: Vec<String> = change.timed_flags().iter().map(|name| format!("{agent}/{name}")).collect();
+    let flag = flags.join(" and ");
+    let due = moment::local(due, &coordinator.settings().zone());
     Some(match coordinator.links.session(agent) {
         Some(_) => format!(
             "the revert of {flag}, due at {due}, is overdue; the agent keeps trying, and `lantern changes` says why"

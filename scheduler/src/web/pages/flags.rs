@@ -7,6 +7,7 @@ use axum::Extension;
 use axum::extract::State;
 use jiff::Timestamp;
 use lantern_base::text::excerpt;
+use lantern_jobs::change::Change;
 use lantern_proto::v1;
 use maud::{Markup, html};
 
@@ -113,14 +114,18 @@ fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
 
 /// The changes of this flag or service that are waiting, or have a revert to come.
 fn under_way(visit: &Visit, agent: &str, name: &str, open: &[AgentChange]) -> Markup {
-    let own = open.iter().filter(|open| *open.agent == *agent && open.change.names.iter().any(|each| each == name));
+    let concerns = |change: &Change| match change.state.has_ended() {
+        true => change.timed_flags().contains(&name),
+        false => change.names.iter().any(|each| each == name),
+    };
+    let own = open.iter().filter(|open| *open.agent == *agent && concerns(&open.change));
     html! {
         @for AgentChange { change, .. } in own {
             div.sub {
                 a href=(change_path(&change.id)) {
-                    @match change.revert_at.filter(|_| change.state.has_ended()) {
-                        Some(at) => { "revert due " (visit.relative(at)) },
-                        None => (prose(&change.outcome)),
+                    @match change.revert_at {
+                        Some(at) if change.state.has_ended() => { "revert due " (visit.relative(at)) },
+                        _ => (prose(&change.outcome)),
                     }
                 }
             }

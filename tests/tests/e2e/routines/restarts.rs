@@ -30,6 +30,11 @@ file = 'reason.env'
 key = 'ANTECEDENT'
 values = ['0', '1']
 restart = 'reason'
+[flags.depth]
+file = 'reason.env'
+key = 'DEPTH'
+values = ['-1', '2']
+restart = 'reason'
 [stores.memory]
 path = 'memory.db'
 ";
@@ -178,4 +183,50 @@ fn a_job_follows_an_install_once_for_each_delay_and_looks_back_to_it() {
         super::piper::assert_near(&run["result"]["queries"]["period"][0]["since"], changed_at as f64 / 1000.0, 0.002);
     }
     assert_eq!(lab.runs("follow-up").len(), 2);
+}
+
+#[test]
+fn a_forced_order_supersedes_the_older_ones_that_wait() {
+    let lab = started();
+    let restart = waiting_restart(&lab);
+    let set = lab.bench.spawn(&["flag", "set", "firefly/depth", "2", "--json"]);
+    wait_for("the set to wait", || set.stderr().contains("it is busy"));
+    let forced = lab.json(&["flag", "set", "firefly/depth", "-1", "--for", "1h", "--force", "--reason", "trial"]);
+    for older in [restart, set] {
+        let older = older.finish().exits(1).json();
+        assert_eq!((text(&older["state"]), &older["facts"]["superseded_by"]), ("cancelled", &forced["id"]));
+        assert_says(&older["reason"], &format!("superseded by change {}", text(&forced["id"])));
+    }
+    assert_eq!([lab.agent.read("reason.env"), lab.agent.read("loaded")], ["ANTECEDENT=0\nDEPTH=-1\n", "old\n"]);
+    assert_eq!(changes(&lab)[0]["revert_at"], forced["revert_at"]);
+}
+
+#[test]
+fn several_flags_are_one_change_with_one_restart_and_only_those_that_changed_are_followed() {
+    let lab = started();
+    execute(&lab.agent, "memory.db", "CREATE TABLE t (x)");
+    for flag in ["antecedent", "depth"] {
+        let after = format!("after = {{ change = 'firefly/{flag}', delay = ['1ms'] }}");
+        lab.job(flag, &format!("kind = 'audit'\nsnapshot = ['firefly/memory']\n{after}\n[queries]\nn = 'SELECT 1'"));
+    }
+    let set = |more: &[&str]| lab.cli(&[&["flag", "set", "firefly/antecedent"], more, &["--json"]].concat());
+    set(&["1", "firefly/depth"]).exits(2).says("needs a VALUE");
+    set(&["1", "other/depth", "2"]).exits(2).says("one agent");
+    set(&["1", "firefly/depth", "3"]).exits(2).says("-1, 2");
+    assert_eq!(changes(&lab).len(), 0);
+
+    let first = set(&["0", "firefly/depth", "2"]).ok().json();
+    ended_run(&lab, "depth", 0);
+    assert_eq!((lab.runs("antecedent").len(), &first["facts"]["unchanged"][0]), (0, &Value::from("antecedent")));
+
+    let both = set(&["1", "firefly/depth", "-1", "--for", "1h"]).ok().json();
+    assert_eq!([&both["kind"], &both["target"]], ["flag", "firefly/antecedent firefly/depth"]);
+    assert_eq!([lab.agent.read("reason.env"), lab.agent.read("loaded")], ["ANTECEDENT=1\nDEPTH=-1\n", "old\nold\n"]);
+    ended_run(&lab, "antecedent", 0);
+    ended_run(&lab, "depth", 1);
+    lab.cli(&["undo", text(&both["id"])]).ok().says("byte-identical");
+    assert_eq!(
+        [lab.agent.read("reason.env"), lab.agent.read("loaded")],
+        ["ANTECEDENT=0\nDEPTH=2\n", &"old\n".repeat(3)]
+    );
 }

@@ -131,6 +131,10 @@ fn action(asked: &Option<v1::ChangeAction>) -> Option<&Action> {
 fn describe(asked: &Option<v1::ChangeAction>) -> serde_json::Value {
     match action(asked) {
         Some(Action::SetFlag(set)) => json!({ "set": set.flag, "value": set.value, "for": set.lasting }),
+        Some(Action::SetFlags(set)) => {
+            let flags: Vec<_> = set.flags.iter().map(|each| [&each.flag, &each.value]).collect();
+            json!({ "set_flags": flags, "for": set.lasting })
+        }
         Some(Action::RestoreFlag(flag)) => json!({ "restore": flag }),
         Some(Action::Restart(service)) => json!({ "restart": service }),
         Some(Action::Undo(change)) => json!({ "undo": change }),
