@@ -85,8 +85,12 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
             let policy = Policy::load(home).usage()?;
             let warnings = offer::warnings(&policy);
             warnings.iter().for_each(|warning| terminal::note(format!("warning: {warning}")));
-            if !policy.faults.is_empty() {
-                return Err(usage(policy.faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")));
+            let mut errors: Vec<String> = policy.faults.iter().map(ToString::to_string).collect();
+            for (name, flag) in &policy.flags {
+                errors.extend(flag.ensure_format().err().map(|cause| format!("flag {name}: {cause:#}")));
+            }
+            if !errors.is_empty() {
+                return Err(usage(errors.join("\n")));
             }
             say(json!({ "errors": [], "warnings": warnings }), "agent.toml is valid.");
         }

@@ -108,6 +108,9 @@ pub fn warnings(policy: &Policy) -> Vec<String> {
         .map(|(what, path)| format!("{what}: {} does not exist", path.display()))
         .chain(unclear)
         .chain(unusable_stores(policy))
+        .chain(
+            policy.flags.iter().filter_map(|(name, flag)| Some(format!("flag {name}: {:#}", flag.rehearse().err()?))),
+        )
         .chain(missing_programs(policy))
         .collect()
 }

@@ -14,22 +14,30 @@ use lantern_jobs::rows::{self, Columns, Source};
 use lantern_proto::token::{Role, Token};
 use serde_json::Value;
 
-/// A line with the key, a line with the value, and then the file. A value that was set reads back,
-/// setting it again changes nothing, the key `other` keeps its value, and the old value can be put back.
+/// A line with the key, a line with the value, and then the file, which is tried as every format. A value that was set
+/// reads back, setting it again changes nothing, the key `other` keeps its value, and the old value can be put back.
 pub fn flag_files(bytes: &[u8]) -> bool {
     let mut parts = bytes.splitn(3, |byte| *byte == b'\n');
-    let [name, value] = [parts.next(), parts.next()].map(|part| String::from_utf8_lossy(part.unwrap_or_default()));
-    let (before, if_new) = (parts.next().unwrap_or_default(), JsonType::fitting(&[&value]));
-    let holds = ["flags.json", "flags.env"].map(|file| {
-        let (flag, other) = (Key::new(Path::new(file), &name), Key::new(Path::new(file), "other"));
+    let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
+    let value = String::from_utf8_lossy(parts.next().unwrap_or_default());
+    let before = parts.next().unwrap_or_default();
+    let if_new = JsonType::fitting(&[&value]);
+    let holds = ["json", "toml", "yaml", "ini", "env", "conf"].map(|extension| {
+        let file = Path::new("flags").with_extension(extension);
+        let flag = Key::new(&file, &name);
+        let other = Key::new(&file, "other");
         let Ok(after) = flag.set(before, &value, if_new) else { return false };
-        assert_eq!(flag.get(&after).unwrap().as_deref(), Some(&*value));
-        assert_eq!(flag.set(&after, &value, if_new).unwrap(), after);
-        if let Some(untouched) = other.get(before).ok().filter(|_| !name.starts_with("other")) {
-            assert_eq!(other.get(&after).unwrap(), untouched);
+        let found = flag.get(&after).unwrap().unwrap();
+        // A TOML float that is set to `1` stays a float.
+        assert!(found == value || found == format!("{value}.0"), "{extension}");
+        assert_eq!(flag.set(&after, &value, if_new).unwrap(), after, "{extension}");
+        if !name.to_lowercase().contains("other")
+            && let Ok(Some(untouched)) = other.get(before)
+        {
+            assert_eq!(other.get(&after).unwrap(), Some(untouched), "{extension}");
         }
-        let back = flag.put_back(&after, before).unwrap();
-        assert_eq!(flag.get(&back).unwrap(), flag.get(before).unwrap());
+        let back = flag.put_back(&after, before).unwrap_or_else(|cause| panic!("{extension}: {cause}"));
+        assert_eq!(flag.get(&back).unwrap(), flag.get(before).unwrap(), "{extension}");
         true
     });
     holds.contains(&true)

@@ -132,7 +132,7 @@ pub fn digest(bytes: Option<&[u8]>) -> Option<String> {
 
 impl Target {
     pub fn flag(name: &str, flag: &policy::Flag) -> Self {
-        let key = if flag.is_switch { Key::of_switch(&flag.key) } else { Key::new(&flag.file, &flag.key) };
+        let key = flag.key();
         Self { name: name.to_owned(), declared: flag.file.clone(), key: Some(key), restart: flag.restart.clone() }
     }
 

@@ -1,33 +1,35 @@
 //! Taking a file's byte-order mark and UTF-16 off for an edit, and putting them on again.
 
-const BOM: &[u8] = b"\xEF\xBB\xBF";
+use anyhow::{Context, ensure};
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
-#[derive(Debug, Clone, Copy)]
-pub enum Encoding {
-    /// UTF-8, or any other encoding that extends ASCII: its bytes pass through.
-    Plain,
-    Utf8WithBom,
-    Utf16(fn(u16) -> [u8; 2]),
+/// Without a mark the bytes pass through, so that an edit leaves text in any encoding that extends ASCII as it is.
+pub fn decode(file: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let text = match Encoding::for_bom(file) {
+        None => file.to_vec(),
+        Some((encoding, mark)) => {
+            let text = encoding.decode_without_bom_handling_and_without_replacement(&file[mark..]);
+            let broken = || format!("it starts as {} but is not; save the file as UTF-8", encoding.name());
+            text.with_context(broken)?.as_bytes().to_vec()
+        }
+    };
+    ensure!(
+        !text.contains(&0),
+        "it has NUL bytes, so it is UTF-16 without a byte-order mark, or not a text file; save it as UTF-8"
+    );
+    Ok(text)
 }
 
-impl Encoding {
-    pub fn decode(file: &[u8]) -> anyhow::Result<(Self, Vec<u8>)> {
-        let utf16 = |unit| anyhow::Ok((Self::Utf16(unit), lantern_base::text::decode(file)?.into_bytes()));
-        match file {
-            [0xFF, 0xFE, ..] => utf16(u16::to_le_bytes),
-            [0xFE, 0xFF, ..] => utf16(u16::to_be_bytes),
-            [0xEF, 0xBB, 0xBF, rest @ ..] => Ok((Self::Utf8WithBom, rest.to_vec())),
-            _ => Ok((Self::Plain, file.to_vec())),
-        }
+/// `text` with the mark and the encoding of `file`.
+pub fn encode_like(file: &[u8], text: &[u8]) -> Vec<u8> {
+    let Some((encoding, mark)) = Encoding::for_bom(file) else { return text.to_vec() };
+    let mut encoded = file[..mark].to_vec();
+    if encoding == UTF_8 {
+        encoded.extend(text);
+    } else {
+        // `encoding_rs` reads UTF-16 but does not write it.
+        let unit = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        encoded.extend(String::from_utf8_lossy(text).encode_utf16().flat_map(unit));
     }
-
-    pub fn encode(self, text: Vec<u8>) -> Vec<u8> {
-        match self {
-            Self::Plain => text,
-            Self::Utf8WithBom => [BOM, &text].concat(),
-            Self::Utf16(unit) => {
-                [0xFEFF].into_iter().chain(String::from_utf8_lossy(&text).encode_utf16()).flat_map(unit).collect()
-            }
-        }
-    }
+    encoded
 }

@@ -9,70 +9,76 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::splice;
+use super::others::Others;
+use super::syntax::Syntax;
+use super::text::{splice, utf8};
+use super::value::{JsonType, misfit};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum JsonType {
-    String,
-    Number,
-    Boolean,
-}
+pub struct Json;
 
-impl JsonType {
-    /// The type in which every one of a flag's values can be written.
-    pub fn fitting(values: &[&str]) -> Self {
-        let fits = |kind: &Self| values.iter().all(|value| kind.spell(value).is_some());
-        [Self::Boolean, Self::Number].into_iter().find(fits).unwrap_or(Self::String)
-    }
-
-    fn spell(self, value: &str) -> Option<String> {
-        let bare = match self {
-            Self::String => return Some(Value::from(value).to_string()),
-            Self::Boolean => matches!(value, "true" | "false"),
-            Self::Number => value.trim() == value && value.parse::<serde_json::Number>().is_ok(),
-        };
-        bare.then(|| value.to_owned())
-    }
-}
-
-pub fn get(text: &[u8], key: &str) -> anyhow::Result<Option<String>> {
-    let Some(spelling) = spelling(text, key)? else { return Ok(None) };
-    match spelling.as_bytes() {
-        b"null" => Ok(None),
-        [b'{' | b'[', ..] => bail!("`{key}` holds an object or a list; point the flag's `key` at a single value"),
-        [b'"', ..] => serde_json::from_str(spelling).with_context(|| format!("`{key}` is not valid text")),
-        _ => Ok(Some(spelling.to_owned())),
-    }
-}
-
-pub fn set(text: &[u8], key: &str, value: &str, if_new: JsonType) -> anyhow::Result<Vec<u8>> {
-    let kind = match spelling(text, key)?.map(str::as_bytes) {
-        None | Some(b"null") => if_new,
-        Some(b"true" | b"false") => JsonType::Boolean,
-        Some([b'"', ..]) => JsonType::String,
-        Some(_) => JsonType::Number,
-    };
-    let spelled = kind.spell(value).with_context(|| {
-        let kind = if kind == JsonType::Boolean { "true or false" } else { "a number" };
-        format!("`{key}` holds {kind}, which {value:?} is not; make the flag's `values` fit the file")
-    })?;
-    write(text, key, &spelled)
-}
-
-pub fn put_back(text: &[u8], key: &str, earlier: &[u8]) -> anyhow::Result<Vec<u8>> {
-    if let Some(spelled) = spelling(earlier, key)? {
-        return write(text, key, spelled);
-    }
-    let mut text = remove(text, key)?;
-    // The objects that were made only to hold the key go with it.
-    for (dot, _) in key.rmatch_indices('.') {
-        let parent = &key[..dot];
-        let empty = spelling(&text, parent)?.is_some_and(|found| found.split_whitespace().collect::<String>() == "{}");
-        if empty && spelling(earlier, parent)?.is_none() {
-            text = remove(&text, parent)?;
+impl Syntax for Json {
+    fn get(&self, text: &[u8], key: &str) -> anyhow::Result<Option<String>> {
+        let Some(spelling) = spelling(text, key)? else { return Ok(None) };
+        match spelling.as_bytes() {
+            b"null" => Ok(None),
+            [b'{' | b'[', ..] => bail!("`{key}` holds an object or a list; point the flag's `key` at a single value"),
+            [b'"', ..] => serde_json::from_str(spelling).with_context(|| format!("`{key}` is not valid text")),
+            _ => Ok(Some(spelling.to_owned())),
         }
     }
-    Ok(text)
+
+    fn set(&self, text: &[u8], key: &str, value: &str, if_new: JsonType) -> anyhow::Result<Vec<u8>> {
+        let kind = match spelling(text, key)?.map(str::as_bytes) {
+            None | Some(b"null") => if_new,
+            Some(b"true" | b"false") => JsonType::Boolean,
+            Some([b'"', ..]) => JsonType::String,
+            Some(_) => JsonType::Number,
+        };
+        ensure!(kind.fits(value), misfit(key, kind.described(), value));
+        match kind {
+            JsonType::String => write(text, key, &Value::from(value).to_string()),
+            _ => write(text, key, value),
+        }
+    }
+
+    fn put_back(&self, text: &[u8], key: &str, earlier: &[u8]) -> anyhow::Result<Vec<u8>> {
+        if let Some(spelled) = spelling(earlier, key)? {
+            return write(text, key, spelled);
+        }
+        let mut text = remove(text, key)?;
+        // The objects that were made only to hold the key go with it.
+        for (dot, _) in key.rmatch_indices('.') {
+            let parent = &key[..dot];
+            let empty =
+                spelling(&text, parent)?.is_some_and(|found| found.split_whitespace().collect::<String>() == "{}");
+            if empty && spelling(earlier, parent)?.is_none() {
+                text = remove(&text, parent)?;
+            }
+        }
+        Ok(text)
+    }
+
+    fn others(&self, text: &[u8], key: &str) -> anyhow::Result<Others> {
+        let mut others = Others::beside(key);
+        if let Some(place) = locate(text, key)? {
+            collect(place.text, "", &mut others)?;
+        }
+        Ok(others)
+    }
+}
+
+/// Only the objects on the way to the key are opened. The rest must stay the same to the byte.
+fn collect(object: &str, prefix: &str, others: &mut Others) -> anyhow::Result<()> {
+    for (name, value) in serde_json::Deserializer::from_str(object).deserialize_map(RawEntries)? {
+        let name = serde_json::from_str(name.get()).unwrap_or_else(|_| name.get().to_owned());
+        let path = format!("{prefix}{name}");
+        if others.is_parent(&path) && value.get().starts_with('{') {
+            collect(value.get(), &format!("{path}."), others)?;
+        } else {
+            others.add(&path, value.get());
+        }
+    }
+    Ok(())
 }
 
 struct Member {
@@ -91,7 +97,7 @@ struct Place<'a> {
 
 /// A blank file has no place at all.
 fn locate<'a>(text: &'a [u8], key: &'a str) -> anyhow::Result<Option<Place<'a>>> {
-    let text = str::from_utf8(text).ok().context("it is not UTF-8; save the file as UTF-8")?;
+    let text = utf8(text)?;
     if text.trim_ascii().is_empty() {
         return Ok(None);
     }

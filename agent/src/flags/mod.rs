@@ -1,60 +1,85 @@
-//! Reading one key of a JSON or env file, and changing it so that no other byte moves.
+//! Reading one key of an application's file, and changing it so that no other byte moves.
+//!
+//! A format is a `Syntax` in a file of its own, listed in `format.rs`. Errors give line numbers and the names of keys,
+//! and never quote a line, since these files hold secrets.
 
+mod conf;
 mod encoding;
 mod env;
+mod format;
+mod ini;
 mod json;
+mod others;
+mod path;
 mod switch;
+mod syntax;
 #[cfg(test)]
 mod tests;
+mod text;
+mod toml;
+mod value;
+mod yaml;
 
-use std::ops::Range;
 use std::path::Path;
 
-use anyhow::ensure;
-use encoding::Encoding;
+use anyhow::{Context, bail, ensure};
+use format::Reading;
 use serde::{Deserialize, Serialize};
+use syntax::Syntax;
 
-pub use json::JsonType;
+pub use format::Format;
+pub use value::JsonType;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Format {
-    Json,
-    Env,
-    Switch,
-}
-
-/// One key, in a file of a known format. No bytes at all stand for a file that is missing.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// One key, and how its file is read. No bytes at all stand for a file that is missing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Key {
-    format: Format,
+    format: Reading,
     name: String,
+    /// False in the journal's older records, whose env values run to the end of the line and are undone that way.
+    #[serde(default)]
+    shell_words: bool,
 }
+
+/// A change on record is of the same key even if the file has been given another format since.
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Key {}
 
 impl Key {
-    /// The file is JSON if its name ends in `.json`, and `KEY=value` lines otherwise.
+    /// The file's name gives the format. If it gives none, every use of the key is refused.
     pub fn new(file: &Path, name: &str) -> Self {
-        let json = file.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(b".json");
-        Self { format: if json { Format::Json } else { Format::Env }, name: name.to_owned() }
+        Self::read_as(Reading::by_name(file), name)
     }
 
-    /// A key of an off-switch file, which is never `KEY=value` lines.
+    pub fn in_format(format: Format, name: &str) -> Self {
+        Self::read_as(Reading::Known(format), name)
+    }
+
+    /// A key of an off-switch file.
     pub fn of_switch(name: &str) -> Self {
-        Self { format: Format::Switch, name: name.to_owned() }
+        Self::read_as(Reading::Switch, name)
+    }
+
+    fn read_as(format: Reading, name: &str) -> Self {
+        Self { format, name: name.to_owned(), shell_words: true }
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The value as text. A key that is missing, or JSON's `null`, has none.
+    /// Fails if the file's name gives no format.
+    pub fn ensure_format(&self) -> anyhow::Result<()> {
+        self.syntax().map(drop)
+    }
+
+    /// The value as text. A key that is missing or null has none.
     pub fn get(&self, file: &[u8]) -> anyhow::Result<Option<String>> {
-        let (_, text) = Encoding::decode(file)?;
-        match self.format {
-            Format::Json => json::get(&text, &self.name),
-            Format::Env => env::get(&text, &self.name),
-            Format::Switch => switch::get(&text, &self.name),
-        }
+        self.syntax()?.get(&encoding::decode(file)?, &self.name)
     }
 
     /// The file with `value` in place. `if_new` is its type where the file does not already give one.
@@ -62,34 +87,47 @@ impl Key {
         if self.get(file)?.as_deref() == Some(value) {
             return Ok(file.to_vec());
         }
-        let (encoding, text) = Encoding::decode(file)?;
-        let edited = match self.format {
-            Format::Json => json::set(&text, &self.name, value, if_new)?,
-            Format::Env => env::set(&text, &self.name, value)?,
-            Format::Switch => switch::set(&text, &self.name, value, if_new)?,
-        };
-        self.proven(encoding.encode(edited), Some(value))
+        let edited = self.syntax()?.set(&encoding::decode(file)?, &self.name, value, if_new)?;
+        self.proven(file, &edited, Some(value))
     }
 
     /// The file with this key spelled as it was in `earlier`, or removed if it was not there.
     pub fn put_back(&self, file: &[u8], earlier: &[u8]) -> anyhow::Result<Vec<u8>> {
-        let ((encoding, text), (_, earlier_text)) = (Encoding::decode(file)?, Encoding::decode(earlier)?);
-        let edited = match self.format {
-            Format::Json => json::put_back(&text, &self.name, &earlier_text)?,
-            Format::Env => env::put_back(&text, &self.name, &earlier_text)?,
-            Format::Switch => switch::put_back(&text, &self.name, &earlier_text)?,
-        };
-        self.proven(encoding.encode(edited), self.get(earlier)?.as_deref())
+        let was = self.get(earlier)?;
+        let edited = self.syntax()?.put_back(&encoding::decode(file)?, &self.name, &encoding::decode(earlier)?)?;
+        match (self.proven(file, &edited, was.as_deref()), was) {
+            // The old spelling can mean something else by now, as an alias or an inherited default does.
+            (Err(_), Some(was)) => self.set(file, &was, JsonType::fitting(&[&was])),
+            (outcome, _) => outcome,
+        }
     }
 
-    /// No edit leaves here unless it parses and reads back as intended.
-    fn proven(&self, edited: Vec<u8>, value: Option<&str>) -> anyhow::Result<Vec<u8>> {
-        let reads_back = self.get(&edited).is_ok_and(|found| found.as_deref() == value);
-        ensure!(reads_back, "`{}` would not read back as it was written; edit the file by hand", self.name);
-        Ok(edited)
+    fn syntax(&self) -> anyhow::Result<&'static dyn Syntax> {
+        match self.format {
+            Reading::Known(Format::Env) if !self.shell_words => Ok(&env::Env::WholeLines),
+            reading => reading.syntax(),
+        }
     }
-}
 
-fn splice(text: &[u8], range: Range<usize>, with: &[u8]) -> Vec<u8> {
-    [&text[..range.start], with, &text[range.end..]].concat()
+    /// `edited` in the encoding of `file`. No edit leaves here unless it parses, reads back as `value`, and agrees
+    /// with `file` on everything else.
+    fn proven(&self, file: &[u8], edited: &[u8], value: Option<&str>) -> anyhow::Result<Vec<u8>> {
+        let name = &self.name;
+        let syntax = self.syntax()?;
+        let unreadable = || format!("`{name}` would not read back as it was written; edit the file by hand");
+        let encoded = encoding::encode_like(file, edited);
+        let edited = encoding::decode(&encoded).ok().with_context(unreadable)?;
+        let found = syntax.get(&edited, name).ok().with_context(unreadable)?;
+        // A key that is taken out can uncover a default.
+        let is_gone = value.is_none() && syntax.inherits(&edited, name)?;
+        ensure!(is_gone || value::reads_as(found.as_deref(), value), unreadable());
+        let before = syntax.others(&encoding::decode(file)?, name)?;
+        if let Some(other) = before.first_difference(syntax.others(&edited, name)?) {
+            bail!(
+                "changing `{name}` would change `{other}` too, as when a YAML anchor or alias joins them; \
+                 give each a value of its own by hand"
+            );
+        }
+        Ok(encoded)
+    }
 }

@@ -2,35 +2,53 @@
 
 use std::ops::Range;
 
-use super::{JsonType, json, splice};
+use super::json::Json;
+use super::others::Others;
+use super::syntax::Syntax;
+use super::text::splice;
+use super::value::JsonType;
 
-pub fn get(text: &[u8], key: &str) -> anyhow::Result<Option<String>> {
-    let Some((_, on)) = word(text) else { return json::get(text, key) };
-    Ok(values(key).map(|values| values[usize::from(on)].to_owned()))
-}
+pub struct Switch;
 
-pub fn set(text: &[u8], key: &str, value: &str, if_new: JsonType) -> anyhow::Result<Vec<u8>> {
-    let Some((range, on)) = word(text) else { return json::set(text, key, value, if_new) };
-    match values(key).map(|values| values.iter().position(|known| *known == value)) {
-        Some(Some(index)) => Ok(splice(text, range, ["off", "on"][index].as_bytes())),
-        // A word cannot say `shadow`, so the file becomes JSON.
-        Some(None) => json::set(b"", key, value, if_new),
-        // Another key must leave the switch where it is.
-        None => {
-            json::set(&json::set(b"", "mode", if on { "on" } else { "off" }, JsonType::String)?, key, value, if_new)
+impl Syntax for Switch {
+    fn get(&self, text: &[u8], key: &str) -> anyhow::Result<Option<String>> {
+        let Some((_, on)) = word(text) else { return Json.get(text, key) };
+        Ok(values(key).map(|values| values[usize::from(on)].to_owned()))
+    }
+
+    fn set(&self, text: &[u8], key: &str, value: &str, if_new: JsonType) -> anyhow::Result<Vec<u8>> {
+        let Some((range, on)) = word(text) else { return Json.set(text, key, value, if_new) };
+        match values(key).map(|values| values.iter().position(|known| *known == value)) {
+            Some(Some(index)) => Ok(splice(text, range, ["off", "on"][index].as_bytes())),
+            // A word cannot say `shadow`, so the file becomes JSON.
+            Some(None) => Json.set(b"", key, value, if_new),
+            // Another key must leave the switch where it is.
+            None => Json.set(as_json(on), key, value, if_new),
+        }
+    }
+
+    fn put_back(&self, text: &[u8], key: &str, earlier: &[u8]) -> anyhow::Result<Vec<u8>> {
+        if word(text).is_none() && word(earlier).is_none() {
+            return Json.put_back(text, key, earlier);
+        }
+        match self.get(earlier, key)? {
+            Some(value) => self.set(text, key, &value, JsonType::fitting(&[&value])),
+            None if word(text).is_some() => Ok(earlier.to_vec()),
+            None => Json.put_back(text, key, b""),
+        }
+    }
+
+    fn others(&self, text: &[u8], key: &str) -> anyhow::Result<Others> {
+        match word(text) {
+            None => Json.others(text, key),
+            Some(_) if values(key).is_some() => Ok(Others::beside(key)),
+            Some((_, on)) => Json.others(as_json(on), key),
         }
     }
 }
 
-pub fn put_back(text: &[u8], key: &str, earlier: &[u8]) -> anyhow::Result<Vec<u8>> {
-    if word(text).is_none() && word(earlier).is_none() {
-        return json::put_back(text, key, earlier);
-    }
-    match get(earlier, key)? {
-        Some(value) => set(text, key, &value, JsonType::fitting(&[&value])),
-        None if word(text).is_some() => Ok(earlier.to_vec()),
-        None => json::put_back(text, key, b""),
-    }
+fn as_json(on: bool) -> &'static [u8] {
+    if on { b"{\"mode\": \"on\"}\n" } else { b"{\"mode\": \"off\"}\n" }
 }
 
 /// How the key spells off and on, if it is one that a switch reads.

@@ -1,5 +1,13 @@
 //! The shared cases, awkward files, and properties that hold for any file.
 
+mod env;
+mod generated;
+mod ini;
+mod names;
+mod peers;
+mod toml;
+mod yaml;
+
 use proptest::prelude::*;
 use serde_json::Value;
 
@@ -13,11 +21,47 @@ fn set(key: &Key, before: &str, value: &str) -> anyhow::Result<String> {
     Ok(String::from_utf8(key.set(before.as_bytes(), value, JsonType::fitting(&[value]))?)?)
 }
 
+/// Each case is a key, a file, a value and the file afterwards. Putting the key back must give the file again.
+#[track_caller]
+fn assert_edits(file: &str, cases: &[(&str, &str, &str, &str)]) {
+    let mut wrong = Vec::new();
+    for (name, before, value, after) in cases {
+        let flag = key(file, name);
+        let edited = set(&flag, before, value).unwrap_or_else(|cause| format!("{cause:#}"));
+        let back = put_back(&flag, after, before);
+        // A last line that had no end keeps the one it was given.
+        if edited != *after || (back != *before && back.trim_end_matches(['\r', '\n']) != *before) {
+            wrong.push(format!("{before:?} became {edited:?}, and then {back:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+/// Each case is a key, a file, a value and words of the refusal, which must not quote the file.
+#[track_caller]
+fn assert_refusals(file: &str, cases: &[(&str, &str, &str, &str)]) {
+    let mut wrong = Vec::new();
+    for (name, before, value, cause) in cases {
+        match set(&key(file, name), before, value).map_err(|error| format!("{error:#}")) {
+            Err(error) if error.contains(cause) && !error.contains("secret") => {}
+            outcome => wrong.push(format!("{before:?} gave {outcome:?}")),
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+fn put_back(key: &Key, now: &str, earlier: &str) -> String {
+    match key.put_back(now.as_bytes(), earlier.as_bytes()) {
+        Ok(back) => String::from_utf8(back).unwrap(),
+        Err(cause) => format!("{cause:#}"),
+    }
+}
+
 #[test]
 fn every_case_reads_and_sets_byte_for_byte() {
     let cases: Vec<Value> =
-        include_str!("../../tests/cases/flags.jsonl").lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(cases.len(), 10);
+        include_str!("../../../tests/cases/flags.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(cases.len(), 21);
     for case in cases {
         let text = |field: &str| case[field].as_str().unwrap();
         let key = key(text("name"), text("key"));
@@ -89,6 +133,8 @@ fn a_malformed_file_is_refused_with_the_cause_and_without_its_text() {
         ("f.env", "F", "F=\"a\"secret\n", "after the closing quote"),
         ("f.env", "F", "{\"F\": \"secret\"}", "line 1 is not KEY=value"),
         ("f.env", "F", "F\0=\0", "not a text file"),
+        ("f.toml", "a", "a\0=\01\0", "UTF-16 without a byte-order mark"),
+        ("f.json", "a", "{\0}\0", "UTF-16 without a byte-order mark"),
         ("f.env", "F G", "", "cannot name a variable"),
     ] {
         let error = format!("{:#}", set(&key(file, name), before, "x").unwrap_err());
@@ -144,7 +190,10 @@ proptest! {
     #[test]
     fn env_set_changes_one_value_and_putting_back_gives_the_same_bytes(before in ENV_FILE, value in "[ -~é]{0,6}") {
         let (flag, other) = (key("f.env", "F"), key("f.env", "G"));
-        let after = flag.set(before.as_bytes(), &value, JsonType::String).unwrap();
+        let Ok(after) = flag.set(before.as_bytes(), &value, JsonType::String) else {
+            prop_assert!(value.contains(['$', '`', '\\']), "{value:?} was refused");
+            return Ok(());
+        };
         prop_assert_eq!(flag.get(&after).unwrap(), Some(value));
         prop_assert_eq!(other.get(&after).unwrap(), other.get(before.as_bytes()).unwrap());
         let back = flag.put_back(&after, before.as_bytes()).unwrap();
@@ -163,9 +212,9 @@ proptest! {
         name in "[ab.é]{0,4}",
         value in ".{0,3}",
     ) {
-        for flag in [key("f.json", &name), key("f.env", &name)] {
+        for flag in ["f.json", "f.env", "f.toml", "f.yaml", "f.ini", "f.conf"].map(|file| key(file, &name)) {
             if let Ok(after) = flag.set(&files[0], &value, JsonType::fitting(&[&value])) {
-                prop_assert_eq!(flag.get(&after).unwrap(), Some(value.clone()));
+                prop_assert!(value::reads_as(flag.get(&after).unwrap().as_deref(), Some(&value)));
             }
             if let Ok(back) = flag.put_back(&files[0], &files[1]) {
                 prop_assert_eq!(flag.get(&back).unwrap(), flag.get(&files[1]).unwrap());
@@ -191,5 +240,19 @@ fn a_switch_file_keeps_its_form_and_always_reads_as_what_was_set() {
         assert_eq!(crate::switch::parse(edited.as_bytes()).word(), position, "{edited:?}");
         let back = key.put_back(edited.as_bytes(), before.as_bytes()).unwrap();
         assert_eq!(key.get(&back).unwrap(), key.get(before.as_bytes()).unwrap(), "{before:?}");
+    }
+}
+
+#[test]
+fn an_edit_that_reaches_another_key_is_caught_in_every_format() {
+    for (file, before, edited) in [
+        ("f.json", r#"{"a": 0, "z": [1]}"#, r#"{"a": 1, "z": [2]}"#),
+        ("f.toml", "a = 0\nz = 1\n", "a = 1\nz = '1'\n"),
+        ("f.yaml", "a: 0\nz: 1\n", "a: 1\n"),
+        ("f.ini", "a = 0\n", "a = 1\nz = 1\n"),
+        ("f.env", "export a=0 z=5\n", "export a=1\n"),
+    ] {
+        let error = key(file, "a").proven(before.as_bytes(), edited.as_bytes(), Some("1")).unwrap_err();
+        assert!(error.to_string().contains("would change `z` too"), "{file}: {error}");
     }
 }
