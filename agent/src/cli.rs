@@ -11,7 +11,7 @@ use lantern_proto::token::Role;
 use serde_json::json;
 
 use crate::policy::{self, Policy};
-use crate::{daemon, gate, journal, offer};
+use crate::{daemon, gate, journal, listed_programs, offer};
 
 pub const PROGRAM: &str = "lantern-agent";
 const FIRST_POLICY: &str = include_str!("first_policy.toml");
@@ -44,7 +44,7 @@ enum Command {
     },
     /// Run the agent
     Serve,
-    /// Validate agent.toml, and look for what it names
+    /// Validate agent.toml, look for what it names, and say as whom each command runs
     Check,
     /// Turn the master switch off: nothing new runs or changes here
     Off,
@@ -82,17 +82,7 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
         }
         Command::Check => {
             existing(home)?;
-            let policy = Policy::load(home).usage()?;
-            let warnings = offer::warnings(&policy);
-            warnings.iter().for_each(|warning| terminal::note(format!("warning: {warning}")));
-            let mut errors: Vec<String> = policy.faults.iter().map(ToString::to_string).collect();
-            for (name, flag) in &policy.flags {
-                errors.extend(flag.ensure_format().err().map(|cause| format!("flag {name}: {cause:#}")));
-            }
-            if !errors.is_empty() {
-                return Err(usage(errors.join("\n")));
-            }
-            say(json!({ "errors": [], "warnings": warnings }), "agent.toml is valid.");
+            check(home, json)?;
         }
         Command::Off => {
             existing(home)?;
@@ -112,6 +102,34 @@ fn run(home: &Path, json: bool, command: Command) -> anyhow::Result<u8> {
         Command::Describe(describe) => return describe.run(Arguments::command()),
     }
     Ok(0)
+}
+
+fn check(home: &Path, json: bool) -> anyhow::Result<()> {
+    let policy = Policy::load(home).usage()?;
+    let programs = listed_programs::look_at(&policy);
+    let warnings = [offer::warnings(&policy), programs.warnings].concat();
+    warnings.iter().for_each(|warning| terminal::note(format!("warning: {warning}")));
+    let mut users = Vec::new();
+    for (what, runs_as) in &programs.users {
+        let user = runs_as.user()?;
+        users.push(json!({ "what": what, "user": user.name, "uid": user.uid }));
+        if !json {
+            print(format!("{what} runs as {runs_as}"));
+        }
+    }
+    let mut errors: Vec<String> = policy.faults.iter().map(ToString::to_string).chain(programs.errors).collect();
+    for (name, flag) in &policy.flags {
+        errors.extend(flag.ensure_format().err().map(|cause| format!("flag {name}: {cause:#}")));
+    }
+    if !errors.is_empty() {
+        return Err(usage(errors.join("\n")));
+    }
+    if json {
+        print_json(&json!({ "errors": [], "warnings": warnings, "users": users }));
+    } else {
+        print("agent.toml is valid.");
+    }
+    Ok(())
 }
 
 /// An `off` that went to the wrong folder would stop nothing, so it must not seem to work.

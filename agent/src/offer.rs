@@ -4,7 +4,6 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use lantern_base::{durable, text};
-use lantern_host::process::Program;
 use lantern_proto::v1;
 
 use crate::gate::{self, Closed};
@@ -111,17 +110,19 @@ pub fn warnings(policy: &Policy) -> Vec<String> {
         .chain(
             policy.flags.iter().filter_map(|(name, flag)| Some(format!("flag {name}: {:#}", flag.rehearse().err()?))),
         )
-        .chain(missing_programs(policy))
         .collect()
 }
 
 fn unusable_stores(policy: &Policy) -> impl Iterator<Item = String> {
-    let databases = policy.stores.iter().filter(|(_, store)| store.path.exists() && !snapshot::is_log(&store.path));
-    databases.filter_map(|(name, store)| Some(format!("store {name}: {:#}", look_into(store).err()?)))
+    let present = policy.stores.iter().filter(|(_, store)| store.path.exists());
+    present.filter_map(|(name, store)| Some(format!("store {name}: {:#}", look_into(store).err()?)))
 }
 
 fn look_into(store: &Store) -> anyhow::Result<()> {
     let database = snapshot::open_read_only(&store.path)?;
+    if snapshot::is_log(&store.path) {
+        return Ok(());
+    }
     let mut columns = database.prepare(
         "SELECT 1 FROM sqlite_schema t JOIN pragma_table_info(t.name) c
          WHERE t.type = 'table' AND t.rootpage > 0 AND t.name || '.' || c.name = ?1 COLLATE NOCASE",
@@ -131,29 +132,4 @@ fn look_into(store: &Store) -> anyhow::Result<()> {
         anyhow::ensure!(found, "`writable` lists {column}, but the store has no such column");
     }
     Ok(())
-}
-
-fn missing_programs(policy: &Policy) -> impl Iterator<Item = String> {
-    let commands = policy.commands.iter().map(|(name, command)| {
-        (
-            format!("command {name}"),
-            &command.argv,
-            command.cwd.as_ref().unwrap_or(&policy.home),
-            command.env.get("PATH"),
-        )
-    });
-    let services = policy.services.iter().flat_map(move |(name, service)| {
-        let each = [service.busy.as_ref(), Some(&service.restart), service.health.as_ref()].into_iter().flatten();
-        each.map(move |argv| (format!("service {name}"), argv, &policy.home, None))
-    });
-    let checks = (policy.files.iter())
-        .filter_map(|(name, file)| Some((format!("file {name}"), file.check.as_ref()?, &policy.home, None)));
-    // A missing folder has its own warning, and a program named by a parameter is not known yet.
-    let known =
-        commands.chain(services).chain(checks).filter(|(_, argv, cwd, _)| cwd.exists() && !argv[0].contains('{'));
-    known.filter_map(|(what, argv, cwd, path)| {
-        let mut program = Program::new(argv, cwd);
-        program.env.extend(path.map(|path| ("PATH".to_owned(), path.0.clone())));
-        Some(format!("{what}: {:#}", lantern_host::command::ensure_startable(&program).err()?))
-    })
 }

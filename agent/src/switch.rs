@@ -1,13 +1,14 @@
 //! What an off-switch file means.
 
 use std::fmt;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+use crate::symlinks;
 
 const LARGEST_BYTES: u64 = 1 << 20;
 
@@ -34,22 +35,19 @@ impl Position {
 
 /// Reads the file now. A missing file is on.
 pub fn read(path: &Path) -> Position {
+    let is_absent = |error: &io::Error| error.kind() == ErrorKind::NotFound;
     match contents(path) {
         Ok(bytes) => parse(&bytes),
         // A link to nothing is somebody's mistake, not an absent switch.
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound && !path.is_symlink() => Position::On,
-        Err(error) => Position::Unclear(format!("it cannot be read: {error}")),
+        Err(error) if error.downcast_ref().is_some_and(is_absent) && !path.is_symlink() => Position::On,
+        Err(error) => Position::Unclear(format!("it cannot be read: {error:#}")),
     }
 }
 
-fn contents(path: &Path) -> std::io::Result<Vec<u8>> {
-    // Without NONBLOCK, opening a named pipe would hang the agent.
-    let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
-    let file = std::fs::File::options().read(true).custom_flags(flags).open(path)?;
+fn contents(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let file = symlinks::open(path)?;
     let found = file.metadata()?;
-    if !found.is_file() || found.len() > LARGEST_BYTES {
-        return Err(std::io::Error::other("it is not a plain file of at most 1 MiB"));
-    }
+    anyhow::ensure!(found.is_file() && found.len() <= LARGEST_BYTES, "it is not a plain file of at most 1 MiB");
     let mut bytes = Vec::new();
     file.take(LARGEST_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)

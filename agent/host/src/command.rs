@@ -1,15 +1,14 @@
 //! Running a run's program into its log.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::ensure;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_proto::v1::Outcome;
 
 use crate::log::Log;
 use crate::outcome;
+use crate::process::executable::Executable;
 use crate::process::{Program, Supervisors};
 use crate::run_folder::RunFolder;
 
@@ -37,6 +36,9 @@ pub fn run(
         Some(line) => outcome::new(State::Failed, format!("{name} {exit}: {line}")),
         None => outcome::new(if exit.success() { State::Succeeded } else { State::Failed }, format!("{name} {exit}")),
     };
+    if !exit.success() && Executable::of(program).is_ok_and(|found| found.needs_shell) {
+        outcome.reason += " (its #! line is missing, so sh ran it)";
+    }
     outcome.exit_code = exit.code();
     if let Err(cause) = kept {
         outcome::spoil(&mut outcome, &format!("its log could not be written: {cause}"));
@@ -45,15 +47,5 @@ pub fn run(
 }
 
 pub fn ensure_startable(program: &Program) -> anyhow::Result<()> {
-    ensure!(program.cwd.is_dir(), "the folder {} does not exist", program.cwd.display());
-    let name = &program.argv[0];
-    let path = program.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let mut folders = std::env::split_paths(&path);
-    let executable =
-        |path: &Path| path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
-    ensure!(
-        folders.any(|folder| executable(&program.cwd.join(folder).join(name))),
-        "{name} is missing or not executable"
-    );
-    Ok(())
+    Executable::of(program).map(drop)
 }

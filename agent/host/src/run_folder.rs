@@ -2,22 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use lantern_base::durable;
 
+use crate::folders::remove;
+pub use crate::folders::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES};
+use crate::lent_folder::LentFolder;
 use crate::process::Program;
 use crate::turn::Turn;
 
 pub const RUNS_FOLDER: &str = "runs";
 pub const SCRATCH_FOLDER: &str = "tmp";
-/// For the files that an agent sends back with one turn.
-pub const OUTPUT_BYTES: u64 = 1 << 30;
-pub const OUTPUT_FILES: usize = 10_000;
-pub const OUTPUT_DEPTH: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct RunFolder {
@@ -34,6 +32,17 @@ impl RunFolder {
     /// Ends what a killed server left running, and clears its scratch files.
     pub fn clean_up_after_crash(home: &Path) -> anyhow::Result<()> {
         crate::process::end_strays(&home.join(RUNS_FOLDER));
+        for entry in fs::read_dir(home.join(SCRATCH_FOLDER)).into_iter().flatten().flatten() {
+            let record = entry.path();
+            let Some(lent) = LentFolder::recorded(&record) else { continue };
+            crate::process::end_strays(&lent.out());
+            // What another user has left there must not keep the agent from starting.
+            let out = home.join(RUNS_FOLDER).join(record.file_stem().unwrap_or_default()).join("out");
+            if out.is_dir() {
+                let _ = lent.collect(&out);
+            }
+            let _ = lent.remove();
+        }
         remove(&home.join(SCRATCH_FOLDER))?;
         [RUNS_FOLDER, SCRATCH_FOLDER].iter().try_for_each(|folder| durable::private_folder(&home.join(folder)))
     }
@@ -147,18 +156,4 @@ impl RunFolder {
     pub fn discard(&self) -> anyhow::Result<()> {
         remove(&self.kept)
     }
-}
-
-/// A program may leave folders that nobody can write to, which must be opened up before they can go.
-fn remove(path: &Path) -> anyhow::Result<()> {
-    durable::remove(path).or_else(|_| {
-        let mut folders = vec![path.to_owned()];
-        while let Some(folder) = folders.pop() {
-            if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-                folders.extend(fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()));
-            }
-        }
-        durable::remove(path)
-    })
 }

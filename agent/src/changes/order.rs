@@ -78,6 +78,7 @@ pub struct Candidate {
     pub target: Target,
     pub bytes: Vec<u8>,
     pub check: Option<Vec<String>>,
+    pub user: Option<String>,
 }
 
 impl Intent {
@@ -109,6 +110,7 @@ impl Intent {
         for name in named {
             services.push(Service::new(name, policy.service(name)?));
         }
+        services.iter().try_for_each(|service| service.ensure_allowed(&policy.home))?;
         let change = Change { why, undoes, ..Change::new(order.id, kind, names, &order.by) };
         Ok((change, Self { goal, services, force: order.force }))
     }
@@ -182,7 +184,12 @@ fn install(policy: &Policy, files: Vec<(String, Vec<u8>)>) -> anyhow::Result<Goa
         let file = policy.file(&name)?;
         let path = real_path(&Target::file(&name, file));
         ensure!(paths.insert(path.clone()), "this install writes {} twice; name each file once", path.display());
-        candidates.push(Candidate { target: Target::file(&name, file), bytes, check: file.check.clone() });
+        candidates.push(Candidate {
+            target: Target::file(&name, file),
+            bytes,
+            check: file.check.clone(),
+            user: file.user().map(str::to_owned),
+        });
     }
     Ok(Goal::Install { files: candidates })
 }

@@ -1,5 +1,6 @@
 //! A service's three commands: is it busy, restart it, is it healthy.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Changes;
 use super::claims::Resource;
 use crate::policy::{self, Policy};
+use crate::run_as;
 
 /// Longer than systemd takes, by default, to stop a unit and start it.
 const RESTART_LIMIT: Span = Span::seconds(300);
@@ -32,6 +34,8 @@ pub struct Service {
     health_wait: Span,
     #[serde(default = "usual_hold")]
     health_hold: Span,
+    #[serde(default)]
+    user: Option<String>,
 }
 
 fn usual_hold() -> Span {
@@ -55,6 +59,7 @@ impl Service {
             health: service.health.clone(),
             health_wait: service.health_wait.unwrap_or(Span::seconds(30)),
             health_hold: service.health_hold.unwrap_or_else(usual_hold),
+            user: service.user().map(str::to_owned),
         }
     }
 
@@ -65,6 +70,20 @@ impl Service {
         }
     }
 
+    /// Fails if one of its commands would be refused, so that a change can fail before it writes.
+    pub fn ensure_allowed(&self, home: &Path) -> anyhow::Result<()> {
+        for argv in [self.busy.as_ref(), Some(&self.restart), self.health.as_ref()].into_iter().flatten() {
+            self.program(argv, home).with_context(|| format!("the service {}", self.name))?;
+        }
+        Ok(())
+    }
+
+    fn program(&self, argv: &[String], home: &Path) -> anyhow::Result<Program> {
+        let mut program = Program::new(argv, home);
+        run_as::assign(&mut program, self.user.as_deref(), home)?;
+        Ok(program)
+    }
+
     pub fn resource(&self) -> Resource {
         Resource::Service(self.name.clone())
     }
@@ -72,7 +91,7 @@ impl Service {
     pub fn activity(&self, changes: &Changes, stop: &Stop) -> Activity {
         let Some(busy) = &self.busy else { return Activity::Idle };
         // Its output is left out: a wait is saved whenever its cause reads differently.
-        match changes.supervisors.run(&Program::new(busy, &changes.home), stop, |_, _| {}) {
+        match self.program(busy, &changes.home).and_then(|program| changes.supervisors.run(&program, stop, |_, _| {})) {
             Ok(Exit::Code(0)) => Activity::Busy,
             Ok(Exit::Code(1)) => Activity::Idle,
             Ok(exit) => Activity::Unknown(format!("its `busy` command {exit}")),
@@ -82,8 +101,10 @@ impl Service {
     }
 
     pub fn restart(&self, changes: &Changes) -> anyhow::Result<()> {
-        let program = Program { starts_daemons: true, ..Program::new(&self.restart, &changes.home) };
-        let ran = succeeds(changes.supervisors.capture(&program, &Stop::after(RESTART_LIMIT)));
+        let ran = self.program(&self.restart, &changes.home).and_then(|program| {
+            let program = Program { starts_daemons: true, ..program };
+            succeeds(changes.supervisors.capture(&program, &Stop::after(RESTART_LIMIT)))
+        });
         ran.with_context(|| format!("the restart of {} failed", self.name))
     }
 
@@ -94,7 +115,7 @@ impl Service {
         let left = || self.health_wait.duration().saturating_sub(began.elapsed());
         let probe = |limit: Duration| {
             let stop = Stop::after(span_of(limit.max(SHORTEST_ANSWER)));
-            succeeds(changes.supervisors.capture(&Program::new(health, &changes.home), &stop))
+            succeeds(changes.supervisors.capture(&self.program(health, &changes.home)?, &stop))
         };
         let mut relapse = String::new();
         loop {

@@ -118,6 +118,8 @@ pub async fn serve(home: &Path) -> anyhow::Result<()> {
     let _lock = home::lock(home, crate::cli::PROGRAM).usage()?;
     let credentials = identity::load(home).usage()?;
     let mut interrupts = Interrupts::listen()?;
+    // Before recovery, which opens stores too.
+    crate::snapshot::guard_sqlite()?;
     RunFolder::clean_up_after_crash(home)?;
     let agent = start(home)?;
     tracing::info!(name = credentials.name, home = %home.display(), "agent started");

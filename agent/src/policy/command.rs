@@ -24,9 +24,15 @@ pub struct Command {
     /// Variables to set for the command.
     #[serde(default)]
     pub env: IndexMap<String, Scalar>,
+    /// Whom it runs as, by name or number. Unless set, the owner of the program, script or folder.
+    pub user: Option<Scalar>,
 }
 
 impl Command {
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_ref().map(|user| user.0.as_str())
+    }
+
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         names_a_program("argv", Some(&self.argv))?;
         for (param, pattern) in &self.params {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lantern_base::config::{self, Invalid};
+use lantern_base::config::{self, Invalid, Scalar};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -16,9 +16,15 @@ pub struct File {
     pub check: Option<Vec<String>>,
     /// The service to restart after an install.
     pub restart: Option<String>,
+    /// Whom `check` runs as, by name or number. Unless set, the owner of the program, script or folder.
+    pub user: Option<Scalar>,
 }
 
 impl File {
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_ref().map(|user| user.0.as_str())
+    }
+
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         names_a_program("check", self.check.as_ref())
     }

@@ -1,6 +1,6 @@
 //! `[services.NAME]`.
 
-use lantern_base::config::Invalid;
+use lantern_base::config::{Invalid, Scalar};
 use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,9 +23,15 @@ pub struct Service {
     pub health_wait: Option<Span>,
     /// How long `health` must then pass without a break. 5s unless set.
     pub health_hold: Option<Span>,
+    /// Whom its commands run as, by name or number. Unless set, the owner of the program, script or folder.
+    pub user: Option<Scalar>,
 }
 
 impl Service {
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_ref().map(|user| user.0.as_str())
+    }
+
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         names_a_program("restart", Some(&self.restart))?;
         names_a_program("busy", self.busy.as_ref())?;

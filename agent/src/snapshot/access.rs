@@ -10,28 +10,32 @@ use lantern_base::durable::folder_of;
 use lantern_jobs::stores::sqlite::MAGIC as SQLITE_MAGIC;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
-use rustix::fs::{Access, AtFlags, CWD};
+use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
+use super::guarded_files;
 use super::sqlite_file::SqliteFile;
+use crate::symlinks::{self, Folder};
 
 const HEADER_BYTES: usize = 100;
 const CAP_CHOWN: u64 = 1;
 
-/// Fails unless `path` is an SQLite store that this user can open without locking its owner out.
-/// It creates and locks nothing.
+/// Fails unless `path` is an SQLite store that this user can open without locking its owner out, and
+/// reach by the rules of `symlinks`, to which it then holds SQLite. It creates and locks nothing.
 pub fn check_access(path: &Path) -> anyhow::Result<()> {
     connect(path).map(drop).with_context(|| format!("cannot open the store {}", path.display()))
 }
 
 /// The file behind any symbolic links, which is where SQLite keeps its other files.
 pub(super) fn locate(path: &Path) -> anyhow::Result<(PathBuf, fs::Metadata)> {
-    let real = match fs::canonicalize(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            bail!("it does not exist; correct its path in agent.toml")
-        }
+    let missing = "it does not exist; correct its path in agent.toml";
+    let real = match symlinks::resolve(path) {
+        Err(_) if !folder_of(path).try_exists().unwrap_or(true) => bail!(missing),
         other => other?,
     };
-    let found = fs::metadata(&real)?;
+    let found = match Folder::of(&real)?.look_at(&real) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(missing),
+        other => other?,
+    };
     ensure!(found.is_file(), "it is not a regular file; correct its path in agent.toml");
     rustix::fs::accessat(CWD, &real, Access::READ_OK, AtFlags::EACCESS)
         .map_err(std::io::Error::from)
@@ -39,12 +43,22 @@ pub(super) fn locate(path: &Path) -> anyhow::Result<(PathBuf, fs::Metadata)> {
     Ok((real, found))
 }
 
+/// A log, opened for reading by the rules of `symlinks`.
+pub fn open_log(path: &Path) -> anyhow::Result<fs::File> {
+    let (real, _) = locate(path)?;
+    let file = Folder::of(&real)?.open(&real, OFlags::RDONLY, Mode::empty())?;
+    ensure!(file.metadata()?.is_file(), "it is not a regular file; correct its path in agent.toml");
+    Ok(file)
+}
+
 /// A checked, read-only connection that has not yet taken a lock or touched the WAL.
 pub(super) fn connect(path: &Path) -> anyhow::Result<Connection> {
     let (real, found) = locate(path)?;
     // SQLite would take an empty file for a new database, and delete the WAL beside it.
     ensure!(found.len() > 0, "the file is empty; wait until its program has made it, or restore it from a backup");
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    guarded_files::install()?;
+    guarded_files::check_side_files(&real)?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let connection = Connection::open_with_flags(&real, flags).map_err(lantern_jobs::sql::explain)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;

@@ -1,6 +1,5 @@
 //! A JSON Lines log as the source of a snapshot.
 
-use std::fs::File;
 use std::path::Path;
 
 use lantern_base::stop::Stop;
@@ -10,7 +9,7 @@ use lantern_jobs::stores::jsonl::LiveLog;
 use super::{Source, access};
 
 pub(super) fn capture(path: &Path, stop: &Stop) -> anyhow::Result<Box<dyn Source>> {
-    let file = File::open(access::locate(path)?.0)?;
+    let file = access::open_log(path)?;
     Ok(Box::new(LiveLog::new(file, &|| Ok(stop.check()?))?))
 }
 

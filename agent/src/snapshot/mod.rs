@@ -1,6 +1,7 @@
 //! Reading one committed state of a live store, and sending the bench the pages that it lacks.
 
 mod access;
+mod guarded_files;
 mod live;
 mod log;
 mod packer;
@@ -11,7 +12,8 @@ mod sqlite_file;
 mod tests;
 mod wal;
 
-pub use access::check_access;
+pub use access::{check_access, open_log};
+pub use guarded_files::install as guard_sqlite;
 pub use live::{is_log, open_read_only};
 pub use sender::send;
 

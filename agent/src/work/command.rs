@@ -1,19 +1,68 @@
-//! A named command from `agent.toml`, with its parameters checked.
+//! A named command from `agent.toml`: checking its parameters, and running it as its user.
+
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use lantern_base::moment::from_ms;
+use lantern_base::stop::Stop;
 use lantern_base::text;
-use lantern_host::process::{Inherits, Program};
+use lantern_host::lent_folder::LentFolder;
+use lantern_host::outcome;
+use lantern_host::process::{Program, Supervisors};
 use lantern_host::run_folder::RunFolder;
+use lantern_host::turn::Turn;
 use lantern_jobs::params;
-use lantern_proto::v1::CommandWork;
+use lantern_proto::v1::{CommandWork, Outcome, Start};
 
-use crate::policy::{Pattern, Policy};
+use crate::policy::{Command, Pattern, Policy};
+use crate::run_as::{self, RunsAs};
 
-/// All of the agent's environment that a `read_only` command sees, with the `LC_` variables.
-const HARMLESS_VARIABLES: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"];
+pub(super) fn run(
+    supervisors: &Supervisors,
+    policy: &Policy,
+    turn: &Turn,
+    start: &Start,
+    work: &CommandWork,
+    stop: &Stop,
+) -> anyhow::Result<Outcome> {
+    let place = RunFolder::of(&policy.home, turn);
+    let (mut program, runs_as) = program(policy, work)?;
+    if start.dry_run {
+        let mut outcome = lantern_host::command::run(supervisors, &program, true, &place, stop)?;
+        outcome.reason += &format!(" as {runs_as}");
+        return Ok(outcome);
+    }
+    let read_only = policy.command(&work.name)?.read_only;
+    place.brief(&mut program, turn, from_ms(start.scheduled_at_ms));
+    let Some(user) = program.user.clone() else {
+        program.writable = read_only.then(|| vec![place.out(), place.scratch()]);
+        return lantern_host::command::run(supervisors, &program, false, &place, stop);
+    };
 
-pub fn program(policy: &Policy, work: &CommandWork, place: &RunFolder) -> anyhow::Result<Program> {
-    let (name, command) = (&work.name, policy.command(&work.name)?);
+    let lent = LentFolder::create(&place.scratch(), &user)?;
+    lent.brief(&mut program);
+    program.writable = read_only.then(|| vec![lent.out(), lent.scratch()]);
+    let ran = lantern_host::command::run(supervisors, &program, false, &place, stop);
+    let mut outcome = ran.unwrap_or_else(|error| outcome::of_error(&error, stop));
+    if let Err(cause) = lent.collect(&place.out()) {
+        outcome::spoil(&mut outcome, &format!("{cause:#}"));
+    }
+    if let Err(cause) = lent.remove() {
+        tracing::warn!(run = %turn.run, "{cause:#}");
+    }
+    Ok(outcome)
+}
+
+/// Its parameters are not yet filled in, and it has no user.
+pub fn template(command: &Command, home: &Path) -> Program {
+    let mut program = Program::new(&command.argv, command.cwd.as_deref().unwrap_or(home));
+    program.env.extend(command.env.iter().map(|(key, value)| (key.clone(), value.0.clone())));
+    program
+}
+
+pub fn program(policy: &Policy, work: &CommandWork) -> anyhow::Result<(Program, RunsAs)> {
+    let name = &work.name;
+    let command = policy.command(name)?;
     if let Some(unknown) = work.params.keys().find(|param| !command.params.contains_key(*param)) {
         let known = command.params.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         bail!(
@@ -33,16 +82,12 @@ pub fn program(policy: &Policy, work: &CommandWork, place: &RunFolder) -> anyhow
             text::excerpt(value, 80)
         );
     }
-    let mut program = Program::new(&command.argv, command.cwd.as_ref().unwrap_or(&policy.home));
+    let mut program = template(command, &policy.home);
     program.argv = params::fill(&program.argv, &work.params);
+    let runs_as = run_as::assign(&mut program, command.user(), &policy.home);
+    let runs_as = runs_as.with_context(|| format!("the command {name}"))?;
     if command.read_only {
-        let ours = std::env::vars_os().filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()));
-        program
-            .env
-            .extend(ours.filter(|(key, _)| HARMLESS_VARIABLES.contains(&key.as_str()) || key.starts_with("LC_")));
-        program.inherits = Inherits::Nothing;
-        program.writable = Some(vec![place.out(), place.scratch()]);
+        run_as::withhold_secrets(&mut program);
     }
-    program.env.extend(command.env.iter().map(|(key, value)| (key.clone(), value.0.clone())));
-    Ok(program)
+    Ok((program, runs_as))
 }

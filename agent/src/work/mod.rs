@@ -37,11 +37,7 @@ pub fn perform(agent: &Agent, turn: &Turn, start: &v1::Start, stop: &Stop) -> Ou
     let place = RunFolder::of(&agent.home, turn);
     let done = place.prepare().and_then(|()| {
         match start.work.as_ref().context("this agent does not know that kind of work; upgrade it")? {
-            Work::Command(work) => {
-                let mut program = command::program(&policy, work, &place)?;
-                place.brief(&mut program, turn, from_ms(start.scheduled_at_ms));
-                lantern_host::command::run(&agent.supervisors, &program, start.dry_run, &place, stop)
-            }
+            Work::Command(work) => command::run(&agent.supervisors, &policy, turn, start, work, stop),
             Work::Writeback(work) => write_back(agent, &policy, turn, start, work, stop),
         }
     });

@@ -1,6 +1,5 @@
 //! From the names in a job to the files that the policy gives them.
 
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -51,8 +50,7 @@ pub fn attach(
 }
 
 fn load_log(path: &Path, database: &Path, watch: Option<&Watch>) -> anyhow::Result<u64> {
-    ensure!(std::fs::metadata(path)?.is_file(), "it is not a regular file; correct its path in agent.toml");
-    let file = File::open(path)?;
+    let file = crate::snapshot::open_log(path)?;
     let Some(watch) = watch else {
         Connection::open(database)?.execute_batch(jsonl::TABLE)?;
         return Ok(0);

@@ -20,7 +20,13 @@ busy)
 restart)
     # The file goes first, so that only the new process can pass the health check.
     if alive reason.pid; then
-        pid=$(cat reason.pid) && rm reason.pid && kill "$pid"
+        # Whoever wrote the file must own the process, or root would end any process that it names.
+        pid=$(cat reason.pid) && writer=$(stat -c %u reason.pid) || exit 2
+        if [ "$writer" != 0 ] && [ "$writer" != "$(stat -c %u "/proc/$pid")" ]; then
+            echo "reason.pid names a process of another user" >&2
+            exit 2
+        fi
+        rm reason.pid && kill "$pid"
     fi
     ;;
 health)

@@ -4,12 +4,15 @@
 //! orphans, and ends them all when the program exits, when told to, or when lantern itself dies.
 //! Supervisors are reused, so a run costs one process start and not two.
 
+pub(crate) mod executable;
 mod frames;
+mod privileges;
 mod sandbox;
 mod supervisor;
 mod tree;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -24,6 +27,7 @@ use lantern_base::stop::Stop;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::user::User;
 use frames::Frame;
 
 pub use supervisor::supervise_if_asked;
@@ -48,6 +52,8 @@ pub struct Program {
     pub split_stderr: bool,
     /// Leaves running whatever the program started, as a restart script needs, unless it is stopped.
     pub starts_daemons: bool,
+    /// Whom it runs as, if not this process's own user.
+    pub user: Option<User>,
 }
 
 /// Which of this process's variables a program gets. A supervisor has the same ones, so they need not travel.
@@ -75,7 +81,14 @@ impl Program {
             writable: None,
             split_stderr: false,
             starts_daemons: false,
+            user: None,
         }
+    }
+
+    /// The `PATH` in which it is looked for.
+    pub fn search_path(&self) -> OsString {
+        let own = self.env.get("PATH").map(OsString::from);
+        own.or_else(|| std::env::var_os("PATH")).unwrap_or_else(|| "/bin:/usr/bin".into())
     }
 }
 

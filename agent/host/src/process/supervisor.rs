@@ -3,18 +3,20 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::fchown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::MemfdFlags;
 use rustix::process::{Pid, PidfdFlags};
 
+use super::executable::Executable;
 use super::frames::{Frame, readable};
-use super::{Exit, Inherits, Program, Stream, sandbox, tree};
+use super::{Exit, Inherits, Program, Stream, privileges, sandbox, tree};
 
 /// The program name that a supervisor is started under.
 pub const NAME: &str = "lantern-supervisor";
@@ -94,7 +96,7 @@ fn relay(stream: Stream, pipe: &mut File, socket: &mut UnixStream) -> bool {
 }
 
 fn start(program: &Program) -> anyhow::Result<(Pid, Vec<(Stream, File)>)> {
-    ensure!(program.cwd.is_dir(), "its folder {} does not exist", program.cwd.display());
+    let executable = Executable::of(program)?;
     let (ours, stdout) = channel(program)?;
     let mut outputs = vec![(Stream::Out, ours)];
     let stderr = if program.split_stderr {
@@ -104,13 +106,27 @@ fn start(program: &Program) -> anyhow::Result<(Pid, Vec<(Stream, File)>)> {
     } else {
         stdout.try_clone()?
     };
-    let mut command = Command::new(&program.argv[0]);
+    let mut command = Command::new(if executable.needs_shell { "/bin/sh".as_ref() } else { executable.path.as_path() });
+    if executable.needs_shell {
+        command.arg(&executable.path);
+    } else {
+        command.arg0(&program.argv[0]);
+    }
     match &program.inherits {
         Inherits::AllBut(names) => names.iter().fold(&mut command, Command::env_remove),
         Inherits::Nothing => command.env_clear(),
     };
-    command.args(&program.argv[1..]).current_dir(&program.cwd).envs(&program.env);
-    command.stdin(input(&program.stdin)?).stdout(stdout).stderr(stderr).process_group(0);
+    command.args(&program.argv[1..]).envs(&program.env);
+    match &program.user {
+        None => _ = command.current_dir(&program.cwd).process_group(0),
+        Some(user) => {
+            // Or the program could not open /dev/stdout and /dev/stderr.
+            fchown(&stdout, Some(user.uid), None)?;
+            fchown(&stderr, Some(user.uid), None)?;
+            privileges::give_up(&mut command, user, &program.cwd)?;
+        }
+    }
+    command.stdin(input(&program.stdin)?).stdout(stdout).stderr(stderr);
     let child = match &program.writable {
         Some(folders) => sandbox::spawn(command, folders)?,
         None => command.spawn()?,

@@ -8,7 +8,7 @@ use lantern_proto::v1::{self, change_action};
 
 use crate::changes::{self, Action, Order};
 use crate::daemon::Agent;
-use crate::policy::Policy;
+use crate::policy::{Policy, Section};
 
 use super::{unable, uptime_ms};
 
@@ -29,7 +29,13 @@ pub(super) fn read_flags(policy: &Policy, only: Option<&str>) -> anyhow::Result<
             restart: flag.restart.clone(),
         }
     });
-    Ok(v1::Flags { flags: flags.collect() })
+    let faulty = policy.faults_in(Section::Flag).map(|fault| v1::Flag {
+        flag: fault.name.clone(),
+        error: Some(fault.to_string()),
+        read_at: moment::now().to_string(),
+        ..Default::default()
+    });
+    Ok(v1::Flags { flags: if only.is_some() { flags.collect() } else { flags.chain(faulty).collect() } })
 }
 
 pub(super) fn change(agent: &Agent, policy: &Policy, order: v1::ChangeOrder, stop: &Stop) -> anyhow::Result<Answer> {

@@ -4,8 +4,7 @@ use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
 use lantern_host::outcome;
-use lantern_host::run_folder::{RunFolder, SCRATCH_FOLDER};
-use lantern_host::turn::Turn;
+use lantern_host::run_folder::SCRATCH_FOLDER;
 use lantern_jobs::sql;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::{self, inspect};
@@ -57,8 +56,8 @@ pub(super) fn send_snapshot(
 pub(super) fn look_at(policy: &Policy, subject: inspect::Subject) -> anyhow::Result<Answer> {
     match subject {
         inspect::Subject::Command(command) => {
-            let place = RunFolder::of(&policy.home, &Turn { run: "inspection".parse()?, number: 0 });
-            lantern_host::command::ensure_startable(&work::command::program(policy, &command, &place)?)?;
+            let (program, _) = work::command::program(policy, &command)?;
+            lantern_host::command::ensure_startable(&program)?;
         }
         inspect::Subject::WritebackSpecJson(spec) => writeback::inspect(&serde_json::from_str(&spec)?, policy)?,
         inspect::Subject::Store(name) => return Ok(Answer::Columns(columns(policy, &name)?)),

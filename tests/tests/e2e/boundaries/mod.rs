@@ -3,11 +3,14 @@
 mod access;
 mod deliveries;
 mod floods;
+mod her_machine;
 mod neighbours;
 mod older_agent;
 mod rogue;
 mod sandbox;
 mod snapshots;
+mod store_links;
+mod users;
 
 use lantern_tests::{Lab, Machine, PATIENCE, processes};
 

@@ -11,6 +11,7 @@ mod output;
 mod overlap;
 mod reloading;
 mod scheduling;
+mod small_faults;
 mod snapshots;
 mod stopping;
 mod switches;
