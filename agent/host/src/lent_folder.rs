@@ -14,7 +14,7 @@ use lantern_base::durable;
 use lantern_base::names::random_hex;
 use rustix::fs::{Access, Mode, OFlags};
 
-use crate::folders::{self, OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES};
+use crate::output_limits::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES};
 use crate::owner;
 use crate::process::Program;
 use crate::user::{User, may};
@@ -93,16 +93,37 @@ impl LentFolder {
     pub fn remove(self) -> anyhow::Result<()> {
         for folder in [self.out(), self.scratch()] {
             if folder.exists() && fs::remove_dir(&folder).is_err() {
-                self.user.acting(|| {
-                    fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-                    fs::read_dir(&folder)?.try_for_each(|entry| folders::remove(&entry?.path()))
-                })?;
+                let emptied = self.user.acting(|| Ok(empty(&folder)?));
+                emptied.with_context(|| format!("cannot empty {}", folder.display()))?;
                 fs::remove_dir(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
             }
         }
         fs::remove_dir(&self.top).with_context(|| format!("cannot remove {}", self.top.display()))?;
         durable::remove(&self.record)
     }
+}
+
+/// Lifts each inner folder to the top rather than descending, so that no depth can exhaust the stack.
+fn empty(top: &Path) -> io::Result<()> {
+    let open_up = |folder: &Path| fs::set_permissions(folder, Permissions::from_mode(0o700));
+    open_up(top)?;
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(&folder)?.collect::<io::Result<Vec<_>>>()? {
+            if entry.file_type()?.is_dir() {
+                let lifted = top.join(random_hex(12));
+                open_up(&entry.path())?;
+                fs::rename(entry.path(), &lifted)?;
+                pending.push(lifted);
+            } else {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        if folder != top {
+            fs::remove_dir(&folder)?;
+        }
+    }
+    Ok(())
 }
 
 /// `/var/tmp` comes before `/tmp`, which is often in memory.

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use lantern_base::durable;
 
-use crate::folders::remove;
-pub use crate::folders::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES};
 use crate::lent_folder::LentFolder;
+pub use crate::output_limits::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES};
 use crate::process::Program;
 use crate::turn::Turn;
 
@@ -156,4 +156,18 @@ impl RunFolder {
     pub fn discard(&self) -> anyhow::Result<()> {
         remove(&self.kept)
     }
+}
+
+/// A program may leave folders that nobody can write to, which must be opened up before they can go.
+fn remove(path: &Path) -> anyhow::Result<()> {
+    durable::remove(path).or_else(|_| {
+        let mut folders = vec![path.to_owned()];
+        while let Some(folder) = folders.pop() {
+            if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
+                folders.extend(fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()));
+            }
+        }
+        durable::remove(path)
+    })
 }

@@ -69,7 +69,7 @@ impl Finder {
         self.program(name);
         match Kind::of(name) {
             Kind::Shell => self.shell(arguments),
-            Kind::Interpreter => self.interpreter(arguments),
+            Kind::Interpreter => self.interpreter(programs::name_of(name), arguments),
             Kind::Filter => {
                 let scripts = arguments.windows(2).filter(|pair| pair[0] == "-f" || pair[0] == "--file");
                 scripts.for_each(|pair| self.add(&pair[1], Role::Script));
@@ -141,7 +141,10 @@ impl Finder {
         }
     }
 
-    fn interpreter(&mut self, arguments: &[String]) {
+    fn interpreter(&mut self, name: &str, arguments: &[String]) {
+        // Python's `-I` takes no value.
+        let arguments: Vec<String> =
+            arguments.iter().filter(|word| name != "python" || *word != "-I").cloned().collect();
         let mut words = arguments.iter();
         while let Some(word) = words.next() {
             if INLINE_OPTIONS.contains(&word.as_str()) {

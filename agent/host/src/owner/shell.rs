@@ -1,16 +1,61 @@
 //! The simple commands in the text after `sh -c`, as far as they can be told without running it.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 /// Words that may stand before a command.
 const PRELUDES: [&str; 12] =
     ["if", "then", "else", "elif", "do", "while", "until", "!", "{", "exec", "command", "eval"];
 
-/// Cuts inside quotes too, since `"$(…)"` holds commands. At worst, some text is taken for one.
+/// A command that is being read.
+#[derive(Default)]
+struct Piece {
+    text: String,
+    quote: Option<char>,
+    /// What ends it, if it is a substitution.
+    closer: Option<char>,
+}
+
+/// Each command's words. One inside `$(…)` or backticks comes before the one that holds it.
 pub fn commands(text: &str) -> Vec<Vec<String>> {
+    let mut done = Vec::new();
+    let mut outer = Vec::new();
+    let mut piece = Piece::default();
     let text = text.replace("\\\n", "");
-    let pieces = text.split([';', '&', '|', '(', ')', '`', '\n']);
-    pieces.map(words).filter(|words| !words.is_empty()).collect()
+    let mut letters = text.chars().peekable();
+    while let Some(letter) = letters.next() {
+        match (piece.quote, letter) {
+            (Some(quote), _) if letter == quote => {
+                piece.quote = None;
+                piece.text.push(letter);
+            }
+            (Some('\''), _) => piece.text.push(letter),
+            (_, '\\') => piece.text.extend([letter].into_iter().chain(letters.next())),
+            (None, _) if piece.closer == Some(letter) => {
+                done.push(mem::replace(&mut piece, outer.pop().unwrap_or_default()).text);
+                piece.text.push('_');
+            }
+            (_, '`') => outer.push(mem::replace(&mut piece, Piece { closer: Some('`'), ..Piece::default() })),
+            (_, '$') if letters.next_if_eq(&'(').is_some() => {
+                outer.push(mem::replace(&mut piece, Piece { closer: Some(')'), ..Piece::default() }));
+            }
+            (None, '"' | '\'') => {
+                piece.quote = Some(letter);
+                piece.text.push(letter);
+            }
+            (None, '#') if piece.text.chars().last().is_none_or(char::is_whitespace) => {
+                while letters.next_if(|letter| *letter != '\n').is_some() {}
+            }
+            (None, '>' | '<') => {
+                while letters.next_if(|next| *next == letter || *next == '&').is_some() {}
+                piece.text.extend([' ', letter, ' ']);
+            }
+            (None, ';' | '&' | '|' | '(' | ')' | '\n') => done.push(mem::take(&mut piece.text)),
+            _ => piece.text.push(letter),
+        }
+    }
+    done.extend([piece].into_iter().chain(outer).map(|piece| piece.text));
+    done.iter().map(|text| words(text)).filter(|words| !words.is_empty()).collect()
 }
 
 fn words(piece: &str) -> Vec<String> {
@@ -18,14 +63,11 @@ fn words(piece: &str) -> Vec<String> {
     let mut all = shlex::split(piece).unwrap_or_else(unbalanced).into_iter();
     let mut words = Vec::new();
     while let Some(word) = all.next() {
-        let bare = word.trim_start_matches(|letter: char| letter.is_ascii_digit());
         let is_prelude = words.is_empty() && PRELUDES.contains(&word.as_str());
-        if bare == ">" || bare == ">>" {
+        // The file after `<` stays, since to an interpreter its input is a script like any other.
+        if word == ">" {
             all.next();
-        } else if let Some(input) = word.strip_prefix('<') {
-            // To an interpreter, its input is a script like any other.
-            words.extend((!input.is_empty()).then(|| input.to_owned()));
-        } else if !is_prelude && !bare.starts_with('>') {
+        } else if word != "<" && !is_prelude {
             words.push(word);
         }
     }

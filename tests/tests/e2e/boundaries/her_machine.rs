@@ -54,6 +54,14 @@ impl HerMachine {
         give(&self.path(name), HER);
     }
 
+    /// A file of the run's, as the bench has it.
+    pub fn output(&self, run: &str, name: &str) -> Option<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let copy = folder.path().join("copy");
+        self.lab.cli(&["file", run, name, "--out", copy.to_str().unwrap()]);
+        fs::read_to_string(copy).ok()
+    }
+
     pub fn log(&self, run: &Value) -> String {
         self.lab.cli(&["logs", run["id"].as_str().unwrap()]).ok().text()
     }

@@ -25,6 +25,7 @@ fn her_script_has_her_ids_and_her_folders_and_nothing_of_roots() {
         ls "$AGENT" "$LANTERN_OUT/.." 2>/dev/null
         mv "$LANTERN_OUT" "$LANTERN_OUT.moved" 2>/dev/null && echo moved
         mkdir "$LANTERN_OUT/deep" "$TMPDIR/shut" && echo kept > "$LANTERN_OUT/deep/file" && touch "$TMPDIR/shut/x"
+        mkdir -p "$TMPDIR/$(printf 'd/%.0s' $(seq 1500))"
         chmod 0 "$TMPDIR/shut" "$TMPDIR"
         ln -s "$AGENT/secret" "$LANTERN_OUT/file-link"; ln -s "$AGENT" "$LANTERN_OUT/folder-link"
         mkfifo "$LANTERN_OUT/pipe"
@@ -48,7 +49,7 @@ fn her_script_has_her_ids_and_her_folders_and_nothing_of_roots() {
     assert_ended(&run, "succeeded", "");
     assert_eq!(her.log(&run), "61001 61001 61001 61001 /nonexistent set [] CapEff: 0000000000000000\n");
     let id = run["id"].as_str().unwrap();
-    assert_eq!(lab.cli(&["file", id, "deep/file"]).ok().text(), "kept\n");
+    assert_eq!(her.output(id, "deep/file").unwrap(), "kept\n");
     assert!(!lab.cli(&["show", id]).ok().text().contains("-link"));
     assert!(!Path::new(her.read("where").trim()).parent().unwrap().exists());
     assert_eq!(lab.agent.read("secret"), "hunter2");
@@ -65,8 +66,8 @@ fn a_file_of_roots_that_she_moves_into_her_output_is_not_collected() {
     her.lab.start();
     let run = her.lab.run("job");
     assert_ended(&run, "failed", "$LANTERN_OUT/roots does not belong to user 61001");
-    her.lab.cli(&["file", run["id"].as_str().unwrap(), "hers"]).ok();
-    assert_ne!(her.lab.cli(&["file", run["id"].as_str().unwrap(), "roots"]).status, Some(0));
+    let id = run["id"].as_str().unwrap();
+    assert_eq!([her.output(id, "hers"), her.output(id, "roots")], [Some("x\n".into()), None]);
 }
 
 #[test]
@@ -139,7 +140,7 @@ fn her_processes_and_folders_go_after_a_cancel_and_after_a_crash() {
         lab.wait_state(&id, if crash { "lost" } else { "cancelled" });
         wait_for("her process to end", || !processes::is_alive(child.parse().unwrap()));
         assert!(!Path::new(out).parent().unwrap().exists());
-        assert_eq!(lab.cli(&["file", &id, "part"]).ok().text(), "x\n");
+        assert_eq!(her.output(&id, "part").unwrap(), "x\n");
     }
 }
 
