@@ -90,3 +90,23 @@ impl Ledger {
         Ok(counts.into_iter().collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_from_before_events_named_its_run_is_withdrawn_with_that_run_alone() {
+        let mut ledger = Ledger::in_memory().unwrap();
+        let now = Timestamp::UNIX_EPOCH;
+        for run in ["purged", "other"] {
+            for channel in ["hook", "phone"] {
+                let seq = ledger.record(now, "message.queued", channel, &json!({ "about": "report" })).unwrap();
+                ledger.write("INSERT INTO outbox VALUES (?1, ?2, ?3)", cells![seq, channel, run]).unwrap();
+            }
+            ledger.record(now, "run.changed", run, &()).unwrap();
+        }
+        assert_eq!(ledger.withdraw_messages(&"purged".parse().unwrap(), now).unwrap(), ["hook", "phone"]);
+        assert_eq!(ledger.next_message("hook").unwrap().unwrap().payload, "other");
+    }
+}

@@ -212,6 +212,18 @@ fn only_an_undo_record_that_is_still_needed_stays_and_it_is_named() {
 }
 
 #[test]
+fn an_undo_record_that_a_kill_left_without_its_change_goes() {
+    let lab = started();
+    let run = write_back(&lab);
+    let record = lab.agent.path(&format!("writebacks/{}.jsonl", text(&run["result"]["change"])));
+    take_agent_offline(&lab);
+    std::fs::copy(&record, lab.agent.path("writebacks/c0123456789ab.jsonl")).unwrap();
+    lab.start_agent();
+    purge(&lab, &run);
+    assert_eq!(holders(&lab), [record]);
+}
+
+#[test]
 fn an_agent_that_was_offline_purges_when_it_returns_and_its_reports_bring_nothing_back() {
     let lab = started();
     let run = write_back(&lab);
