@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::policy::{self, Policy};
 use crate::{daemon, gate, journal, listed_programs, offer};
 
-pub const PROGRAM: &str = "lantern-agent";
+pub const PROGRAM: &str = home::AGENT_PROGRAM;
 const FIRST_POLICY: &str = include_str!("first_policy.toml");
 const EXIT_STATUS: &str =
     "Exit status: 0 done; 1 it did not succeed; 2 bad usage or configuration; 3 the coordinator cannot be reached.";

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use lantern_base::names::glob_matches;
+pub use lantern_base::switches::MASTER_IS_OFF;
+use lantern_base::switches::{off_reason, unclear_reason};
 
 use crate::policy::{Fault, Policy, Section};
 use crate::switch::{self, Position};
 
 /// The file whose presence in the home is the master switch being off.
 pub const MASTER_FILE: &str = "OFF";
-pub const MASTER_IS_OFF: &str = "the agent's master switch is off; `lantern-agent on`, on that machine, clears it";
 
 /// A switch forbids the work.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -60,14 +61,12 @@ impl Gate {
 }
 
 /// What a switch in this position lets through.
-pub fn passage(position: &Position, file: &str) -> Result<Open, Closed> {
+fn passage(position: &Position, file: &str) -> Result<Open, Closed> {
     match position {
         Position::On => Ok(Open::Live),
         Position::Shadow => Ok(Open::Shadow),
-        Position::Off => Err(Closed { reason: format!("the off switch {file} is off"), unclear: false }),
-        Position::Unclear(cause) => {
-            Err(Closed { reason: format!("the off switch {file} is unclear: {cause}"), unclear: true })
-        }
+        Position::Off => Err(Closed { reason: off_reason(file), unclear: false }),
+        Position::Unclear(cause) => Err(Closed { reason: unclear_reason(file, cause), unclear: true }),
     }
 }
 

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use lantern_base::{durable, text};
 use lantern_proto::v1;
 
-use crate::gate::{self, Closed};
+use crate::gate;
 use crate::policy::{Policy, Section, Store};
 use crate::snapshot;
 use crate::switch::{self, Position};
@@ -70,23 +70,6 @@ fn switches(policy: &Policy) -> Vec<v1::Switch> {
         }
     });
     read.collect()
-}
-
-/// What would stop this job, going by an offer. The agent itself always reads the files again.
-pub fn obstacle(offer: &v1::Offer, job: &str, writes: Option<&str>) -> Option<Closed> {
-    if offer.master_off {
-        return Some(Closed { reason: gate::MASTER_IS_OFF.into(), unclear: false });
-    }
-    let applies =
-        |switch: &&v1::Switch| lantern_base::names::glob_matches(&switch.jobs, job) || writes == Some(&switch.store);
-    offer.switches.iter().filter(applies).find_map(|switch| {
-        let position = match (switch.position.as_str(), &switch.cause) {
-            (_, Some(cause)) => Position::Unclear(cause.clone()),
-            ("off", _) => Position::Off,
-            _ => Position::On,
-        };
-        gate::passage(&position, &switch.file).err()
-    })
 }
 
 /// What `agent.toml` names that is not there now. None of it is an error, since it may come later.

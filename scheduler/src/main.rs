@@ -5,5 +5,7 @@ fn main() -> std::process::ExitCode {
     {
         return lantern_agent::cli::main(std::env::args_os());
     }
-    lantern::cli::main(std::env::args_os())
+    let agent_schema =
+        || lantern_jobs::job::schema_of::<lantern_agent::policy::Policy>(lantern_agent::policy::FILE_NAME);
+    lantern::cli::main(std::env::args_os(), agent_schema)
 }

@@ -13,7 +13,7 @@ use rusqlite::Connection;
 pub use attempts::{Attempts, Entry};
 pub use records::{Record, Records};
 
-pub const FILE_NAME: &str = "journal.db";
+pub const FILE_NAME: &str = lantern_base::home::AGENT_JOURNAL;
 pub const REMEDY: &str = "restore it, or move it away and run `lantern-agent join` again";
 
 const MIGRATIONS: &[&str] = &["

@@ -8,6 +8,10 @@ use anyhow::{Context, bail};
 
 use crate::config;
 
+pub const AGENT_PROGRAM: &str = "lantern-agent";
+/// Only an agent's home has this file.
+pub const AGENT_JOURNAL: &str = "journal.db";
+
 /// The given folder, else `$XDG_DATA_HOME/PROGRAM`, as an absolute path.
 pub fn locate(given: Option<&Path>, program: &str) -> anyhow::Result<PathBuf> {
     let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|data| data.is_absolute());

@@ -12,5 +12,6 @@ pub mod span;
 pub mod state;
 pub mod stop;
 pub mod stream;
+pub mod switches;
 pub mod terminal;
 pub mod text;

@@ -3,7 +3,6 @@
 use std::io::{ErrorKind, Write};
 
 use anyhow::Context as _;
-use lantern_agent::policy::{self, Policy};
 use lantern_base::config::Invalid;
 use lantern_base::durable::{TEMPORARY_PREFIX, folder_of};
 use lantern_base::moment;
@@ -140,10 +139,10 @@ pub fn new(context: &Context, kind: JobKind, name: &str) -> anyhow::Result<u8> {
     }))
 }
 
-pub fn schema(file: TomlFile) -> u8 {
+pub fn schema(context: &Context, file: TomlFile) -> u8 {
     print_json(&match file {
         TomlFile::Job => lantern_jobs::job::schema(),
-        TomlFile::Agent => schema_of::<Policy>(policy::FILE_NAME),
+        TomlFile::Agent => (context.agent_schema)(),
         TomlFile::Lantern => schema_of::<Settings>(settings::FILE_NAME),
     });
     0

@@ -32,13 +32,15 @@ struct Context {
     json: bool,
     /// For the times that people read.
     zone: TimeZone,
+    agent_schema: fn() -> serde_json::Value,
 }
 
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+/// The schema of `agent.toml` is given, since this crate knows nothing of the agent's policy.
+pub fn main(arguments: impl IntoIterator<Item = OsString>, agent_schema: fn() -> serde_json::Value) -> ExitCode {
     let Arguments { home, json, command } = terminal::parse(arguments);
     let outcome = lantern_base::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
         let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
-        let context = Context { home, json, zone };
+        let context = Context { home, json, zone, agent_schema };
         match command {
             Command::Offline(command) => offline(&context, command),
             Command::Online(command) => context.connected(async |client| online(&context, client, command).await),
@@ -61,7 +63,7 @@ fn offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
         Offline::Check => authoring::check(context),
         Offline::Next { job, from, count } => authoring::next(context, &job, from.as_deref(), count),
         Offline::New { kind, name } => authoring::new(context, kind, &name),
-        Offline::Schema { file } => Ok(authoring::schema(file)),
+        Offline::Schema { file } => Ok(authoring::schema(context, file)),
         Offline::Verify => setup::verify(context),
         Offline::Backup { folder, out } => setup::backup(context, &folder.or(out).unwrap_or_default()),
         Offline::MoveLedger { url, ledger_password_file } => {

@@ -96,7 +96,7 @@ pub fn invite(context: &Context, name: String, operator: bool, valid_for: Span) 
         }
         other => other?,
     };
-    let program = if operator { home::PROGRAM } else { lantern_agent::cli::PROGRAM };
+    let program = if operator { home::PROGRAM } else { lantern_base::home::AGENT_PROGRAM };
     note(format!(
         "On the other machine, run `{program} join TOKEN`. It works once, until {}.",
         context.time(&invitation.expires_at)
@@ -105,7 +105,7 @@ pub fn invite(context: &Context, name: String, operator: bool, valid_for: Span) 
 }
 
 pub fn join(context: &Context, token: &str, to: &[String]) -> anyhow::Result<u8> {
-    if home::is_coordinators(&context.home) || context.home.join(lantern_agent::journal::FILE_NAME).exists() {
+    if home::is_coordinators(&context.home) || context.home.join(lantern_base::home::AGENT_JOURNAL).exists() {
         return Err(usage(format!(
             "{} is already a coordinator's or an agent's home; give another --home",
             context.home.display()

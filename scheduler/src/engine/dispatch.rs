@@ -159,7 +159,7 @@ impl Engine {
         let writes = if let Kind::Writeback(spec) = &job.kind { Some(spec.store.as_str()) } else { None };
         let held = needed(job, member).filter(|_| run.detail.origin.is_one_off()).find_map(|name| {
             let offer = &self.agents.get(name)?.link.as_ref()?.offer;
-            let closed = lantern_agent::offer::obstacle(offer, &job.name, writes).map(|closed| closed.reason);
+            let closed = lantern_base::switches::obstacle(offer, &job.name, writes);
             Some(Obstruction::Held(name.clone(), closed.or_else(|| offer.error.clone())?))
         });
         let place = runs_on(job, member);
