@@ -75,7 +75,6 @@ impl Work<'_> {
             tracing::warn!("{cause:#}");
         }
         for file in self.entry.changed_files() {
-            // The file that came out may be the only copy of what the application wrote, so it stays after a fault.
             if let Err(cause) = self.finish_swap(&file).and_then(|()| swap::tidy(&file.staged)) {
                 tracing::warn!("{cause:#}");
             }

@@ -70,7 +70,9 @@ pub async fn undo(context: &Context, client: &mut Client, change: String, why: W
 
 pub async fn install(context: &Context, client: &mut Client, words: &[String], why: Why) -> anyhow::Result<u8> {
     let (pairs, []) = words.as_chunks() else { return Err(usage("each AGENT/FILE needs a LOCAL_PATH after it")) };
-    let (mut agent, mut files, mut bytes) = (None, Vec::new(), 0);
+    let mut agent = None;
+    let mut files = Vec::new();
+    let mut bytes = 0;
     for [target, path] in pairs {
         let target: Target = target.parse().usage()?;
         if *agent.get_or_insert(target.agent.clone()) != target.agent {
@@ -108,7 +110,8 @@ async fn make(context: &Context, client: &mut Client, agent: &str, action: Actio
     };
     let mut interrupts = signal(SignalKind::interrupt())?;
     let mut updates = client.make_change(request).await?.into_inner();
-    let (mut last, mut interrupted) = (None::<Change>, false);
+    let mut last: Option<Change> = None;
+    let mut interrupted = false;
     let ended = loop {
         tokio::select! {
             update = updates.message() => match update {
@@ -167,16 +170,19 @@ pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow:
         let overdue = |at: &String| {
             if at.parse().is_ok_and(|at: jiff::Timestamp| at < now) { "revert overdue since" } else { "reverts at" }
         };
+        // The reason of a change that did not succeed ends with its outcome.
+        let succeeded = change.state == State::Succeeded.as_str();
+        let (why, how) = match &change.reason {
+            Some(why) if succeeded => (Some(format!("\"{why}\"")), &change.outcome),
+            Some(reason) => (None, reason),
+            None => (None, &change.outcome),
+        };
         let notes = [
-            change.reason.clone().filter(|_| change.state == State::Succeeded.as_str()).map(|why| format!("\"{why}\"")),
+            why,
             change.forced.then(|| "forced".to_owned()),
             change.undone_by.as_ref().map(|undo| format!("undone by {undo}")),
             change.revert_at.as_ref().map(|at| format!("{} {}", overdue(at), context.time(at))),
-            change
-                .reason
-                .clone()
-                .filter(|_| change.state != State::Succeeded.as_str())
-                .or_else(|| Some(change.outcome.clone())),
+            Some(how.clone()),
         ];
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
         [

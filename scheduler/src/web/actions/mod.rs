@@ -83,7 +83,8 @@ pub async fn perform(
 
 /// Gives the page that shows what came of it.
 async fn carry_out(visit: &Visit, verb: Verb, subject: String, form: &Submitted) -> Result<String, Problem> {
-    let (api, lasting) = (&visit.api, form.get("for").map(String::from));
+    let api = &visit.api;
+    let lasting = form.get("for").map(String::from);
     match verb {
         Verb::Run => run(visit, subject, form).await,
         Verb::Snooze if lasting.is_none() => Err(Problem::new(StatusCode::BAD_REQUEST, "say for how long, such as 2h")),
@@ -131,7 +132,8 @@ async fn change(visit: &Visit, agent: &str, action: Action, form: &Submitted) ->
     if visit.api.change(&id).await.is_ok() {
         return Ok(change_path(&id));
     }
-    let (force, reason) = (form.get("force").is_some(), form.get("reason").map(String::from));
+    let force = form.get("force").is_some();
+    let reason = form.get("reason").map(String::from);
     if force && reason.is_none() {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "give a reason for not waiting, since that is recorded"));
     }

@@ -143,7 +143,8 @@ fn of_service(subject: &str, form: &Submitted) -> Result<Question, Problem> {
 
 async fn of_change(visit: &Visit, verb: Verb, id: &str, form: &Submitted) -> Result<Question, Problem> {
     let found = visit.api.change(id).await?.reported;
-    let (change, is_undo) = (&found.change, verb == Verb::Undo);
+    let change = &found.change;
+    let is_undo = verb == Verb::Undo;
     let is_writeback = change.kind == ChangeKind::Writeback;
     let body = html! {
         dl.facts {
@@ -161,8 +162,8 @@ async fn of_change(visit: &Visit, verb: Verb, id: &str, form: &Submitted) -> Res
         }
         @if is_undo { (change_fields(form, !is_writeback)) }
     };
-    let (title, button) =
-        if is_undo { ("Undo this change", "Undo") } else { ("Cancel this change", "Cancel the change") };
+    let title = if is_undo { "Undo this change" } else { "Cancel this change" };
+    let button = if is_undo { "Undo" } else { "Cancel the change" };
     Ok(Question { title: title.into(), body, button, tab: Tab::Changes, back: change_path(id) })
 }
 

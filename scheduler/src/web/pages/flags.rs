@@ -66,15 +66,16 @@ fn agent(visit: &Visit, agent: &Agent, open: &[AgentChange]) -> Markup {
 }
 
 fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, open: &[AgentChange]) -> Markup {
-    let (is_current, name) = (agent.flags_unknown.is_none(), flag_name(flag));
+    let is_current = agent.flags_unknown.is_none();
+    let name = flag_name(flag);
     let subject = format!("{}/{name}", agent.status.name);
     html! {
         tr.unknown[!is_current] id={ "flag-" (subject) } {
             td { b { (name) } div.sub { "flag" @if let Some(service) = &flag.restart { " · restarts " (service) } } }
             td {
                 (value(flag, is_current))
-                @if let Some(error) = flag.error.as_ref().filter(|_| is_current) { div.sub { (prose(error)) } }
-                @if let Some(was) = flag.value.as_ref().filter(|_| !is_current) { div.sub { "was " (excerpt(was, 60)) } }
+                @if is_current && let Some(error) = &flag.error { div.sub { (prose(error)) } }
+                @if !is_current && let Some(was) = &flag.value { div.sub { "was " (excerpt(was, 60)) } }
                 (under_way(visit, &agent.status.name, name, open))
             }
             td.tight { @if let Ok(at) = flag.read_at.parse() { (visit.absolute(at)) } }

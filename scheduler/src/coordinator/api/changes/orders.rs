@@ -83,8 +83,11 @@ impl Api {
         answer: impl Future<Output = Option<Answer>>,
         outlet: &Outlet<v1::Change>,
     ) -> Result<State, Status> {
-        let (mut topics, mut answer) = (self.coordinator.subscribe(), std::pin::pin!(answer));
-        let (mut shown, mut answered, mut give_up_at) = (None, false, None);
+        let mut topics = self.coordinator.subscribe();
+        let mut answer = std::pin::pin!(answer);
+        let mut shown = None;
+        let mut answered = false;
+        let mut give_up_at = None;
         loop {
             let found = self.find_change(id).await?.filter(|found| found.reported.agent == *agent).map(view);
             if let Some(change) = found.filter(|change| Some(change) != shown.as_ref()) {
@@ -105,7 +108,10 @@ impl Api {
             }
             let changed = async { while topics.recv().await.is_ok_and(|topic| topic != Topic::Change(id.clone())) {} };
             tokio::select! {
-                given = &mut answer, if !answered => answered = given.map(accept).transpose().map(|_| true)?,
+                given = &mut answer, if !answered => {
+                    given.map(accept).transpose()?;
+                    answered = true;
+                }
                 _ = tokio::time::timeout(Duration::from_secs(1), changed) => {}
             }
         }

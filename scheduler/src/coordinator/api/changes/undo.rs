@@ -27,9 +27,11 @@ impl Api {
         let id = undone.to_owned();
         let finding = self.coordinator.act(move |engine| {
             let Some(AgentChange { agent, change }) = engine.ledger().change(&id)? else { return Ok(None) };
-            let stands = change.undone_by.is_none() && matches!(change.state, State::Succeeded | State::Lost);
-            let name = change.job.filter(|_| change.kind == ChangeKind::Writeback && stands);
-            Ok(name.filter(|name| {
+            let is_in_force = change.undone_by.is_none() && matches!(change.state, State::Succeeded | State::Lost);
+            if change.kind != ChangeKind::Writeback || !is_in_force {
+                return Ok(None);
+            }
+            Ok(change.job.filter(|name| {
                 engine.job(name).is_ok_and(|job| {
                     job.touches(&agent) && matches!(job.trigger, Trigger::Repeating(_) | Trigger::After { .. })
                 })
@@ -40,7 +42,8 @@ impl Api {
 
     /// It has a task of its own, so that the pause for an undo that fails is lifted even if the caller has gone.
     pub(super) fn undo_with_pause(&self, job: JobName, order: Order) -> Feed<v1::Change> {
-        let (api, (progress, mut updates)) = (self.clone(), mpsc::channel(2));
+        let api = self.clone();
+        let (progress, mut updates) = mpsc::channel(2);
         tokio::spawn(async move {
             if let Err(status) = api.pause_and_undo(job, order, &progress).await {
                 let _ = progress.send(Err(status)).await;
