@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -11,6 +12,8 @@ use serde_json::Value;
 use crate::symlinks;
 
 const LARGEST_BYTES: u64 = 1 << 20;
+/// A `flag set` of the switch keeps its file closed for a moment.
+const LEASE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Ordered by precedence: where several readings apply, the greatest holds.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,7 +48,18 @@ pub fn read(path: &Path) -> Position {
 }
 
 fn contents(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let file = symlinks::open(path)?;
+    let is_leased = |cause: &anyhow::Error| {
+        cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::WouldBlock)
+    };
+    let began = Instant::now();
+    let file = loop {
+        match symlinks::open(path) {
+            Err(cause) if is_leased(&cause) && began.elapsed() < LEASE_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            opened => break opened?,
+        }
+    };
     let found = file.metadata()?;
     anyhow::ensure!(found.is_file() && found.len() <= LARGEST_BYTES, "it is not a plain file of at most 1 MiB");
     let mut bytes = Vec::new();

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use lantern_agent::changes::{Order, Step};
+use lantern_agent::switch::{self, Position};
 use lantern_base::state::State;
+use lantern_base::stop::Stop;
 use rustix::fs::{CWD, RenameFlags};
 
 use crate::kills::{kill, submitting};
@@ -190,6 +192,29 @@ fn a_file_that_is_kept_open_for_writing_is_refused_and_can_still_be_read() {
     assert_eq!(machine.value("verbose"), "0");
 }
 
+#[test]
+fn an_off_switch_is_not_unclear_while_it_is_being_set() {
+    let mut machine = Machine::new();
+    machine.write("app/switch.json", r#"{"mode": "on"}"#);
+    let path = machine.path("app/switch.json");
+    machine.observe(move |step| {
+        if step == Step::LookedAt {
+            let held = File::options().append(true).open(&path).unwrap();
+            std::thread::spawn(move || {
+                std::thread::sleep(Duration::from_millis(100));
+                drop(held);
+            });
+        }
+    });
+    let setting = machine.begin(set("switch", "off"), &Stop::never());
+    eventually("the set", || {
+        let position = switch::read(&machine.path("app/switch.json"));
+        assert!(matches!(position, Position::On | Position::Off), "{position:?}");
+        setting.is_finished()
+    });
+    assert_ended(&setting.join().unwrap(), State::Succeeded, "to \"off\"");
+}
+
 fn temporary_file(machine: &Machine) -> PathBuf {
     machine.path("app").join(machine.list("app").into_iter().find(|name| name.starts_with(".lantern")).unwrap())
 }
@@ -247,7 +272,7 @@ fn after_a_kill_before_the_exchange_the_staged_file_is_not_taken_for_the_applica
 /// Counts in its file until told to stop, and fails if it ever reads back another count than it last saved.
 const COUNTER: &str = r#"
     count=0
-    while [ ! -e stop ]; do
+    while [ ! -e stop ] && kill -0 $PPID; do
         . app/reason.env
         [ "$COUNT" = $count ] || { echo "saved $count, and read $COUNT"; exit 1; }
         count=$((count + 1))
