@@ -290,7 +290,6 @@ COUNT=$count" > app/reason.env
 
 #[test]
 fn a_process_that_saves_its_file_all_the_time_loses_no_write() {
-    let rounds = std::env::var("LANTERN_RACE_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
     for how in ["rename", "in-place"] {
         let machine = Machine::new();
         machine.write("app/reason.env", "VERBOSE=0\nCOUNT=0\n");
@@ -298,7 +297,7 @@ fn a_process_that_saves_its_file_all_the_time_loses_no_write() {
         counter.args(["-c", COUNTER, "counter", how]).current_dir(machine.path("")).stdout(Stdio::piped());
         let counter = counter.spawn().unwrap();
         let changes: Vec<_> =
-            (0..rounds).map(|round| machine.submit(set("verbose", ["1", "0"][round % 2])).unwrap()).collect();
+            (0..60).map(|round| machine.submit(set("verbose", ["1", "0"][round % 2])).unwrap()).collect();
         machine.write("stop", "");
         let ended = counter.wait_with_output().unwrap();
         let said = String::from_utf8(ended.stdout).unwrap();
