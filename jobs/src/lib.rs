@@ -6,6 +6,7 @@ pub mod calendar;
 pub mod change;
 pub mod database;
 pub mod job;
+pub mod math;
 pub mod outline;
 pub mod params;
 pub mod period;

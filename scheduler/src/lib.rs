@@ -9,6 +9,7 @@ pub mod coordinator;
 mod demo;
 pub mod engine;
 pub mod home;
+mod input;
 pub mod judges;
 pub mod ledger;
 mod message;

@@ -1,5 +1,6 @@
 fn main() -> std::process::ExitCode {
     lantern_host::process::supervise_if_asked();
+    lantern_agent::writeback::work_if_asked();
     // The demo starts its agent from this executable, so that it needs nothing else installed.
     if std::env::args_os().next().is_some_and(|name| std::path::Path::new(&name).ends_with(lantern_agent::cli::PROGRAM))
     {

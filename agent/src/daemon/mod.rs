@@ -27,7 +27,7 @@ use crate::interlock::Interlock;
 use crate::journal::{self, Attempts, Records};
 use crate::lifecycle::Lifecycle;
 use crate::policy::{self, Policy, Section};
-use crate::writeback::Writebacks;
+use crate::writeback::{Workers, Writebacks};
 use crate::{link, offer, work};
 use active::Active;
 pub use turns::Event;
@@ -150,7 +150,7 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
         instance,
         started: Instant::now(),
         changes: Changes::new(home, records.clone(), supervisors.clone(), interlock.clone()),
-        writebacks: Writebacks::new(home, records.clone(), interlock),
+        writebacks: Writebacks::new(home, records.clone(), interlock, Workers::of_this_program()),
         supervisors,
         records,
         active: Active::default(),
@@ -165,6 +165,7 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
     let runtime = tokio::runtime::Handle::current();
     spawn(&agent, move |agent| turns::drive(agent, lifecycle, inbox, &runtime));
     spawn(&agent, |agent| upkeep::watch_switches(agent));
+    spawn(&agent, |agent| upkeep::recover_write_backs(agent));
     spawn(&agent, |agent| upkeep::recover_then_prune(agent));
     spawn(&agent, |agent| agent.changes.run_timers(&Stop::never()));
     Ok(agent)

@@ -21,9 +21,16 @@ pub(super) fn watch_switches(agent: &Agent) {
     }
 }
 
+/// Apart from the other recovery, since it waits for the application's locks.
+pub(super) fn recover_write_backs(agent: &Agent) {
+    while let Err(cause) = agent.writebacks.recover() {
+        tracing::error!("write-backs cannot be recovered yet: {cause:#}");
+        std::thread::sleep(Duration::from_secs(5));
+    }
+}
+
 pub(super) fn recover_then_prune(agent: &Agent) {
     let warn = |outcome: anyhow::Result<()>| drop(outcome.inspect_err(|cause| tracing::error!("{cause:#}")));
-    warn(agent.writebacks.recover());
     agent.changes.recover(agent.policy().ok().as_deref());
     let mut clock =
         TrustedClock::since(agent.records.note(PRUNED_AT).ok().flatten().and_then(|time| time.parse().ok()));

@@ -21,6 +21,11 @@ pub struct Store {
     /// The application's own triggers that a write-back may fire, by name.
     #[serde(default, deserialize_with = "one_or_many")]
     pub allow_triggers: Vec<String>,
+    /// SQLite extensions to load for write-backs and their undo.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub extensions: Vec<PathBuf>,
+    /// Whether the application turns `PRAGMA foreign_keys` on. Unless set, a write-back breaks no key that is whole.
+    pub foreign_keys: Option<bool>,
     /// Stops every write to this store.
     pub off_switch: Option<PathBuf>,
 }
@@ -37,6 +42,7 @@ impl Store {
 
     pub(super) fn resolve_paths(&mut self, home: &Path) {
         self.path = config::resolve(home, &self.path);
+        self.extensions = self.extensions.iter().map(|extension| config::resolve(home, extension)).collect();
         self.off_switch = self.off_switch.as_ref().map(|switch| config::resolve(home, switch));
     }
 

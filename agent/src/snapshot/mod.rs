@@ -1,7 +1,7 @@
 //! Reading one committed state of a live store, and sending the bench the pages that it lacks.
 
 mod access;
-mod guarded_files;
+pub mod guarded_files;
 mod live;
 mod log;
 mod packer;

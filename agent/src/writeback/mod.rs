@@ -5,9 +5,8 @@ mod recovery;
 mod run;
 mod stores;
 mod summary;
-#[cfg(test)]
-mod tests;
 mod undo;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,7 +25,9 @@ use serde::{Deserialize, Serialize};
 use crate::interlock::Interlock;
 use crate::journal::{Record, Records};
 use crate::policy::Policy;
-use crate::writeback::engine::{Job, Watch};
+use engine::Watch;
+use worker::{Task, Work};
+pub use worker::{Workers, work_if_asked};
 
 /// How long a look at a store that is not part of a run may take.
 const PATIENCE: Span = Span::seconds(10);
@@ -55,6 +56,9 @@ pub struct Writebacks {
     folder: PathBuf,
     records: Records,
     interlock: Interlock,
+    workers: Workers,
+    /// The changes that the last run of the agent left unsettled. `None` until the journal has been read.
+    leftovers: Arc<Mutex<Option<Vec<Record>>>>,
     /// The changes that are being undone.
     undoing: Arc<Mutex<Vec<ChangeId>>>,
 }
@@ -65,11 +69,14 @@ struct Detail {
     /// The format of this detail. The key marks the change as a write-back's.
     writeback: u32,
     store_path: PathBuf,
+    /// Its last commit is known to have been given up, and it is waiting to try again.
+    #[serde(default)]
+    rolled_back: bool,
 }
 
 impl Detail {
-    fn json(store_path: &Path) -> serde_json::Value {
-        serde_json::json!({"writeback": 1, "store_path": store_path.to_string_lossy()})
+    fn json(store_path: &Path, rolled_back: bool) -> serde_json::Value {
+        serde_json::json!({"writeback": 1, "store_path": store_path.to_string_lossy(), "rolled_back": rolled_back})
     }
 
     fn of(record: &Record) -> Option<Self> {
@@ -78,9 +85,10 @@ impl Detail {
 }
 
 impl Writebacks {
-    pub fn new(home: impl AsRef<Path>, records: Records, interlock: Interlock) -> Self {
+    pub fn new(home: impl AsRef<Path>, records: Records, interlock: Interlock, workers: Workers) -> Self {
         let folder = home.as_ref().join("writebacks");
-        Self { folder: std::path::absolute(&folder).unwrap_or(folder), records, interlock, undoing: Arc::default() }
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        Self { folder, records, interlock, workers, leftovers: Arc::default(), undoing: Arc::default() }
     }
 
     /// Whether the change is a write-back or the undo of one, and so is for [`Self::undo`].
@@ -97,24 +105,28 @@ impl Writebacks {
     }
 
     fn scratch(&self) -> anyhow::Result<tempfile::TempDir> {
+        self.take_stock()?;
         let root = self.scratch_root();
         if !root.is_dir() {
             durable::private_folder(&root)?;
             // An undo record is only as durable as the folder that holds it.
             durable::sync_folder(durable::folder_of(&self.folder))?;
         }
-        tempfile::tempdir_in(&root).with_context(|| format!("cannot write in {}", root.display()))
+        root.canonicalize()
+            .and_then(tempfile::tempdir_in)
+            .with_context(|| format!("cannot write in {}", root.display()))
     }
-}
 
-/// Prepares all of a job's SQL under the guard, and writes nothing. `input` is taken to have the columns that
-/// the SQL asks of it.
-pub fn inspect(spec: &Spec, policy: &Policy) -> anyhow::Result<()> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let (scratch, watch) = (scratch.path(), Watch::new(&Stop::after(PATIENCE), || Ok(())));
-    let mut target = stores::target(policy, &spec.store)?;
-    stores::attach(&mut target, policy, &spec.attach, scratch, None)?;
-    let input = spec.input.as_ref().map(|_| Input::default());
-    let period = Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::UNIX_EPOCH };
-    Job { spec, input: input.as_ref(), period, target: &target, scratch, out: scratch, watch: &watch }.inspect()
+    /// Prepares all of a job's SQL under the guard, and writes nothing. Without the job's `input`, that is taken to
+    /// have the columns that the SQL asks of it.
+    pub fn inspect(&self, spec: Spec, input: Option<Input>, policy: &Policy) -> anyhow::Result<()> {
+        let scratch = self.scratch()?;
+        let mut target = stores::target(policy, &spec.store)?;
+        stores::attach(&mut target, policy, &spec.attach, scratch.path(), None)?;
+        let input = spec.input.as_ref().map(|_| input.unwrap_or_default());
+        let period = Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::UNIX_EPOCH };
+        let work = Work { spec, input, period, scratch: scratch.path().into(), out: scratch.path().into() };
+        let watch = Watch::new(&Stop::after(PATIENCE), || Ok(()));
+        self.workers.call(&target, &Task::Inspect(&work), &watch, &mut |_| Ok(()))
+    }
 }

@@ -1,28 +1,65 @@
 //! Ending the record of a change, after its commit or after a crash, and letting old undo records go.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use lantern_base::names::ChangeId;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
 use lantern_base::{durable, moment};
 
-use super::{Detail, PATIENCE, Writebacks};
+use super::engine::{Commit, Store, Target, Watch};
+use super::worker::Task;
+use super::{Detail, PATIENCE, Writebacks, stores};
 use crate::journal::Record;
 use crate::policy::Policy;
-use crate::snapshot::check_access;
-use crate::writeback::engine::{Store, Target, Watch, was_committed};
+
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
 
 impl Writebacks {
-    /// Call it at start-up, before any run. It settles each change that a kill left between its record and the
-    /// end of its commit.
+    /// Settles each change that a kill left between its record and the end of its commit. Each waits for its store for
+    /// as long as it takes, and keeps only that store from being written.
     pub fn recover(&self) -> anyhow::Result<()> {
-        durable::remove(&self.scratch_root())?;
-        for mut record in self.records.open_ones()?.into_iter().filter(|record| Detail::of(record).is_some()) {
-            self.settle(&mut record, None)?;
+        self.take_stock()?;
+        let leftovers = self.leftovers.lock().clone().unwrap_or_default();
+        std::thread::scope(|scope| {
+            for record in &leftovers {
+                scope.spawn(move || {
+                    while let Err(error) = self.settle(&mut record.clone(), None) {
+                        tracing::error!("the change {} is not settled yet: {error:#}", record.change.id);
+                        std::thread::sleep(AFTER_A_FAILURE);
+                    }
+                    self.leftovers.lock().get_or_insert_default().retain(|left| left.change.id != record.change.id);
+                });
+            }
+        });
+        Ok(())
+    }
+
+    /// Whatever comes first, a run or the recovery, calls this before it saves a record or makes a scratch folder. So
+    /// neither is ever taken for something that a kill left.
+    pub(super) fn take_stock(&self) -> anyhow::Result<()> {
+        let mut leftovers = self.leftovers.lock();
+        if leftovers.is_none() {
+            durable::remove(&self.scratch_root())?;
+            *leftovers =
+                Some(self.records.open_ones()?.into_iter().filter(|record| Detail::of(record).is_some()).collect());
+        }
+        Ok(())
+    }
+
+    /// Recovery reads a store to learn whether a change reached it, so no other write may come first.
+    pub(super) fn await_recovery(&self, target: &Target, watch: &Watch) -> anyhow::Result<()> {
+        self.take_stock()?;
+        let is_in_the_way = |record: &Record| {
+            let file = Detail::of(record).and_then(|detail| detail.store_path.canonicalize().ok());
+            std::iter::once(&target.store).chain(&target.attached).any(|store| file.as_ref() == Some(&store.path))
+        };
+        while self.leftovers.lock().iter().flatten().any(is_in_the_way) {
+            watch.sleep(LOOK_EVERY).context("the store was still being recovered after a crash")?;
         }
         Ok(())
     }
@@ -63,32 +100,39 @@ impl Writebacks {
     pub(super) fn settle(&self, record: &mut Record, error: Option<&anyhow::Error>) -> anyhow::Result<()> {
         let halt = error.and_then(|error| error.downcast_ref::<Halt>());
         let cause = error.map_or("the agent stopped".into(), |error| format!("{error:#}"));
-        let committed = if halt.is_some() { Ok(false) } else { self.look(record) };
+        let detail = Detail::of(record).context("it is no write-back")?;
+        let stop = if error.is_some() { Stop::after(PATIENCE) } else { Stop::never() };
+        let commit =
+            if halt.is_some() || detail.rolled_back { Ok(Commit::NotMade) } else { self.look(record, &detail, &stop) };
         let change = &mut record.change;
-        match committed {
-            Ok(true) => change.state = State::Succeeded,
-            Ok(false) => {
-                (change.state, change.outcome) =
-                    (halt.map_or(State::Failed, State::from), format!("not committed: {cause}"));
+        let doubt = match commit {
+            Ok(Commit::Made) => {
+                change.state = State::Succeeded;
+                None
+            }
+            Ok(Commit::NotMade) => {
+                change.state = halt.map_or(State::Failed, State::from);
+                change.outcome = format!("not committed: {cause}");
                 change.backups.clear();
                 change.facts.clear();
+                None
             }
-            Err(unreadable) => {
-                change.state = State::Lost;
-                change.outcome =
-                    format!("{cause} at the commit, and {unreadable:#}. If it took effect, it {}", change.outcome);
-            }
+            Ok(Commit::Unclear) => Some("its rows have been changed since".to_owned()),
+            Err(unreadable) => Some(format!("{unreadable:#}")),
+        };
+        if let Some(doubt) = doubt {
+            change.state = State::Lost;
+            change.outcome = format!("{cause} at the commit, and {doubt}. If it took effect, it {}", change.outcome);
         }
         self.save_ended(record)?;
         if record.change.backups.is_empty() { self.remove_files(&record.change.id) } else { Ok(()) }
     }
 
-    fn look(&self, record: &Record) -> anyhow::Result<bool> {
-        let path = Detail::of(record).context("it is no write-back")?.store_path;
-        check_access(&path)?;
-        let store = Store { name: record.change.names.concat(), path, zone: TimeZone::UTC };
-        let target = Target { store, writable: Vec::new(), allow_triggers: Vec::new(), attached: Vec::new() };
-        was_committed(&target, &self.record_path(&record.change.id), &Watch::new(&Stop::after(PATIENCE), || Ok(())))
+    fn look(&self, record: &Record, detail: &Detail, stop: &Stop) -> anyhow::Result<Commit> {
+        let name = record.change.names.concat();
+        let store = Store { path: stores::locate(&name, &detail.store_path)?, name, timezone: None };
+        let task = Task::SeeIfCommitted { record: self.record_path(&record.change.id) };
+        self.workers.call(&Target { store, ..Target::default() }, &task, &Watch::new(stop, || Ok(())), &mut |_| Ok(()))
     }
 
     /// The store has changed whether or not this works, so a failure must not fail the run. The next start

@@ -2,23 +2,33 @@
 
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use lantern_base::names::ChangeId;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::writeback::WritebackResult;
 use serde_json::json;
 
+use super::engine::{Report, Step, Target, Watch};
 use super::summary::{self, Mode};
+use super::worker::{Task, Work};
 use super::{Detail, Done, Order, Writebacks, stores};
 use crate::gate::{Gate, Open};
 use crate::journal::Record;
 use crate::policy::Policy;
-use crate::writeback::engine::{Changes, Job, Report, Target, Watch};
+
+/// A run, with its stores found.
+struct Run<'a> {
+    order: &'a Order,
+    target: &'a Target,
+    work: &'a Work,
+    watch: &'a Watch,
+}
 
 impl Writebacks {
     /// An error that holds a [`Halt`] means that the run was stopped, and wrote nothing.
-    pub fn run(&self, order: Order, policy: &Policy, gate: &Gate, out: &Path, stop: &Stop) -> anyhow::Result<Done> {
+    pub fn run(&self, mut order: Order, policy: &Policy, gate: &Gate, out: &Path, stop: &Stop) -> anyhow::Result<Done> {
         let open = gate.read().map_err(|closed| Halt::Cancelled(closed.reason))?;
         ensure!(order.spec.input.is_none() || order.input.is_some(), "the job's `input` file did not come with it");
         let rehearses = order.dry_run || open == Open::Shadow;
@@ -26,65 +36,99 @@ impl Writebacks {
         let scratch = self.scratch()?;
         let mut target = stores::target(policy, &order.spec.store)?;
         let bad_lines = stores::attach(&mut target, policy, &order.spec.attach, scratch.path(), Some(&watch))?;
-        let (spec, input, scratch) = (&order.spec, order.input.as_ref(), scratch.path());
-        let job = Job { spec, input, period: order.period, target: &target, scratch, out, watch: &watch };
+        self.await_recovery(&target, &watch)?;
+        let input = order.input.take();
+        let work = Work {
+            spec: order.spec.clone(),
+            input,
+            period: order.period,
+            scratch: scratch.path().into(),
+            out: out.into(),
+        };
+        let run = Run { order: &order, target: &target, work: &work, watch: &watch };
 
         let (mode, report, change) = if rehearses {
-            (if order.dry_run { Mode::DryRun } else { Mode::Shadow }, job.rehearse()?, None)
+            (if order.dry_run { Mode::DryRun } else { Mode::Shadow }, self.rehearse(&run)?, None)
         } else {
-            let first = if order.scheduled { self.rehearse_if_new(&order, &job)? } else { None };
-            let (report, change) = self.go_live(&order, &job, stop)?;
+            let first = if order.scheduled { self.rehearse_if_new(&run)? } else { None };
+            let (report, change) = self.go_live(&run, stop)?;
             (Mode::Live, Report { proof: first.and_then(|rehearsal| rehearsal.proof), ..report }, change)
         };
-        let mut result = serde_json::to_value(&report)?;
-        result["change"] = json!(change);
-        result["rehearsal"] = json!(rehearses);
-        if !bad_lines.is_empty() {
-            result["bad_lines"] = json!(bad_lines);
-        }
-        Ok(Done { summary: summary::of_run(mode, &report), result })
+        let summary = summary::of_run(mode, &report);
+        let Report { changes, tally, unmatched_input, lock_ms, proof } = report;
+        let result = WritebackResult {
+            changed: changes.changed,
+            tables: changes.tables,
+            examples: changes.examples.iter().filter_map(|example| example.as_object().cloned()).collect(),
+            tally,
+            unmatched_input,
+            lock_ms,
+            proof,
+            change,
+            rehearsal: rehearses,
+            bad_lines,
+        };
+        Ok(Done { summary, result: json!(result) })
     }
 
-    fn rehearse_if_new(&self, order: &Order, job: &Job<'_>) -> anyhow::Result<Option<Report>> {
-        let (key, fingerprint) = (format!("writeback rehearsed {}", order.job), fingerprint(order, job.target)?);
+    fn rehearse(&self, run: &Run<'_>) -> anyhow::Result<Report> {
+        self.workers.call(run.target, &Task::Rehearse(run.work), run.watch, &mut |_| Ok(()))
+    }
+
+    fn rehearse_if_new(&self, run: &Run<'_>) -> anyhow::Result<Option<Report>> {
+        let key = format!("writeback rehearsed {}", run.order.job);
+        let fingerprint = fingerprint(run.work, run.target)?;
         if self.records.note(&key)?.as_ref() == Some(&fingerprint) {
             return Ok(None);
         }
         let report =
-            job.rehearse().context("a new or edited write-back rehearses first, and this one did not go live")?;
+            self.rehearse(run).context("a new or edited write-back rehearses first, and this one did not go live")?;
         self.records.set_note(&key, &fingerprint)?;
         Ok(Some(report))
     }
 
-    fn go_live(&self, order: &Order, job: &Job<'_>, stop: &Stop) -> anyhow::Result<(Report, Option<ChangeId>)> {
+    fn go_live(&self, run: &Run<'_>, stop: &Stop) -> anyhow::Result<(Report, Option<ChangeId>)> {
+        let Run { order, target, work, watch } = run;
         let _hold = self.interlock.write(&order.job, stop)?;
         let mut change =
             Change::new(ChangeId::random(), ChangeKind::Writeback, vec![order.spec.store.clone()], &order.by);
         let path = self.record_path(&change.id);
-        (change.job, change.run) = (Some(order.job.clone()), Some(order.run.clone()));
+        change.job = Some(order.job.clone());
+        change.run = Some(order.run.clone());
         change.backups.push(path.to_string_lossy().into());
-        let mut record = Record { change, detail: Detail::json(&job.target.store.path) };
+        let mut record = Record { change, detail: Detail::json(&target.store.path, false) };
 
-        let mut saved = false;
-        let applied = job.apply(&path, &mut |changes: &Changes| {
-            record.change.outcome = format!("changed {}", summary::of_changes(changes));
-            record
-                .change
-                .facts
-                .extend([("changed".into(), json!(changes.changed)), ("tables".into(), json!(changes.tables))]);
+        let mut is_saved = false;
+        let task = Task::Apply { work: *work, record: path.clone() };
+        let applied = self.workers.call::<Report>(target, &task, watch, &mut |step| {
+            match &step {
+                Step::Committing(changes) => {
+                    record.change.outcome = format!("changed {}", summary::of_changes(changes));
+                    record.change.facts.insert("changed".into(), json!(changes.changed));
+                    record.change.facts.insert("tables".into(), json!(changes.tables));
+                }
+                Step::RolledBack if !is_saved => return Ok(()),
+                Step::RolledBack => record.change.outcome = summary::WAITING_FOR_READERS.into(),
+            }
+            record.detail = Detail::json(&target.store.path, matches!(step, Step::RolledBack));
             self.records.save(&mut record)?;
-            saved = true;
+            is_saved = true;
             Ok(())
         });
         match applied {
-            Ok(report) if saved => {
+            Ok(report) if report.changes.changed > 0 => {
                 record.change.state = State::Succeeded;
                 self.save_committed(&mut record);
                 Ok((report, Some(record.change.id)))
             }
-            Ok(report) => Ok((report, None)),
+            Ok(report) => {
+                if is_saved {
+                    self.settle(&mut record, Some(&anyhow!("no row was left to change once the store was free")))?;
+                }
+                Ok((report, None))
+            }
             Err(error) => {
-                if saved {
+                if is_saved {
                     self.settle(&mut record, Some(&error))?;
                 } else {
                     lantern_base::durable::remove(&path)?;
@@ -106,9 +150,10 @@ pub(super) fn watch(gate: &Gate, stop: &Stop, rehearses: bool) -> Watch {
 }
 
 /// All that decides what the job does, apart from the data in the stores.
-fn fingerprint(order: &Order, target: &Target) -> anyhow::Result<String> {
+fn fingerprint(work: &Work, target: &Target) -> anyhow::Result<String> {
     let mut hasher = blake3::Hasher::new();
-    let permitted = (target.store.path.to_string_lossy(), &target.writable, &target.allow_triggers);
-    serde_json::to_writer(&mut hasher, &(&order.spec, &order.input, permitted))?;
+    let permitted =
+        (&target.store.path, &target.writable, &target.allow_triggers, &target.extensions, target.foreign_keys);
+    serde_json::to_writer(&mut hasher, &(&work.spec, &work.input, permitted))?;
     Ok(hasher.finalize().to_hex().to_string())
 }

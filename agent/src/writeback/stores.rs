@@ -1,26 +1,33 @@
 //! From the names in a job to the files that the policy gives them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use indexmap::IndexMap;
 use lantern_jobs::stores::jsonl;
 use rusqlite::Connection;
 
+use super::engine::{Store, Target, Watch};
 use crate::policy::Policy;
 use crate::snapshot::{check_access, is_log};
-use crate::writeback::engine::{Store, Target, Watch};
+use crate::symlinks;
 
 pub fn target(policy: &Policy, name: &str) -> anyhow::Result<Target> {
     let store = policy.store(name)?;
     ensure!(!is_log(&store.path), "the store {name} is a log, which can be attached but not written");
-    check_access(&store.path).with_context(|| format!("the store {name}"))?;
     Ok(Target {
-        store: Store { name: name.to_owned(), path: store.path.clone(), zone: store.zone()? },
+        store: Store { name: name.to_owned(), path: locate(name, &store.path)?, timezone: store.timezone.clone() },
         writable: store.writable.clone(),
         allow_triggers: store.allow_triggers.clone(),
+        extensions: store.extensions.clone(),
+        foreign_keys: store.foreign_keys,
         attached: Vec::new(),
     })
+}
+
+/// The database itself, behind any links that may be followed.
+pub fn locate(name: &str, path: &Path) -> anyhow::Result<PathBuf> {
+    check_access(path).and_then(|()| symlinks::resolve(path)).with_context(|| format!("the store {name}"))
 }
 
 /// A log becomes a database in `scratch`, which stays empty without a `watch` to read it under.
@@ -35,16 +42,22 @@ pub fn attach(
     let mut bad_lines = IndexMap::new();
     for (number, name) in names.iter().enumerate() {
         let store = policy.store(name)?;
-        let mut path = store.path.clone();
-        if is_log(&store.path) {
-            path = scratch.join(format!("log-{number}.db"));
+        let path = if is_log(&store.path) {
+            let path = scratch.join(format!("log-{number}.db"));
             let bad = load_log(&store.path, &path, watch)
                 .with_context(|| format!("cannot read the store {name} ({})", store.path.display()))?;
             bad_lines.extend((bad > 0).then(|| (name.clone(), bad)));
+            path
         } else {
-            check_access(&path).with_context(|| format!("the store {name}"))?;
+            locate(name, &store.path)?
+        };
+        // The job's SQL may read its virtual tables.
+        for extension in &store.extensions {
+            if !target.extensions.contains(extension) {
+                target.extensions.push(extension.clone());
+            }
         }
-        target.attached.push(Store { name: name.clone(), path, zone: store.zone()? });
+        target.attached.push(Store { name: name.clone(), path, timezone: store.timezone.clone() });
     }
     Ok(bad_lines)
 }

@@ -5,6 +5,7 @@ use lantern_jobs::writeback::label::{Labels, Tally};
 use crate::writeback::engine::{Changes, Report, Undone};
 
 const ROWS_NAMED: usize = 10;
+pub const WAITING_FOR_READERS: &str = "nothing is written yet; waiting for a reader of the store to finish";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -35,6 +36,9 @@ pub fn of_run(mode: Mode, report: &Report) -> String {
         Mode::Shadow => "rehearsal, since a switch is on shadow: would change",
     };
     let mut parts = vec![format!("{verb} {}", of_changes(&report.changes))];
+    if let Some(unmatched @ 1..) = report.unmatched_input {
+        parts.push(format!("{} of the input matched no row", rows(unmatched)));
+    }
     parts.extend(report.tally.iter().flat_map(of_tally));
     parts.join("; ")
 }

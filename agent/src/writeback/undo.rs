@@ -7,11 +7,12 @@ use lantern_base::stop::Stop;
 use lantern_jobs::change::{Change, ChangeKind};
 use serde_json::json;
 
+use super::engine::{Step, Undone};
+use super::worker::Task;
 use super::{Detail, Writebacks, run, stores, summary};
 use crate::gate::Gate;
 use crate::journal::Record;
 use crate::policy::Policy;
-use crate::writeback::engine::{Undo, Undone};
 
 /// Keeps a second undo of the same change out, until dropped.
 struct Claim<'a>(&'a Writebacks, &'a ChangeId);
@@ -85,15 +86,17 @@ impl Writebacks {
     }
 
     fn restore(&self, record: &mut Record, of: &ChangeId, policy: &Policy, stop: &Stop) -> anyhow::Result<Undone> {
-        let original = self.records.get(of)?.context("the change has gone from the journal")?;
-        let (name, detail) = (original.change.names.concat(), Detail::of(&original).context("it is no write-back")?);
+        let name = record.change.names.concat();
+        let detail = Detail::of(record).context("it is no write-back")?;
         // The job's own switch is left out: turning the job off is the natural step before undoing its work.
         let watch = run::watch(&Gate::new(policy, None, Some(&name)), stop, false);
         watch.check()?;
-        check_undoable(&original.change)?;
+        let target = stores::target(policy, &name)?;
+        // Recovery may be about to end this very change, or an earlier undo of it.
+        self.await_recovery(&target, &watch)?;
+        check_undoable(&self.records.get(of)?.context("the change has gone from the journal")?.change)?;
         let path = self.record_path(of);
         ensure!(path.exists(), "its undo record {} is gone; they are kept for `keep_backups`", path.display());
-        let target = stores::target(policy, &name)?;
         let real = |path: &std::path::Path| std::fs::canonicalize(path).ok();
         ensure!(
             real(&detail.store_path).is_none_or(|was| Some(was) == real(&target.store.path)),
@@ -101,17 +104,26 @@ impl Writebacks {
             detail.store_path.display(),
             target.store.path.display()
         );
-        record.detail = Detail::json(&target.store.path);
 
         let _hold = self.interlock.write(&format!("the undo of {of}"), stop)?;
-        let (scratch, id) = (self.scratch()?, &record.change.id);
-        let (backup, left_alone) = (&self.record_path(id), &self.left_alone_path(id));
-        let undo = Undo { target: &target, record: &path, backup, left_alone, scratch: scratch.path(), watch: &watch };
-        undo.run(&mut |changes| {
-            record.change.backups.push(backup.to_string_lossy().into());
-            record.change.outcome = format!("restored {}", summary::of_changes(changes));
+        let scratch = self.scratch()?;
+        let backup = self.record_path(&record.change.id);
+        let left_alone = self.left_alone_path(&record.change.id);
+        let task = Task::Undo { record: path, backup: backup.clone(), left_alone, scratch: scratch.path().into() };
+        let undone: Undone = self.workers.call(&target, &task, &watch, &mut |step| {
+            record.detail = Detail::json(&target.store.path, matches!(step, Step::RolledBack));
+            record.change.backups = vec![backup.to_string_lossy().into()];
+            record.change.outcome = match step {
+                Step::Committing(changes) => format!("restored {}", summary::of_changes(&changes)),
+                Step::RolledBack => summary::WAITING_FOR_READERS.into(),
+            };
             self.records.save(record)
-        })
+        })?;
+        if undone.restored == 0 {
+            record.change.backups.clear();
+            lantern_base::durable::remove(&backup)?;
+        }
+        Ok(undone)
     }
 }
 

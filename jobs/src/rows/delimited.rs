@@ -13,6 +13,7 @@ const NOT_UTF8: &str = "this line is not UTF-8; save the file as UTF-8 (in Excel
 pub fn read(source: Source<'_>, mut input: Input, columns: Columns<'_>, visit: Visit<'_>) -> anyhow::Result<Header> {
     let mut header = Header::new(columns);
     let found = layout::find(input.start(), columns).unwrap_or(layout::Layout { delimiter: b',', offset: 0 });
+    header.delimiter = Some(found.delimiter);
     let lines_above = line_ends(&input.start()[..found.offset]);
     input.consume(found.offset);
     let parser = layout::reader(found.delimiter, input);

@@ -28,12 +28,14 @@ pub struct Header {
     positions: HashMap<String, usize>,
     wanted: Vec<(String, Option<usize>)>,
     required: usize,
+    /// What stands between the cells, in CSV.
+    pub delimiter: Option<u8>,
 }
 
 impl Header {
     pub(super) fn new(columns: Columns<'_>) -> Self {
         let wanted = columns.all().map(|name| (fold(name), None)).collect();
-        Self { names: Vec::new(), positions: HashMap::new(), wanted, required: columns.required.len() }
+        Self { names: Vec::new(), positions: HashMap::new(), wanted, required: columns.required.len(), delimiter: None }
     }
 
     /// As the source spells them. A repeated name is numbered (`id`, `id:2`), and a blank one is `column_3`.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use lantern_base::text::excerpt;
 use rusqlite::types::ValueRef;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::spec::{Outcome, WorkWords};
 use super::verdict::{Reading, Verdicts};
@@ -15,7 +15,7 @@ const LONGEST_REMEMBERED_BYTES: usize = 512;
 const MOST_UNKNOWN_VALUES: usize = 50;
 
 /// What the signals came to.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub labels: Labels,
     /// Signal rows whose `work` is none of the job's words.
@@ -36,7 +36,7 @@ pub struct Tally {
     pub unexplained: u64,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Labels {
     pub helped: u64,
     pub hurt: u64,

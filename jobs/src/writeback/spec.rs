@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use lantern_base::config::{Invalid, one_or_many};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sqlite3_parser::ast::{Cmd, Stmt};
+use sqlite3_parser::lexer::sql::Parser;
+use sqlite3_parser::{Bump, FallibleIterator};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -103,6 +106,23 @@ impl Spec {
         }
         self.sql.iter().try_for_each(|text| filled("sql", text))?;
         self.outcome.as_ref().map_or(Ok(()), Outcome::validate)
+    }
+
+    /// The statements that the guard refuses on any store, whatever `agent.toml` allows.
+    pub fn sure_refusals(&self) -> Vec<Invalid> {
+        let refusal = |(index, text): (usize, &String)| {
+            let arena = Bump::new();
+            let mut statements = Parser::new(&arena, text.as_bytes());
+            // A fault of syntax is left for SQLite, which explains it better.
+            let fault = match statements.next().ok()?? {
+                Cmd::Stmt(Stmt::Update { .. } | Stmt::Select(_)) => {
+                    statements.next().ok()?.map(|_| "holds several statements; write one to a string")?
+                }
+                _ => "is refused: a write-back may only update columns; write an UPDATE",
+            };
+            Some(Invalid::new("sql", format!("`sql` statement {} {fault}", index + 1)))
+        };
+        self.sql.iter().enumerate().filter_map(refusal).collect()
     }
 }
 

@@ -29,15 +29,27 @@ pub fn check(context: &Context) -> anyhow::Result<u8> {
     let recorded = home::open_ledger(&context.home)
         .and_then(|mut ledger| against_the_record(context, &catalog, &mut ledger, asked.is_err(), &mut findings));
     findings.warnings.extend(recorded.err().map(|cause| format!("`at` times and freezes were not checked: {cause:#}")));
+    let mut from_agents = Vec::new();
     match asked {
         Ok(remote) => {
             findings.warnings.extend(remote.warnings.into_iter().filter(|warning| !findings.errors.contains(warning)));
-            findings.errors.extend(remote.errors);
+            findings.errors.extend(remote.errors.iter().cloned());
+            from_agents = remote.errors;
         }
         Err(cause) if cause.downcast_ref().is_some_and(dial::is_unreachable) => {
             findings.warnings.push("no agent was asked, since the coordinator is not running".into());
         }
         Err(cause) => findings.warnings.push(format!("no agent was asked: {}", describe(&cause))),
+    }
+    for job in catalog.jobs.values().flatten() {
+        let Kind::Writeback(spec) = &job.kind else { continue };
+        for refusal in spec.sure_refusals() {
+            // An agent that was asked has said the same, and more.
+            let said = catalog::located(job, &Invalid::new("sql", ""));
+            if !from_agents.iter().any(|error: &String| error.starts_with(&said)) {
+                findings.errors.push(catalog::located(job, &refusal));
+            }
+        }
     }
     findings.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     findings.errors.iter().for_each(|error| note(format!("error: {error}")));

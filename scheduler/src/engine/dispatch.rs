@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use jiff::Timestamp;
-use lantern_base::config;
 use lantern_base::moment::{ms_between, plus_ms};
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
+use lantern_host::run_folder::RunFolder;
 use lantern_jobs::job::{Host, Job, Kind, Overlap};
-use lantern_jobs::writeback;
 use lantern_proto::v1;
 use lantern_proto::v1::start::Work;
 use lantern_proto::v1::to_agent::Message;
@@ -18,6 +17,7 @@ use lantern_proto::v1::to_agent::Message;
 use super::alerts::Trouble;
 use super::clock::STEP_MS;
 use super::{Effect, Engine};
+use crate::input;
 use crate::planner::{self, ATTENDED_PATIENCE, Cause, Decision, Obstruction};
 use crate::run::{Origin, Run};
 
@@ -241,16 +241,9 @@ impl Engine {
                 params: job.params(&run.detail.params),
             }));
         };
-        let input = spec
-            .input
-            .as_ref()
-            .map(|path| writeback::Input::read(&config::resolve(&self.seat.home, path)))
-            .transpose()?;
-        let input_json = input.as_ref().map(serde_json::to_string).transpose()?;
-        ensure!(
-            input_json.as_ref().is_none_or(|json| json.len() <= lantern_proto::LARGEST_PAYLOAD_BYTES),
-            "`input` is over 32 MiB; split it"
-        );
+        let folder = RunFolder::of(&self.seat.home, &run.turn());
+        let input_json =
+            spec.input.as_ref().map(|path| input::encode_and_keep(&self.seat.home, path, &folder)).transpose()?;
         let period = job.period_ending(run.scheduled_at, run.detail.since);
         Ok(Work::Writeback(v1::WritebackWork {
             spec_json: serde_json::to_string(spec)?,

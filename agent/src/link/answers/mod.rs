@@ -54,7 +54,7 @@ fn respond(agent: &Agent, courier: &Courier, question: Option<Question>, stop: &
         }
         Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
         Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
-        Question::Inspect(inspect) => stores::look_at(&*policy()?, inspect.subject.context("nothing to inspect")?)?,
+        Question::Inspect(inspect) => stores::look_at(agent, &*policy()?, inspect)?,
         Question::Purge(run) => match purge::run(agent, &run.parse()?) {
             Ok(purged) => Answer::Purged(purged),
             Err(cause) => unable(format!("{cause:#}")),

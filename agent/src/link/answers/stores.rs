@@ -1,5 +1,6 @@
 //! Sending snapshots, and looking at what a job names.
 
+use anyhow::Context;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
@@ -15,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use crate::daemon::Agent;
 use crate::link::Courier;
 use crate::policy::Policy;
-use crate::{snapshot, work, writeback};
+use crate::{snapshot, work};
 
 pub(super) fn send_snapshot(
     agent: &Agent,
@@ -53,13 +54,16 @@ pub(super) fn send_snapshot(
     })
 }
 
-pub(super) fn look_at(policy: &Policy, subject: inspect::Subject) -> anyhow::Result<Answer> {
-    match subject {
+pub(super) fn look_at(agent: &Agent, policy: &Policy, asked: v1::Inspect) -> anyhow::Result<Answer> {
+    match asked.subject.context("nothing to inspect")? {
         inspect::Subject::Command(command) => {
             let (program, _) = work::command::program(policy, &command)?;
             lantern_host::command::ensure_startable(&program)?;
         }
-        inspect::Subject::WritebackSpecJson(spec) => writeback::inspect(&serde_json::from_str(&spec)?, policy)?,
+        inspect::Subject::WritebackSpecJson(spec) => {
+            let input = asked.input_json.as_deref().map(serde_json::from_str).transpose()?;
+            agent.writebacks.inspect(serde_json::from_str(&spec)?, input, policy)?;
+        }
         inspect::Subject::Store(name) => return Ok(Answer::Columns(columns(policy, &name)?)),
     }
     Ok(Answer::Done(v1::Done {}))

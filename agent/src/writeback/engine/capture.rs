@@ -1,36 +1,14 @@
-//! Temporary triggers that do what the authorizer cannot: stop the deletes of `OR REPLACE`, skip updates
-//! that change nothing, and remember what each row held first.
+//! Temporary triggers that skip updates that change nothing, and remember what each row held first.
 
 use lantern_jobs::sql::{explain, quote};
 use lantern_jobs::writeback::value::Value;
 
 use super::guard::OWN_PREFIX;
-use super::record::{Entry, Writer};
+use super::identity::marks;
+use super::record::Entry;
 use super::session::Session;
 use super::shape::{Shape, qualified};
 use super::survey::Written;
-
-/// `by_trigger` says that the application's triggers will write too.
-pub fn forbid_deletes(session: &Session, tables: &[Written], by_trigger: bool) -> anyhow::Result<()> {
-    // `OR REPLACE` fires delete triggers only when triggers may recurse. But then an application's trigger
-    // that updates its own table never ends, so recursion stays off where there is nothing to replace.
-    let recursive = !by_trigger || tables.iter().any(|table| table.may_conflict);
-    session.execute(&format!("PRAGMA recursive_triggers = {recursive}"))?;
-    for (number, Written { shape, .. }) in tables.iter().enumerate() {
-        let columns: Vec<String> = shape.columns.iter().map(|column| format!("{}.{column}", shape.table)).collect();
-        let refusal = format!(
-            "refused: updating {} would delete a row of {}, as REPLACE does when a value has to be unique",
-            columns.join(", "),
-            shape.table
-        );
-        session.execute(&format!(
-            "CREATE TEMP TRIGGER {OWN_PREFIX}keep_{number} BEFORE DELETE ON {} BEGIN SELECT RAISE(ABORT, '{}'); END",
-            shape.sql_name(),
-            refusal.replace('\'', "''")
-        ))?;
-    }
-    Ok(())
-}
 
 fn numbered(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|index| format!("{prefix}{index}")).collect()
@@ -56,23 +34,39 @@ pub fn watch(session: &Session, number: usize, Written { shape, updated, .. }: &
     ))
 }
 
-/// Records each row of a watched table that no longer holds what it held first.
-pub fn collect(session: &Session, number: usize, shape: &Shape, record: &mut Writer) -> anyhow::Result<()> {
-    let (keys, width) = (shape.key_length(), shape.columns.len());
+/// Visits each row of a watched table that no longer holds what it held first, and ends the watch.
+pub fn collect(
+    session: &Session,
+    number: usize,
+    shape: &Shape,
+    mut visit: impl FnMut(&Entry) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    session.execute(&format!("DROP TRIGGER temp.{OWN_PREFIX}watch_{number}"))?;
+    let old_start = shape.key_length();
+    let new_start = old_start + shape.columns.len();
+    let marks_start = new_start + shape.columns.len();
+    let selected = [
+        shape.key("t"),
+        numbered("f.v", shape.columns.len()),
+        qualified("t", &shape.columns),
+        shape.other_columns("t"),
+    ];
     let locator = qualified("t", &shape.locator);
     let same_row: Vec<String> = locator.iter().enumerate().map(|(at, column)| format!("{column} = +f.k{at}")).collect();
     let query = format!(
         "SELECT {} FROM temp.{OWN_PREFIX}first_{number} f CROSS JOIN {} t ON {}",
-        [shape.key("t"), numbered("f.v", width), qualified("t", &shape.columns)].concat().join(", "),
+        selected.concat().join(", "),
         shape.sql_name(),
         same_row.join(" AND ")
     );
     let mut statement = session.connection.prepare(&query).map_err(explain)?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next().map_err(explain)? {
-        let (old, new) = (Value::of_row(row, keys..keys + width), Value::of_row(row, keys + width..keys + 2 * width));
+        let old = Value::of_row(row, old_start..new_start);
+        let new = Value::of_row(row, new_start..marks_start);
         if old != new {
-            record.add(&Entry { table: number, key: Value::of_row(row, 0..keys), old, new })?;
+            let marks = marks::of_row(row, marks_start..marks_start + shape.others.len());
+            visit(&Entry { table: number, key: Value::of_row(row, 0..old_start), old, new, marks })?;
         }
     }
     Ok(())

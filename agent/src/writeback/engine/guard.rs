@@ -17,28 +17,57 @@ pub const OWN_PREFIX: &str = "lantern_";
 /// What SQLite said that some statements could do.
 #[derive(Debug, Clone, Default)]
 pub struct Reach {
-    /// By table, the columns updated, and whether each is writable. Only allowed triggers update the others.
-    pub updates: IndexMap<String, IndexMap<String, bool>>,
+    /// By table, the columns updated.
+    pub updates: IndexMap<String, IndexMap<String, Update>>,
     /// The tables in which allowed triggers insert or delete.
     pub rewrites: IndexSet<String>,
     /// One of the application's triggers writes something.
     pub by_trigger: bool,
     pub selects: bool,
     pub reads_input: bool,
-    pub reads_input_column: bool,
+    /// The columns of the input that are read, but for those in a join by name.
+    pub input_columns: IndexSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Update {
+    /// Only allowed triggers update a column that is not.
+    pub writable: bool,
+    /// The job's own statements update it, and not only triggers.
+    pub by_job: bool,
 }
 
 impl Reach {
     pub fn add(&mut self, other: Self) {
         for (table, columns) in other.updates {
-            self.updates.entry(table).or_default().extend(columns);
+            columns.into_iter().for_each(|(column, update)| self.add_update(&table, column, update));
         }
         self.rewrites.extend(other.rewrites);
         self.by_trigger |= other.by_trigger;
         self.selects |= other.selects;
         self.reads_input |= other.reads_input;
-        self.reads_input_column |= other.reads_input_column;
+        self.input_columns.extend(other.input_columns);
     }
+
+    fn add_update(&mut self, table: &str, column: String, update: Update) {
+        let known = self.updates.entry(table.into()).or_default().entry(column).or_insert(update);
+        known.by_job |= update.by_job;
+    }
+
+    /// Every table that is written in any way.
+    pub fn tables(&self) -> IndexSet<&String> {
+        self.updates.keys().chain(&self.rewrites).collect()
+    }
+
+    pub fn updates_any(&self, table: &str, columns: &[String]) -> bool {
+        let mut updated = self.updates.get(table).into_iter().flat_map(IndexMap::keys);
+        updated.any(|updated| columns.iter().any(|column| column.eq_ignore_ascii_case(updated)))
+    }
+}
+
+/// Whether the table's name makes it one in which a virtual table keeps its data.
+pub fn belongs_to(table: &str, virtual_table: &str) -> bool {
+    table.strip_prefix(virtual_table).is_some_and(|rest| rest.starts_with('_'))
 }
 
 #[derive(Debug, Default)]
@@ -53,11 +82,14 @@ pub struct Guard(Arc<Mutex<Option<Findings>>>);
 impl Guard {
     /// `schema` is the name that the connection gives the store.
     pub fn install(connection: &mut Connection, target: &Target, schema: &str) -> anyhow::Result<Self> {
-        let shadows = connection
-            .prepare("SELECT schema, name FROM pragma_table_list WHERE type = 'shadow'")?
-            .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
-            .collect::<Result<_, _>>()?;
-        let rules = Rules { target: target.clone(), schema: schema.to_owned(), shadows };
+        let list = |kind: &str| -> rusqlite::Result<Vec<(String, String)>> {
+            let mut query = connection.prepare("SELECT schema, name FROM pragma_table_list WHERE type = ?1")?;
+            query.query_map([kind], |row| row.try_into())?.collect()
+        };
+        let virtual_tables =
+            list("virtual")?.into_iter().filter(|(of, _)| of == schema).map(|(_, name)| name).collect();
+        let rules =
+            Rules { target: target.clone(), schema: schema.to_owned(), shadows: list("shadow")?, virtual_tables };
         let state = Arc::new(Mutex::new(None::<Findings>));
         let shared = state.clone();
         connection.authorizer(Some(move |context: AuthContext<'_>| {
@@ -87,6 +119,8 @@ struct Rules {
     schema: String,
     /// The tables in which full-text and R-tree indexes keep their data, with their schemas.
     shadows: Vec<(String, String)>,
+    /// Those of the store that is written.
+    virtual_tables: Vec<String>,
 }
 
 impl Rules {
@@ -97,7 +131,9 @@ impl Rules {
             AuthAction::Read { table_name, column_name } => {
                 let temporary = context.database_name == Some("temp");
                 reach.reads_input |= temporary && table_name == super::input::TABLE;
-                reach.reads_input_column |= temporary && table_name == "input" && !column_name.is_empty();
+                if temporary && table_name == "input" && !column_name.is_empty() {
+                    reach.input_columns.insert(column_name.into());
+                }
             }
             AuthAction::Function { function_name: name @ ("load_extension" | "fts3_tokenizer" | "optimize") } => {
                 return only_updates(&format!("call {name}()"));
@@ -137,6 +173,12 @@ impl Rules {
         if shadow || schema == "temp" && trigger.is_some_and(|name| name.starts_with(OWN_PREFIX)) {
             return Ok(());
         }
+        // An extension need not declare all of its tables. Its statements come only after a trigger has written to it.
+        let is_at_work = |owner: &String| reach.rewrites.contains(owner) || reach.updates.contains_key(owner);
+        let mut owners = self.virtual_tables.iter().filter(|owner| belongs_to(table, owner));
+        if trigger.is_none() && schema == self.schema && owners.any(is_at_work) {
+            return Ok(());
+        }
         if matches!(table, "sqlite_master" | "sqlite_temp_master") {
             return Err("a write-back may only update columns, not change the schema".into());
         }
@@ -149,26 +191,17 @@ impl Rules {
         if schema != self.schema {
             return Err(format!("it would {deed} in {schema}, which is read-only; this job writes only to {store}"));
         }
-        let writable = column.is_some_and(|column| self.is_writable(table, column));
+        let writable = column.is_some_and(|column| self.target.is_writable(table, column));
         let allowed = |name: &str| self.target.allow_triggers.iter().any(|known| known.eq_ignore_ascii_case(name));
         if !writable && !trigger.is_some_and(allowed) {
             return Err(self.refusal(&deed, column.is_some(), trigger, reach));
         }
         reach.by_trigger |= trigger.is_some();
         match column {
-            Some(column) => _ = reach.updates.entry(table.into()).or_default().insert(column.into(), writable),
+            Some(column) => reach.add_update(table, column.into(), Update { writable, by_job: trigger.is_none() }),
             None => _ = reach.rewrites.insert(table.into()),
         }
         Ok(())
-    }
-
-    fn is_writable(&self, table: &str, column: &str) -> bool {
-        let name = format!("{table}.{column}");
-        let matches = |listed: &String| {
-            listed.eq_ignore_ascii_case(&name) || listed.replace(['"', '`', '[', ']'], "").eq_ignore_ascii_case(&name)
-        };
-        // SQLite reports `rowid`, `oid` and `_rowid_` by this name, even where a real column has it too.
-        column != "ROWID" && self.target.writable.iter().any(matches)
     }
 
     fn refusal(&self, deed: &str, updates: bool, trigger: Option<&str>, reach: &Reach) -> String {

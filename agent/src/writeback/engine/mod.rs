@@ -1,18 +1,26 @@
 //! The write-back engine: the only code that writes to a live store.
 
 mod capture;
+mod computed;
+mod excerpts;
+mod extensions;
+mod foreign_keys;
 mod guard;
+mod identity;
 mod input;
-mod locate;
+mod locks;
 mod plan;
 mod reasons;
 mod record;
 mod rehearsal;
+mod safeguards;
 mod session;
 mod shape;
 mod signals;
 mod spool;
 mod survey;
+mod syntax;
+mod table;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -21,19 +29,19 @@ mod watch;
 
 use std::path::Path;
 
+use lantern_jobs::period::Period;
+use lantern_jobs::writeback::Proof;
 use lantern_jobs::writeback::label::Tally;
 use lantern_jobs::writeback::{Input, Spec};
+use serde::{Deserialize, Serialize};
 
-pub use record::Changes;
-pub use rehearsal::Proof;
-pub use session::{Store, Target};
-pub use transaction::Recorded;
-pub use undo::{Undo, Undone, was_committed};
-pub use watch::Watch;
-
-use lantern_jobs::period::Period;
-
+pub use extensions::locate as locate_extension;
+pub use record::{Changes, write_line};
 use session::{Access, Session, explain_failure};
+pub use session::{Store, Target};
+pub use transaction::{Journal, Step};
+pub use undo::{Commit, Undo, Undone, was_committed};
+pub use watch::Watch;
 
 /// A write-back, with all that it needs on the machine that has the stores.
 #[derive(Clone, Copy)]
@@ -49,13 +57,13 @@ pub struct Job<'a> {
     pub watch: &'a Watch,
 }
 
-#[derive(Debug, Clone, serde::Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Report {
-    #[serde(flatten)]
     pub changes: Changes,
     /// Of a job with an `[outcome]`.
-    #[serde(flatten)]
     pub tally: Option<Tally>,
+    /// The rows of the input that match no row of a store, where the SQL joins the two.
+    pub unmatched_input: Option<u64>,
     /// How long the write lock was held, on the copy if this was a rehearsal.
     pub lock_ms: f64,
     /// Of a rehearsal.
@@ -64,8 +72,8 @@ pub struct Report {
 
 impl Job<'_> {
     /// Writes to the live store. If any row changes, its undo record is at `record` before the commit.
-    pub fn apply(&self, record: &Path, recorded: Recorded<'_>) -> anyhow::Result<Report> {
-        self.attempt(|| Ok(transaction::pass(self, record, recorded)?.0))
+    pub fn apply(&self, record: &Path, journal: Journal<'_>) -> anyhow::Result<Report> {
+        self.attempt(|| Ok(transaction::pass(self, record, journal)?.0))
     }
 
     /// Runs twice on a copy, and fails unless the copy proves that the job is safe to repeat.
@@ -81,6 +89,11 @@ impl Job<'_> {
             let labelled = survey.signals.as_ref().zip(survey.tables.first());
             labelled.map_or(Ok(()), |(signals, table)| signals.check_key_is_unique(&session, &table.shape))
         })
+    }
+
+    /// Every text of SQL that the job has.
+    fn statements(&self) -> impl Iterator<Item = &String> {
+        self.spec.sql.iter().chain(self.spec.outcome.iter().map(|outcome| &outcome.signals))
     }
 
     fn attempt<T>(&self, work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {

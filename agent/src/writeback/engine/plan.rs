@@ -8,6 +8,7 @@ use lantern_jobs::writeback::value::Value;
 use rusqlite::types::ValueRef;
 
 use super::Job;
+use super::identity::marks;
 use super::reasons::Reasons;
 use super::record::{Entry, Writer};
 use super::session::Session;
@@ -23,7 +24,7 @@ pub struct Plan {
     pub rows: u64,
     pub tally: Tally,
     update: String,
-    key_length: usize,
+    shape: Shape,
 }
 
 /// The rows of one key.
@@ -58,7 +59,7 @@ impl Plan {
                 rows: 0,
                 tally: Tally { unused_columns: signals.unused.clone(), ..Tally::default() },
                 update: signals.update(shape),
-                key_length: shape.key_length(),
+                shape: shape.clone(),
             };
             let reasons = Reasons::create(job.out).context(CANNOT_KEEP)?;
             let mut planner = Planner { plan, labeller: Labeller::new(outcome), reasons, why: String::new() };
@@ -75,28 +76,33 @@ impl Plan {
     }
 
     /// Writes the labels, and adds them to `record` if nothing else is watching the table.
-    pub fn write(self, session: &Session, mut record: Option<&mut Writer>) -> anyhow::Result<Tally> {
-        let Self { spool, mut tally, update, key_length, .. } = self;
+    pub fn write(&mut self, session: &Session, mut record: Option<&mut Writer>) -> anyhow::Result<()> {
+        let Self { spool, tally, update, shape, .. } = self;
         let mut replay = spool.replay().context(CANNOT_KEEP)?;
         let write = || {
-            let mut statement = session.connection.prepare(&update).map_err(explain)?;
+            let mut update = session.connection.prepare(update).map_err(explain)?;
+            let others = [shape.other_columns("t"), vec!["NULL".into()]].concat();
+            let mut others = session.connection.prepare(&shape.select(&others)).map_err(explain)?;
             let nulls = |count| vec![Value::Null; count];
-            let mut entry = Entry { table: 0, key: nulls(key_length), old: nulls(1), new: nulls(1) };
+            let mut entry = Entry { key: nulls(shape.key_length()), old: nulls(1), new: nulls(1), ..Entry::default() };
             while !replay.is_over()? {
                 for (at, value) in entry.new.iter_mut().chain(&mut entry.old).chain(&mut entry.key).enumerate() {
                     replay.read_into(value)?;
-                    statement.raw_bind_parameter(at + 1, &*value)?;
+                    update.raw_bind_parameter(at + 1, &*value)?;
                 }
-                match (statement.raw_execute().map_err(explain)?, &mut record) {
-                    (0, _) => tally.deferred += 1,
-                    (_, Some(record)) => record.add(&entry)?,
-                    (_, None) => {}
+                if update.raw_execute().map_err(explain)? == 0 {
+                    tally.deferred += 1;
+                } else if let Some(record) = &mut record {
+                    let locator = rusqlite::params_from_iter(&entry.key[..shape.locator.len()]);
+                    entry.marks = others
+                        .query_row(locator, |row| Ok(marks::of_row(row, 0..shape.others.len())))
+                        .map_err(explain)?;
+                    record.add(&entry)?;
                 }
             }
             Ok(())
         };
-        session.guard.enforce(write).context("[outcome]")?;
-        Ok(tally)
+        session.guard.enforce(write).map(drop).context("[outcome]")
     }
 }
 
@@ -104,7 +110,7 @@ impl Planner {
     /// Gives up, with `false`, if rows that are not `sorted` turn out not to be in order.
     fn read(&mut self, statement: &mut rusqlite::Statement<'_>, shape: &Shape, sorted: bool) -> anyhow::Result<bool> {
         let width = statement.column_count() - 3;
-        let given = self.plan.key_length + 1..width;
+        let given = shape.key_length() + 1..width;
         let mut rows = statement.raw_query();
         let mut group = Group::default();
         while let Some(row) = rows.next().map_err(explain)? {
@@ -137,7 +143,9 @@ impl Planner {
     /// Labels the group's key, and empties the group.
     fn settle(&mut self, group: &mut Group) -> std::io::Result<()> {
         let plan = &mut self.plan;
-        let Some((key, [old, given @ ..])) = group.head.split_at_checked(plan.key_length) else { return Ok(()) };
+        let Some((key, [old, given @ ..])) = group.head.split_at_checked(plan.shape.key_length()) else {
+            return Ok(());
+        };
         let label = plan.tally.labels.count(&group.evidence);
         let (new, matched) = (ValueRef::Text(label.as_bytes()), key[0] != Value::Null);
         let changed = matched && old.as_sql() != new;

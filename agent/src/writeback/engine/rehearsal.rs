@@ -4,33 +4,23 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use lantern_jobs::sql::{explain, quote};
+use lantern_jobs::writeback::Proof;
 use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
-use serde::Serialize;
 
-use super::guard::Reach;
+use super::guard::{Reach, belongs_to};
+use super::locks::Patience;
 use super::session::{Access, Store, Target};
-use super::shape::{Table, qualified};
+use super::shape::qualified;
+use super::table::Table;
 use super::watch::Watch;
 use super::{Job, Report, transaction};
 
 const PAGES_PER_STEP: i32 = 1024;
 
-/// What comparing the copy before and after showed. A rehearsal that cannot show it fails.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Proof {
-    pub tables_compared: u64,
-    pub rows_compared: u64,
-    /// Rows that differ in a writable column. No row differs in any other.
-    pub rows_differing: u64,
-    pub second_pass_changed: u64,
-    /// The tables and columns that allowed triggers write, which are not compared.
-    pub left_to_triggers: Vec<String>,
-}
-
 pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
     let folder = tempfile::tempdir_in(job.scratch).context("cannot make a folder for the rehearsal")?;
-    let scratch = folder.path();
+    let scratch = &folder.path().canonicalize()?;
     let before = copy(&job.target.store, &scratch.join("before.db"), job.watch)?;
     let store = Store { path: scratch.join("after.db"), ..before.clone() };
     std::fs::copy(&before.path, &store.path).with_context(|| job.target.store.cannot("copy"))?;
@@ -41,7 +31,8 @@ pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
 
     let (on_copy, record) = (Job { target: &target, scratch, ..*job }, scratch.join("undo.jsonl"));
     let (mut report, reach) = transaction::pass(&on_copy, &record, &mut |_| Ok(()))?;
-    let (before, after) = (before.connect(Access::Read, job.watch)?, target.store.connect(Access::Read, job.watch)?);
+    let before = open_to_compare(&before, job.watch)?;
+    let after = open_to_compare(&target.store, job.watch)?;
     let mut proof = compare(&before, &after, &reach).context("the rehearsal failed")?;
     drop(after);
     let (counted, found) = (report.changes.changed, proof.rows_differing);
@@ -53,19 +44,29 @@ pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
     let (again, _) = transaction::pass(&Job { out: scratch, ..on_copy }, &record, &mut |_| Ok(()))
         .context("the rehearsal failed on its second pass")?;
     proof.second_pass_changed = again.changes.changed;
-    if let Some(example) = again.changes.examples.first() {
+    if proof.second_pass_changed > 0 {
+        let example = again.changes.examples.first().cloned().unwrap_or_default();
         bail!(
-            "the rehearsal failed: a second pass changed {} rows again, such as {example}; \
+            "the rehearsal failed: a second pass changed {} rows again, such as {}; \
              write the SQL so that repeating it changes nothing",
-            proof.second_pass_changed
+            proof.second_pass_changed,
+            lantern_base::text::excerpt(&example.to_string(), 400)
         );
     }
     report.proof = Some(proof);
     Ok(report)
 }
 
+fn open_to_compare(store: &Store, watch: &Watch) -> anyhow::Result<Connection> {
+    let connection = store.connect(Access::Read, watch, &Patience::default())?;
+    // Tables are only read from end to end, in their stored order. For that, any collation will do in place of the
+    // application's own.
+    connection.collation_needed(|connection, name| connection.create_collation(name, str::cmp))?;
+    Ok(connection)
+}
+
 fn copy(store: &Store, path: &Path, watch: &Watch) -> anyhow::Result<Store> {
-    let source = store.connect(Access::Read, watch)?;
+    let source = store.connect(Access::Read, watch, &Patience::default())?;
     let copy = || {
         let mut copy = Connection::open(path)?;
         copy.execute_batch("PRAGMA synchronous = OFF")?;
@@ -88,27 +89,27 @@ pub(super) fn compare(before: &Connection, after: &Connection, reach: &Reach) ->
     let mut proof = Proof::default();
     let schema = ["type", "name", "sql"].map(|column| (column.to_owned(), false));
     compare_rows([before, after], "sqlite_schema", &["name".into()], &schema, &mut Proof::default())?;
-    let mut listing =
-        before.prepare("SELECT name, type = 'shadow' FROM pragma_table_list WHERE type IN ('table', 'shadow')")?;
-    for listed in listing.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, bool>(1)?)))? {
-        let (name, shadow) = listed?;
-        if matches!(name.as_str(), "sqlite_schema" | "sqlite_temp_schema") {
-            continue;
-        }
-        let owned_by = |index: &String| shadow && name.rsplit_once('_').is_some_and(|(owner, _)| owner == index);
+    let names = |condition: &str| -> rusqlite::Result<Vec<String>> {
+        let mut query =
+            before.prepare(&format!("SELECT name FROM sqlite_schema WHERE type = 'table' AND {condition}"))?;
+        query.query_map([], |row| row.get(0))?.collect()
+    };
+    let mut written_indexes = names("rootpage = 0")?;
+    written_indexes.retain(|index| reach.tables().contains(index));
+    for name in names("rootpage > 0")? {
         let counts_inserts = name == "sqlite_sequence" && !reach.rewrites.is_empty();
         if reach.rewrites.contains(&name)
             || counts_inserts
-            || reach.rewrites.iter().chain(reach.updates.keys()).any(owned_by)
+            || written_indexes.iter().any(|index| belongs_to(&name, index))
         {
             proof.left_to_triggers.push(name);
             continue;
         }
         let table = Table::read(before, &name)?;
         let mut columns = Vec::new();
-        for column in table.columns {
+        for column in table.plain_columns().map(|column| column.name.clone()) {
             match reach.updates.get(&name).and_then(|updates| updates.get(&column)) {
-                Some(false) => proof.left_to_triggers.push(format!("{name}.{column}")),
+                Some(update) if !update.writable => proof.left_to_triggers.push(format!("{name}.{column}")),
                 writable => columns.push((column, writable.is_some())),
             }
         }

@@ -6,29 +6,47 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use jiff::tz::TimeZone;
+use lantern_base::moment;
 use lantern_jobs::sql::{self, explain, quote};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
+use serde::{Deserialize, Serialize};
 
 use super::guard::Guard;
+use super::locks::{self, Patience};
 use super::watch::Watch;
 
 /// An SQLite file, and the name that SQL knows it by.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Store {
     pub name: String,
+    /// With no symbolic link in it.
     pub path: PathBuf,
-    pub zone: TimeZone,
+    pub timezone: Option<String>,
 }
 
 /// The store to be written, what may be done to it, and the stores that may be read beside it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Target {
     pub store: Store,
     /// As `table.column`.
     pub writable: Vec<String>,
     pub allow_triggers: Vec<String>,
+    pub extensions: Vec<PathBuf>,
+    /// Whether the application turns foreign keys on, if the policy says.
+    pub foreign_keys: Option<bool>,
     pub attached: Vec<Store>,
+}
+
+impl Target {
+    pub(super) fn is_writable(&self, table: &str, column: &str) -> bool {
+        let name = format!("{table}.{column}");
+        let matches = |listed: &String| {
+            listed.eq_ignore_ascii_case(&name) || listed.replace(['"', '`', '[', ']'], "").eq_ignore_ascii_case(&name)
+        };
+        // SQLite reports `rowid`, `oid` and `_rowid_` by this name, even where a real column has it too.
+        column != "ROWID" && self.writable.iter().any(matches)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,23 +59,28 @@ pub enum Access {
 pub struct Session {
     pub connection: Connection,
     pub guard: Guard,
+    pub patience: Patience,
     /// SQLite keeps a pointer to this, so it is declared, and dropped, after the connection.
     _name: CString,
 }
 
 impl Store {
-    pub(super) fn connect(&self, access: Access, watch: &Watch) -> anyhow::Result<Connection> {
+    pub(super) fn connect(&self, access: Access, watch: &Watch, patience: &Patience) -> anyhow::Result<Connection> {
         let connect = || {
             ensure!(std::fs::metadata(&self.path)?.is_file(), "it is not a file");
             let mode = match access {
                 Access::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
                 Access::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
             };
-            let flags = mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let flags =
+                mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
             let mut connection = Connection::open_with_flags(sql::file_uri(&self.path), flags).map_err(explain)?;
-            let (waiting, working) = (watch.clone(), watch.clone());
-            connection.busy_handler(Some(move |tries| waiting.wait(tries).is_ok()))?;
-            connection.progress_handler(10_000, Some(move || working.poll().is_err()))?;
+            let waiting = (watch.clone(), patience.clone());
+            connection.busy_handler(Some(move |tries| waiting.1.wait(tries, &waiting.0) == Ok(true)))?;
+            // A statement goes on after a lock was refused to its page cache, and keeps readers out while it does.
+            let working = (watch.clone(), patience.clone());
+            connection.progress_handler(10_000, Some(move || working.1.has_run_out() || working.0.poll().is_err()))?;
+            lantern_jobs::math::add(&connection)?;
             connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
             Ok(connection)
         };
@@ -93,7 +116,11 @@ impl Session {
         let reserved = ["main", "temp"].iter().any(|name| name.eq_ignore_ascii_case(&store.name));
         let schema = if reserved { "main" } else { &store.name };
         let name = CString::new(schema)?;
-        let mut connection = store.connect(access, watch)?;
+        let patience = Patience::default();
+        let mut connection = store.connect(access, watch, &patience)?;
+        for extension in &target.extensions {
+            super::extensions::load(&connection, extension)?;
+        }
         // The store answers to its own name as well as to `main`. Attaching it a second time would do the
         // same, but that copy's read lock would block the commit.
         #[allow(unsafe_code)]
@@ -102,12 +129,16 @@ impl Session {
             unsafe { ffi::sqlite3_db_config(connection.handle(), ffi::SQLITE_DBCONFIG_MAINDBNAME, name.as_ptr()) };
         ensure!(code == ffi::SQLITE_OK, "{}: SQLite's error {code}", store.cannot("name"));
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
-        connection
-            .execute_batch(
-                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON;
-                 PRAGMA temp_store = FILE; PRAGMA cache_size = -16384;",
-            )
-            .map_err(explain)?;
+        connection.pragma_update(None, "foreign_keys", target.foreign_keys == Some(true))?;
+        let settings = "PRAGMA recursive_triggers = OFF; PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON;
+                        PRAGMA temp_store = FILE; PRAGMA cache_size = -16384";
+        connection.execute_batch(settings).map_err(explain)?;
+        let mode: String = connection.query_row("PRAGMA main.journal_mode", [], |row| row.get(0)).map_err(explain)?;
+        if mode != "wal" {
+            // Once a changed page has left the cache for the file, readers are shut out until the commit.
+            connection.execute_batch("PRAGMA main.cache_size = -65536")?;
+        }
+        connection.set_prepared_statement_cache_capacity(256);
         for other in &target.attached {
             let (a, b) = (&other.name, &store.name);
             ensure!(other.identity()? != store.identity()?, "the stores {a} and {b} are one file; do not attach {a}");
@@ -115,16 +146,48 @@ impl Session {
             let attached = connection.execute(&format!("ATTACH ?1 AS {}", quote(&other.name)), [uri]);
             attached.map_err(explain).with_context(|| other.cannot("open"))?;
         }
-        let stores = std::iter::once(store).chain(&target.attached);
-        sql::add_instant(&connection, &stores.map(|it| (it.name.clone(), it.zone.clone())).collect::<Vec<_>>())?;
+        let mut zones = Vec::new();
+        for store in std::iter::once(store).chain(&target.attached) {
+            zones.push((store.name.clone(), store.timezone.as_deref().map_or(Ok(TimeZone::UTC), moment::zone)?));
+        }
+        sql::add_instant(&connection, &zones)?;
         super::shape::add_digest(&connection)?;
         let guard = Guard::install(&mut connection, target, schema)?;
-        Ok(Self { connection, guard, _name: name })
+        Ok(Self { connection, guard, patience, _name: name })
     }
 
     /// Runs SQL of lantern's own.
     pub fn execute(&self, text: &str) -> anyhow::Result<()> {
         self.connection.execute_batch(text).map_err(explain)
+    }
+
+    /// Waits for the write lock for as long as the watch allows. Under it, no wait is long.
+    pub fn begin_writing(&self) -> anyhow::Result<()> {
+        self.patience.limit(None);
+        self.execute("BEGIN IMMEDIATE")?;
+        self.patience.limit(Some(locks::WHILE_WRITING));
+        Ok(())
+    }
+
+    /// Takes back what `work` wrote if its answer is `Err`. After an error, the whole transaction has to go.
+    pub fn tentatively<T, E>(
+        &self,
+        work: impl FnOnce() -> anyhow::Result<Result<T, E>>,
+    ) -> anyhow::Result<Result<T, E>> {
+        self.execute("SAVEPOINT lantern")?;
+        let answer = work()?;
+        self.execute(if answer.is_ok() { "RELEASE lantern" } else { "ROLLBACK TO lantern; RELEASE lantern" })?;
+        Ok(answer)
+    }
+
+    pub fn has_foreign_keys_on(&self) -> anyhow::Result<bool> {
+        self.connection.query_row("PRAGMA foreign_keys", [], |row| row.get(0)).map_err(explain)
+    }
+
+    /// Whether it is neither a view nor a virtual table.
+    pub fn is_ordinary_table(&self, name: &str) -> anyhow::Result<bool> {
+        let listed = "SELECT 1 FROM main.sqlite_schema WHERE name = ?1 AND type = 'table' AND rootpage > 0";
+        self.connection.prepare(listed).and_then(|mut query| query.exists([name])).map_err(explain)
     }
 
     /// A counter of the store that moves when someone else commits (`data_version`) or alters it (`schema_version`).
@@ -143,6 +206,14 @@ pub fn explain_failure(error: anyhow::Error, target: &Target, watch: &Watch) -> 
     }
     if cause.contains("readonly database") {
         return anyhow!("{}: it or its folder is read-only", target.store.cannot("write to"));
+    }
+    let unknowns = ["no such module", "no such collation", "no such function", "unknown function"];
+    if unknowns.iter().any(|unknown| cause.contains(unknown)) {
+        return anyhow!(
+            "{error:#}; if the application loads that from an SQLite extension, list it in `extensions` under \
+             [stores.{}] in agent.toml",
+            target.store.name
+        );
     }
     watch.explain(error, &target.store.name)
 }

@@ -9,7 +9,8 @@ use rusqlite::OptionalExtension;
 
 use super::guard::Reach;
 use super::session::Session;
-use super::shape::{Shape, Table, matching, qualified};
+use super::shape::{Shape, matching, qualified};
+use super::table::Table;
 
 const SIGNAL_COLUMNS: [&str; 3] = ["work", "message", "recurrences"];
 

@@ -30,8 +30,9 @@ impl Spool {
         self.0.write_all(bytes)
     }
 
-    pub fn replay(self) -> io::Result<Replay> {
-        let mut file = self.0.into_inner()?;
+    pub fn replay(&mut self) -> io::Result<Replay> {
+        self.0.flush()?;
+        let mut file = self.0.get_ref().try_clone()?;
         file.rewind()?;
         Ok(Replay(BufReader::with_capacity(1 << 16, file)))
     }

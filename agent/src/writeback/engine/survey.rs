@@ -1,22 +1,26 @@
 //! Preparing all of a job's SQL under the guard, to learn what it can touch before any of it runs.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use lantern_jobs::sql;
 use lantern_jobs::writeback::Input;
 
-use super::Job;
 use super::guard::Reach;
+use super::identity::profile;
+use super::input::{self, misfits};
+use super::safeguards::Safeguards;
 use super::session::Session;
-use super::shape::{Shape, Table};
+use super::shape::Shape;
 use super::signals::Signals;
+use super::table::Table;
+use super::{Job, foreign_keys};
 
 /// A table that is written.
 #[derive(Debug)]
 pub struct Written {
+    pub table: Table,
     pub shape: Shape,
     /// With the columns that only allowed triggers update.
     pub updated: Vec<String>,
-    pub may_conflict: bool,
 }
 
 #[derive(Debug)]
@@ -27,61 +31,82 @@ pub struct Survey {
     /// Nothing but the labels is written to the outcome's table, so its changes are known without watching it.
     pub labels_alone: bool,
     pub reach: Reach,
+    pub safeguards: Safeguards,
+}
+
+/// What SQLite says of the job's statements.
+struct Prepared {
+    signals: Option<Signals>,
+    labels_alone: bool,
+    reach: Reach,
 }
 
 impl Survey {
     /// Loads the input too.
     pub fn take(session: &Session, job: &Job<'_>) -> anyhow::Result<Self> {
-        let Some(input) = job.input else { return Self::of_loaded(session, job) };
-        super::input::load(input, &session.connection).map_err(sql::explain).context("cannot load the input")?;
-        if input.columns.is_empty() {
-            return Self::of_empty_input(session, job);
+        let mut prepared = match job.input {
+            Some(input) => prepare_with(session, job, input)?,
+            None => prepare(session, job)?,
+        };
+        if foreign_keys::is_cascade_meant(session, job.target, &prepared.reach)? {
+            session.execute("PRAGMA foreign_keys = ON")?;
+            prepared = prepare(session, job)?;
         }
-        let columns = input.columns.join(", ");
-        let survey = Self::of_loaded(session, job).map_err(|error| match missing_column(&error) {
-            Some(_) => anyhow::anyhow!("{error:#} (the input has: {columns})"),
-            None => error,
-        })?;
-        // Without an `id` in the input, `id IN (SELECT id FROM input)` is valid SQL, and true of every row.
-        // The authorizer is not told of the columns in a join by name.
-        let texts = job.spec.sql.iter().chain(job.spec.outcome.iter().map(|outcome| &outcome.signals));
-        let joins_by_name =
-            texts.map(|text| text.to_lowercase()).any(|it| it.contains("using") || it.contains("natural"));
-        ensure!(
-            !survey.reach.reads_input || survey.reach.reads_input_column || joins_by_name,
-            "the SQL reads the table input but none of its columns ({columns}); check the file's header"
-        );
-        Ok(survey)
+        let Prepared { signals, labels_alone, reach } = prepared;
+        let safeguards = Safeguards::plan(session, job.target, &reach, &[])?;
+        let tables = written(session, &reach, signals.as_ref().map(|signals| signals.key.as_slice()))?;
+        Ok(Self { tables, signals, labels_alone, reach, safeguards })
     }
+}
 
-    /// An empty file names no columns, so it is given those that the SQL misses.
-    fn of_empty_input(session: &Session, job: &Job<'_>) -> anyhow::Result<Self> {
-        let mut columns = Vec::new();
-        loop {
-            let survey = Self::of_loaded(session, job);
-            match survey.as_ref().err().and_then(missing_column) {
-                Some(column) if !columns.contains(&column) => columns.push(column),
-                _ => return survey,
-            }
-            super::input::load(&Input::with_columns(columns.clone()), &session.connection)?;
-        }
+fn prepare_with(session: &Session, job: &Job<'_>, input: &Input) -> anyhow::Result<Prepared> {
+    let copied_to_text = misfits::copied_to_text(session, job);
+    input::load(input, &session.connection, &copied_to_text).map_err(sql::explain).context("cannot load the input")?;
+    if input.columns.is_empty() {
+        return prepare_with_empty_input(session, job);
     }
+    let columns = input.columns.join(", ");
+    let prepared = prepare(session, job).map_err(|error| match missing_column(&error) {
+        Some(_) => anyhow::anyhow!("{error:#} (the input has: {columns})"),
+        None => error,
+    })?;
+    // Without an `id` in the input, `id IN (SELECT id FROM input)` is valid SQL, and true of every row.
+    // The authorizer is not told of the columns in a join by name.
+    let joins_by_name =
+        job.statements().map(|text| text.to_lowercase()).any(|it| it.contains("using") || it.contains("natural"));
+    let reach = &prepared.reach;
+    ensure!(
+        !reach.reads_input || !reach.input_columns.is_empty() || joins_by_name,
+        "the SQL reads the table input but none of its columns ({columns}); check the file's header"
+    );
+    misfits::check_columns(job, input, reach, &copied_to_text)?;
+    Ok(prepared)
+}
 
-    fn of_loaded(session: &Session, job: &Job<'_>) -> anyhow::Result<Self> {
-        let mut reach = Reach::default();
-        let signals =
-            job.spec.outcome.as_ref().map(|outcome| Signals::prepare(session, outcome, job.period, &mut reach));
-        let signals = signals.transpose()?;
-        let mut labels_alone =
-            !reach.by_trigger && reach.updates.values().map(|columns| columns.len()).sum::<usize>() == 1;
-        for (index, text) in job.spec.sql.iter().enumerate() {
-            let more = reach_of(session, text, job).with_context(|| statement_name(index, text))?;
-            labels_alone &= !reach.updates.keys().take(1).any(|table| more.updates.contains_key(table));
-            reach.add(more);
+/// An empty file names no columns, so it is given those that the SQL misses.
+fn prepare_with_empty_input(session: &Session, job: &Job<'_>) -> anyhow::Result<Prepared> {
+    let mut columns = Vec::new();
+    loop {
+        let prepared = prepare(session, job);
+        match prepared.as_ref().err().and_then(missing_column) {
+            Some(column) if !columns.contains(&column) => columns.push(column),
+            _ => return prepared,
         }
-        let known_key = signals.as_ref().map(|signals| signals.key.as_slice());
-        Ok(Self { tables: written(session, &reach, known_key)?, signals, labels_alone, reach })
+        input::load(&Input::with_columns(columns.clone()), &session.connection, &[])?;
     }
+}
+
+fn prepare(session: &Session, job: &Job<'_>) -> anyhow::Result<Prepared> {
+    let mut reach = Reach::default();
+    let signals = job.spec.outcome.as_ref().map(|outcome| Signals::prepare(session, outcome, job.period, &mut reach));
+    let signals = signals.transpose()?;
+    let mut labels_alone = !reach.by_trigger && reach.updates.values().map(|columns| columns.len()).sum::<usize>() == 1;
+    for (index, text) in job.spec.sql.iter().enumerate() {
+        let more = reach_of(session, text, job).with_context(|| statement_name(index, text))?;
+        labels_alone &= !reach.updates.keys().take(1).any(|table| more.tables().contains(table));
+        reach.add(more);
+    }
+    Ok(Prepared { signals, labels_alone, reach })
 }
 
 pub fn statement_name(index: usize, text: &str) -> String {
@@ -99,18 +124,22 @@ fn reach_of(session: &Session, text: &str, job: &Job<'_>) -> anyhow::Result<Reac
 }
 
 /// The tables whose writable columns are within `reach`. `first_key` is a key of the first of them.
-pub fn written(session: &Session, reach: &Reach, first_key: Option<&[String]>) -> anyhow::Result<Vec<Written>> {
+fn written(session: &Session, reach: &Reach, first_key: Option<&[String]>) -> anyhow::Result<Vec<Written>> {
     let mut tables = Vec::new();
-    for (name, updates) in reach.updates.iter().filter(|(_, updates)| updates.values().any(|writable| *writable)) {
+    for (name, updates) in &reach.updates {
+        let writable = || updates.iter().filter(|(_, update)| update.writable);
+        if writable().next().is_none() {
+            continue;
+        }
         let table = Table::read(&session.connection, name)?;
         let updated: Vec<String> = updates.keys().cloned().collect();
-        if let Some(key) = updated.iter().find(|column| table.locator.contains(column) || *column == "ROWID") {
-            bail!("refused: it would update {name}.{key}, by which an undo finds the row; a key cannot be written");
-        }
-        let columns = updates.iter().filter(|(_, writable)| **writable).map(|(column, _)| column.clone()).collect();
-        let unwritten = table.columns.iter().filter(|column| !updated.contains(column)).cloned().collect();
-        let shape = table.shape(columns, unwritten, first_key.filter(|_| tables.is_empty()));
-        tables.push(Written { shape, may_conflict: updated.iter().any(|column| table.may_conflict(column)), updated });
+        let known_key = if tables.is_empty() { first_key } else { None };
+        let shape = Shape {
+            columns: writable().map(|(column, _)| column.clone()).collect(),
+            by_triggers: writable().filter(|(_, update)| !update.by_job).map(|(column, _)| column.clone()).collect(),
+            ..profile::shape(&session.connection, &table, &updated, known_key)?
+        };
+        tables.push(Written { table, shape, updated });
     }
     Ok(tables)
 }

@@ -1,56 +1,148 @@
 //! One pass of a write-back: label, lock, write, record, commit.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use lantern_jobs::sql;
+use serde::{Deserialize, Serialize};
 
 use super::guard::Reach;
+use super::input::{matches, misfits::Misfits};
 use super::plan::Plan;
 use super::record::{Changes, Writer};
-use super::session::{Access, Session};
+use super::session::{Access, Session, Target};
 use super::survey::{Survey, statement_name};
-use super::{Job, Report, capture};
+use super::watch::Watch;
+use super::{Job, Report, capture, locks, undo};
 
 const MOST_SURVEYS: u32 = 5;
 
-/// Called once the undo record is on disk, before the commit. An error rolls everything back.
-pub type Recorded<'a> = &'a mut dyn FnMut(&Changes) -> anyhow::Result<()>;
+/// What the journal must know of a transaction before it goes on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Step {
+    /// The undo record is on disk, and the commit comes next.
+    Committing(Changes),
+    /// That commit was held up by a reader, and has been given up. The work will be done again.
+    RolledBack,
+}
 
-pub fn pass(job: &Job<'_>, record_path: &Path, recorded: Recorded<'_>) -> anyhow::Result<(Report, Reach)> {
-    let session = Session::open(job.target, Access::Write, job.watch)?;
-    let (survey, plan, locked_at) = prepare(&session, job)?;
+/// An error from it rolls everything back.
+pub type Journal<'a> = &'a mut dyn FnMut(Step) -> anyhow::Result<()>;
+
+/// What is known once the write lock is held, or once it is clear that there is nothing to write.
+struct Prepared {
+    survey: Survey,
+    plan: Option<Plan>,
+    unmatched_input: Option<u64>,
+    locked_at: Option<Instant>,
+}
+
+pub fn pass(job: &Job<'_>, record: &Path, journal: Journal<'_>) -> anyhow::Result<(Report, Reach)> {
+    repeat_if_blocked(job.target, job.watch, journal, |session, journal| {
+        let Prepared { survey, mut plan, unmatched_input, locked_at } = prepare(session, job)?;
+        let mut report = Report { unmatched_input, ..Report::default() };
+        match locked_at {
+            Some(locked_at) => {
+                write(session, job, &survey, plan.as_mut(), record, journal, &mut report)?;
+                report.lock_ms = locked_at.elapsed().as_micros() as f64 / 1000.0;
+            }
+            None => report.changes.tables = survey.tables.iter().map(|table| (table.shape.table.clone(), 0)).collect(),
+        }
+        report.tally = plan.map(|plan| plan.tally);
+        Ok((report, survey.reach))
+    })
+}
+
+fn write(
+    session: &Session,
+    job: &Job<'_>,
+    survey: &Survey,
+    plan: Option<&mut Plan>,
+    record_path: &Path,
+    journal: Journal<'_>,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let safeguards = &survey.safeguards;
     let shapes = survey.tables.iter().map(|table| table.shape.clone()).collect();
-    let mut record = Writer::create(job.scratch.join("record.jsonl"), shapes)?;
-    let Some(locked_at) = locked_at else {
-        let report =
-            Report { changes: record.changes(), tally: plan.map(|plan| plan.tally), lock_ms: 0.0, proof: None };
-        return Ok((report, survey.reach));
-    };
-
+    let unenforced = safeguards.foreign_keys.unenforced.clone();
+    let mut record = Writer::create(session, job.scratch.join("record.jsonl"), shapes, unenforced)?;
+    let counts = safeguards.arm(session)?;
     let watched = || survey.tables.iter().enumerate().skip(usize::from(survey.labels_alone));
-    capture::forbid_deletes(&session, &survey.tables, survey.reach.by_trigger)?;
-    watched().try_for_each(|(number, table)| capture::watch(&session, number, table))?;
-    let tally = plan.map(|plan| plan.write(&session, survey.labels_alone.then_some(&mut record))).transpose()?;
-    for (index, text) in job.spec.sql.iter().enumerate() {
-        session.guard.enforce(|| execute(&session, text, job)).with_context(|| statement_name(index, text))?;
+    for (number, table) in watched() {
+        capture::watch(session, number, table)?;
     }
-    watched().try_for_each(|(number, table)| capture::collect(&session, number, &table.shape, &mut record))?;
 
-    let changes = record.changes();
-    check_limit(job, changes.changed)?;
-    if changes.changed == 0 {
-        session.execute("ROLLBACK")?;
-    } else {
-        job.watch.check()?;
-        record.keep(record_path)?;
-        recorded(&changes)?;
-        job.watch.check()?;
-        session.execute("COMMIT").context("cannot commit")?;
+    if let Some(plan) = plan {
+        plan.write(session, survey.labels_alone.then_some(&mut record))?;
     }
-    let lock_ms = locked_at.elapsed().as_micros() as f64 / 1000.0;
-    Ok((Report { changes, tally, lock_ms, proof: None }, survey.reach))
+    for (index, text) in job.spec.sql.iter().enumerate() {
+        session.guard.enforce(|| execute(session, text, job)).with_context(|| statement_name(index, text))?;
+    }
+
+    safeguards.verify_no_row_was_replaced(session, &counts)?;
+    safeguards.foreign_keys.verify(session, job.target)?;
+    let mut misfits = Misfits::of(job);
+    for (number, written) in watched() {
+        capture::collect(session, number, &written.shape, |entry| {
+            misfits.refuse(written, entry)?;
+            record.add(entry)
+        })?;
+    }
+    report.changes = record.changes();
+    check_limit(job, report.changes.changed)?;
+    if report.changes.changed == 0 {
+        return session.execute("ROLLBACK");
+    }
+    record.finish(session)?;
+    if safeguards.is_intricate {
+        undo::try_out(session, job.target, &survey.reach, &record.draft)?;
+    }
+    job.watch.check()?;
+    record.keep(record_path)?;
+    commit(session, job.watch, &report.changes, journal)
+}
+
+/// The undo record must be on disk by now.
+pub fn commit(session: &Session, watch: &Watch, changes: &Changes, journal: Journal<'_>) -> anyhow::Result<()> {
+    journal(Step::Committing(changes.clone()))?;
+    watch.check()?;
+    session.execute("COMMIT").context("cannot commit")
+}
+
+/// Gives `work` a connection, and a new one each time that it had to give way to a reader. See [`locks`].
+pub fn repeat_if_blocked<T>(
+    target: &Target,
+    watch: &Watch,
+    journal: Journal<'_>,
+    mut work: impl FnMut(&Session, Journal<'_>) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    loop {
+        let session = Session::open(target, Access::Write, watch)?;
+        let done = work(&session, journal);
+        if done.is_ok() || !session.patience.has_run_out() {
+            return done;
+        }
+        drop(session);
+        journal(Step::RolledBack)?;
+        wait_for_readers(target, watch)?;
+    }
+}
+
+fn wait_for_readers(target: &Target, watch: &Watch) -> anyhow::Result<()> {
+    let busy = || format!("the store {} stayed busy, so nothing was written", target.store.name);
+    for probe_ms in locks::PROBES_MS.into_iter().cycle() {
+        watch.sleep(locks::BETWEEN_PROBES).with_context(busy)?;
+        let patience = locks::Patience::default();
+        let connection = target.store.connect(Access::Write, watch, &patience)?;
+        patience.limit(Some(Duration::from_millis(probe_ms)));
+        match connection.execute_batch("BEGIN EXCLUSIVE; ROLLBACK") {
+            Ok(()) => break,
+            Err(_) if patience.has_run_out() => {}
+            Err(error) => return Err(sql::explain(error)),
+        }
+    }
+    Ok(())
 }
 
 /// Does all that needs no lock, and then takes the lock, unless there is nothing to write.
@@ -58,12 +150,14 @@ pub fn pass(job: &Job<'_>, record_path: &Path, recorded: Recorded<'_>) -> anyhow
 /// If someone committed meanwhile, the labels may be stale, so it lets go and labels once more. It does not
 /// keep on, or label under the lock, since either would let a busy application and lantern starve each other.
 /// The second labels are those of one committed state, and a row whose label has moved since is left alone.
-fn prepare(session: &Session, job: &Job<'_>) -> anyhow::Result<(Survey, Option<Plan>, Option<Instant>)> {
+fn prepare(session: &Session, job: &Job<'_>) -> anyhow::Result<Prepared> {
     for round in 0..MOST_SURVEYS {
-        let (data, schema) = (session.version("data_version")?, session.version("schema_version")?);
+        let data = session.version("data_version")?;
+        let schema = session.version("schema_version")?;
         // Preparing a statement does not notice a new schema. Running one does.
         session.execute("SELECT 1 FROM main.sqlite_schema WHERE 0")?;
         let survey = Survey::take(session, job)?;
+        let unmatched_input = matches::count_unmatched(session, job)?;
         let plan = match (&job.spec.outcome, &survey.signals, survey.tables.first()) {
             (Some(outcome), Some(signals), Some(table)) => {
                 Some(Plan::make(session, job, outcome, signals, &table.shape)?)
@@ -74,14 +168,14 @@ fn prepare(session: &Session, job: &Job<'_>) -> anyhow::Result<(Survey, Option<P
         if job.spec.sql.is_empty() {
             check_limit(job, planned)?;
             if planned == 0 {
-                return Ok((survey, plan, None));
+                return Ok(Prepared { survey, plan, unmatched_input, locked_at: None });
             }
         }
-        session.execute("BEGIN IMMEDIATE")?;
-        let locked_at = Instant::now();
+        session.begin_writing()?;
+        let locked_at = Some(Instant::now());
         let stale = round == 0 && plan.is_some() && session.version("data_version")? != data;
         if !stale && session.version("schema_version")? == schema {
-            return Ok((survey, plan, Some(locked_at)));
+            return Ok(Prepared { survey, plan, unmatched_input, locked_at });
         }
         session.execute("ROLLBACK")?;
     }

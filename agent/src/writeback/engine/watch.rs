@@ -43,10 +43,14 @@ impl Watch {
         last.1.clone().map_err(Halt::Cancelled)
     }
 
-    /// Sleeps before another try at a lock. The switches come last, since that try may be the commit.
-    pub(super) fn wait(&self, tries: i32) -> Result<(), Halt> {
-        self.stop.sleep(Duration::from_millis(tries.clamp(1, 10).unsigned_abs().into()))?;
-        self.check()
+    /// The switches are read last, since what follows may be the commit.
+    pub fn sleep(&self, duration: Duration) -> Result<(), Halt> {
+        let end = Instant::now() + duration;
+        while Instant::now() < end {
+            self.stop.sleep(end.saturating_duration_since(Instant::now()).min(BETWEEN_READINGS))?;
+            self.check()?;
+        }
+        Ok(())
     }
 
     /// SQLite only says "interrupted" or "locked" when it was told to give up. This says why it was.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lantern_base::config::Invalid;
+use lantern_base::config::{self, Invalid};
 use lantern_base::names::{PeerName, Target};
 use lantern_jobs::job::{Job, Kind, Trigger};
 use lantern_jobs::period::Period;
@@ -14,8 +14,8 @@ use lantern_proto::v1::inspect::Subject;
 use tonic::{Code, Status};
 
 use super::Api;
-use crate::catalog;
 use crate::engine::{Offering, Warning};
+use crate::{catalog, input};
 
 type Schemas = HashMap<Target, Result<Vec<v1::Table>, Status>>;
 /// What is wrong, with the key of the job file that it is about.
@@ -50,20 +50,38 @@ impl Api {
     }
 
     async fn inspect(&self, job: &Job, agents: &[PeerName], schemas: &mut Schemas) -> Vec<Fault> {
+        let mut input_json = None;
         let (key, subject) = match &job.kind {
             Kind::Command(spec) => {
                 let Some(name) = spec.command.clone() else { return Vec::new() };
                 ("command", Subject::Command(v1::CommandWork { name, params: job.params(&Default::default()) }))
             }
             Kind::Writeback(spec) => {
+                // The file may be yet to come, as when an audit's findings are copied to it.
+                if let Some(path) =
+                    spec.input.clone().filter(|path| config::resolve(&self.coordinator.home, path).exists())
+                {
+                    match self
+                        .coordinator
+                        .blocking(move |coordinator| Ok(input::encode(&coordinator.home, &path)))
+                        .await
+                    {
+                        Ok(Ok(json)) => input_json = Some(json),
+                        Ok(Err(cause)) => {
+                            return vec![("input".into(), Status::invalid_argument(format!("{cause:#}")))];
+                        }
+                        Err(fault) => return vec![("input".into(), fault)],
+                    }
+                }
                 let key = if spec.outcome.is_some() { "outcome" } else { "sql" };
                 (key, Subject::WritebackSpecJson(serde_json::json!(spec).to_string()))
             }
             _ => return self.inspect_sql(job, schemas).await,
         };
+        let asked = v1::Inspect { subject: Some(subject), input_json };
         let mut faults = Vec::new();
         for agent in agents.iter().filter(|agent| job.touches(agent)) {
-            faults.extend(self.look(agent, subject.clone()).await.err().map(|fault| {
+            faults.extend(self.look(agent, asked.clone()).await.err().map(|fault| {
                 let about = ["store", "sql"].into_iter().find(|key| is_about(fault.message(), key));
                 (about.unwrap_or(key).to_owned(), fault)
             }));
@@ -74,12 +92,12 @@ impl Api {
         faults
     }
 
-    async fn look(&self, agent: &PeerName, subject: Subject) -> Result<Answer, Status> {
+    async fn look(&self, agent: &PeerName, asked: v1::Inspect) -> Result<Answer, Status> {
         let session = match self.coordinator.links.session(agent) {
             Some(session) => session,
             None => self.reach(agent).await?.0,
         };
-        let answer = self.ask(&session, Question::Inspect(v1::Inspect { subject: Some(subject) })).await;
+        let answer = self.ask(&session, Question::Inspect(asked)).await;
         answer.map_err(|fault| match fault.code() {
             Code::InvalidArgument => Status::invalid_argument(format!("on {agent}: {}", fault.message())),
             _ => fault,
@@ -90,7 +108,8 @@ impl Api {
         let (mut stores, mut missing) = (Vec::new(), Vec::new());
         for store in job.snapshots() {
             if !schemas.contains_key(store) {
-                let answer = self.look(&store.agent, Subject::Store(store.name.clone())).await;
+                let asked = v1::Inspect { subject: Some(Subject::Store(store.name.clone())), input_json: None };
+                let answer = self.look(&store.agent, asked).await;
                 schemas.insert(
                     store.clone(),
                     answer.map(|answer| if let Answer::Columns(found) = answer { found.tables } else { Vec::new() }),

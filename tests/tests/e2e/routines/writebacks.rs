@@ -198,3 +198,55 @@ fn the_rows_that_an_audit_found_can_be_retired_and_brought_back() {
     assert_eq!(retired(), "NULL NULL");
     assert_says(&lab.cli(&["undo", change, "--json"]).exits(1).json()["reason"], "already");
 }
+
+#[test]
+fn the_input_is_kept_with_the_run_and_its_unmatched_rows_are_counted() {
+    let lab = lab();
+    let sql = "UPDATE lessons SET helped = input.share FROM input WHERE input.id = lessons.id";
+    lab.job("shares", &format!("input = 'shares.csv'\n{}", updating(sql)));
+    let file = "id;share\r\nL1;0,25\r\nL9;1\r\n";
+    lab.bench.write("shares.csv", file);
+    let run = lab.run("shares");
+    assert_ended(&run, "succeeded", "1 row of the input matched no row");
+    assert_eq!(run["result"]["unmatched_input"], 1);
+    assert_eq!(column(&lab.agent, "cards.db", "SELECT helped FROM lessons"), "0.25 0");
+
+    lab.bench.write("shares.csv", "id,share\nL1,0.5\nL4,#N/A\n");
+    lab.cli(&["file", text(&run["id"]), "input.csv", "--out", "bench/kept"]).ok();
+    assert_eq!(lab.bench.read("kept"), file);
+    lab.cli(&["check"]).exits(2).says("shares.csv, line 3");
+    assert_ended(&lab.run("shares"), "failed", "shares.csv, line 3");
+    lab.bench.write("shares.csv", "lesson,share\nL1,0.5\n");
+    lab.cli(&["check"]).exits(2).says("the input has: lesson, share");
+}
+
+#[test]
+fn check_needs_no_agent_to_find_a_statement_that_is_no_update() {
+    let lab = Lab::new();
+    lab.job("fine", &updating("WITH x AS (SELECT 1) UPDATE lessons SET helped = 1;"));
+    lab.cli(&["check"]).ok();
+    lab.job("deletes", &updating("WITH x AS (SELECT 1) DELETE FROM lessons"));
+    lab.job("two", &updating("UPDATE lessons SET helped = 1; UPDATE lessons SET helped = 2"));
+    lab.cli(&["check"]).exits(2).says("jobs/deletes.toml:4").says("may only update").says("several statements");
+}
+
+#[test]
+fn an_undo_with_many_long_conflicts_is_reported() {
+    let columns: Vec<String> = (0..40).map(|at| format!("c{at}")).collect();
+    let writable: Vec<String> = columns.iter().map(|column| format!("t.{column}")).collect();
+    let lab = Lab::with_agent(&format!("[stores.cards]\npath = 'cards.db'\nwritable = {}", json!(writable)));
+    let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 250) SELECT i FROM n";
+    execute(
+        &lab.agent,
+        "cards.db",
+        &format!("CREATE TABLE t (id INTEGER PRIMARY KEY, {}); INSERT INTO t (id) {rows}", columns.join(", ")),
+    );
+    let set = |letter: char| {
+        let values = vec![format!("'{}'", letter.to_string().repeat(200)); columns.len()];
+        format!("UPDATE t SET ({}) = ({})", columns.join(", "), values.join(", "))
+    };
+    lab.job("fill", &updating(&set('é')));
+    let change = lab.run("fill")["result"]["change"].clone();
+    execute(&lab.agent, "cards.db", &set('ü'));
+    assert_eq!(lab.json(&["undo", text(&change)])["facts"]["left_alone"], 250);
+}

@@ -1,15 +1,22 @@
 //! Write-backs against real SQLite files.
 
+mod application;
+mod computed;
+mod extensions;
 mod guard;
+mod identity;
+mod input;
 mod labels;
+mod locks;
+mod random;
 mod rehearsal;
+mod relations;
 mod sql;
 mod undo;
 
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use lantern_base::stop::Stop;
 use rusqlite::Connection;
 use serde_json::json;
@@ -49,10 +56,10 @@ fn outcome(signals: &str) -> Spec {
 
 impl Bed {
     fn new(schema: &str, writable: &[&str]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store { name: "cards".into(), path: folder.path().join("cards #1?.db"), zone: TimeZone::UTC };
+        let folder = tempfile::tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
+        let store = Store { name: "cards".into(), path: folder.path().join("cards #1?.db"), timezone: None };
         let writable = writable.iter().map(|column| column.to_string()).collect();
-        let target = Target { store, writable, allow_triggers: Vec::new(), attached: Vec::new() };
+        let target = Target { store, writable, ..Target::default() };
         let bed = Self { folder, target, input: None, watch: Watch::new(&Stop::never(), || Ok(())) };
         bed.execute(schema);
         bed
@@ -68,7 +75,7 @@ impl Bed {
 
     fn attach(&mut self, name: &str, schema: &str) {
         Connection::open(self.path(name)).unwrap().execute_batch(schema).unwrap();
-        self.target.attached.push(Store { name: name.into(), path: self.path(name), zone: TimeZone::UTC });
+        self.target.attached.push(Store { name: name.into(), path: self.path(name), timezone: None });
     }
 
     /// As it reaches the agent.
@@ -79,7 +86,9 @@ impl Bed {
     }
 
     fn connect(&self) -> Connection {
-        Connection::open(&self.target.store.path).unwrap()
+        let connection = Connection::open(&self.target.store.path).unwrap();
+        connection.pragma_update(None, "foreign_keys", false).unwrap();
+        connection
     }
 
     fn execute(&self, text: &str) {
@@ -127,11 +136,15 @@ impl Bed {
     }
 
     fn try_undo(&self) -> anyhow::Result<Undone> {
+        self.undo_with(&mut |_| Ok(()))
+    }
+
+    fn undo_with(&self, journal: Journal<'_>) -> anyhow::Result<Undone> {
         let (record, backup, left_alone) =
             (&self.path("undo.jsonl"), &self.path("redo.jsonl"), &self.path("left.jsonl"));
         let undo =
             Undo { target: &self.target, record, backup, left_alone, scratch: self.folder.path(), watch: &self.watch };
-        undo.run(&mut |_| Ok(()))
+        undo.run(journal)
     }
 
     /// The numbers of rows restored and left alone.

@@ -1,4 +1,4 @@
-use super::super::guard::Reach;
+use super::super::guard::{Reach, Update};
 use super::super::rehearsal::compare;
 use super::*;
 
@@ -28,7 +28,10 @@ fn a_job_that_never_settles_fails_its_rehearsal() {
 
 #[test]
 fn the_comparison_finds_whatever_might_get_past_the_guard() {
-    let reach = Reach { updates: [("lookups".into(), [("outcome".into(), true)].into())].into(), ..Reach::default() };
+    let reach = Reach {
+        updates: [("lookups".into(), [("outcome".into(), Update { writable: true, by_job: true })].into())].into(),
+        ..Reach::default()
+    };
     for (damage, cause) in [
         ("UPDATE lookups SET reply = upper(reply)", "lookups.reply changed"),
         ("UPDATE lookups SET repeats = 2.0 WHERE id = 3", "lookups.repeats changed"),

@@ -70,13 +70,23 @@ fn the_old_values_are_on_disk_before_the_commit() {
     let bed = Bed::cards();
     let (job, record) = (outcome(SIGNALS), bed.path("undo.jsonl"));
     let stopped = bed.job(&job).apply(&record, &mut |_| {
-        assert_eq!(std::fs::read_to_string(&record).unwrap().lines().nth(1), Some(r#"[0,[1],[null],["helped"]]"#));
+        assert!(
+            std::fs::read_to_string(&record)
+                .unwrap()
+                .lines()
+                .nth(1)
+                .unwrap()
+                .starts_with(r#"[0,[1],[null],["helped"],"#)
+        );
         anyhow::bail!("the journal is full")
     });
     assert_eq!(stopped.unwrap_err().to_string(), "the journal is full");
-    assert!(!was_committed(&bed.target, &record, &bed.watch).unwrap());
+    let commit = || was_committed(&bed.target, &record, &bed.watch).unwrap();
+    assert_eq!(commit(), Commit::NotMade);
+    bed.execute("UPDATE lookups SET outcome = 'helped' WHERE id = 1");
+    assert_eq!(commit(), Commit::Unclear);
     bed.apply(&job);
-    assert!(was_committed(&bed.target, &record, &bed.watch).unwrap());
+    assert_eq!(commit(), Commit::Made);
 }
 
 #[test]
@@ -87,10 +97,104 @@ fn a_damaged_or_newer_record_restores_nothing() {
     for (text, cause) in [
         (text[..text.len() - 5].to_owned(), "damaged"),
         (text.replace("[0,[4]", "[1,[4]"), "damaged"),
-        (text.replace("\"format\":1", "\"format\":2"), "upgrade lantern"),
+        (text.replace("\"format\":2", "\"format\":3"), "upgrade lantern"),
     ] {
         std::fs::write(bed.path("undo.jsonl"), text).unwrap();
         assert!(format!("{:#}", bed.try_undo().unwrap_err()).contains(cause));
         assert!(bed.bytes() == before);
     }
+}
+
+#[test]
+fn a_shift_or_a_shuffle_of_unique_positions_is_undone_in_linear_time() {
+    let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4000) SELECT i, i % 4, (i * 1237) % 4001 FROM n";
+    let shuffle = "UPDATE t SET position = ((position - 10000) * 7) % 4001";
+    for (index, statements) in [
+        ("position", ["UPDATE t SET position = position + 10000", "UPDATE t SET position = position - 9999"]),
+        ("position", ["UPDATE t SET position = position + 10000", shuffle]),
+        ("list, position", ["UPDATE t SET position = position + 10000", "UPDATE t SET position = position - 9996"]),
+        ("abs(position)", ["UPDATE t SET position = position + 10000", shuffle]),
+    ] {
+        let schema = format!(
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, list, position INTEGER NOT NULL CHECK (position > 0));
+             CREATE UNIQUE INDEX places ON t ({index}); INSERT INTO t {rows}"
+        );
+        let mut bed = Bed::new(&schema, &["t.position"]);
+        let before = bed.column("SELECT position FROM t ORDER BY id");
+        assert_eq!(bed.changed(&statements), 4000, "{index}");
+        // Quadratic work would be millions of statements, and this stops it.
+        bed.watch = Watch::new(&Stop::after(lantern_base::span::Span::seconds(20)), || Ok(()));
+        assert_eq!(bed.undo(), (4000, 0), "{index}");
+        assert!(bed.column("SELECT position FROM t ORDER BY id") == before, "{index}");
+    }
+}
+
+#[test]
+fn rows_behind_a_value_that_the_application_has_taken_stay_as_they_are() {
+    let bed = Bed::new(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, p UNIQUE); INSERT INTO t VALUES (1, 3), (2, 2), (3, 1), (4, 9)",
+        &["t.p"],
+    );
+    bed.changed(&["UPDATE t SET p = p + 1"]);
+    bed.execute("INSERT INTO t VALUES (5, 1)");
+    assert_eq!((bed.undo(), bed.column("SELECT p FROM t ORDER BY id").as_str()), ((1, 3), "4 3 2 9 1"));
+    assert_eq!(was_committed(&bed.target, &bed.path("redo.jsonl"), &bed.watch).unwrap(), Commit::Made);
+}
+
+#[test]
+fn a_write_that_could_not_be_undone_is_refused() {
+    let bed = Bed::new(
+        "CREATE TABLE m (id INTEGER PRIMARY KEY, gone, p INTEGER NOT NULL UNIQUE CHECK (p IN (1, 2, 9)));
+         INSERT INTO m VALUES (1, 0, 1), (2, 0, 2);
+         CREATE TRIGGER for_good BEFORE UPDATE OF gone ON m WHEN old.gone BEGIN SELECT RAISE(ABORT, 'gone for good'); END",
+        &["m.gone", "m.p"],
+    );
+    bed.refuses(&updates(&["UPDATE m SET gone = 1"]), "could not be undone: m {\"id\":1}: gone for good");
+    let swap =
+        ["UPDATE m SET p = 9 WHERE id = 1", "UPDATE m SET p = 1 WHERE id = 2", "UPDATE m SET p = 2 WHERE id = 1"];
+    bed.refuses(&updates(&swap), "could not be undone");
+}
+
+#[test]
+fn the_list_of_conflicts_stays_small_enough_to_report() {
+    let columns: Vec<String> = (0..40).map(|at| format!("c{at}")).collect();
+    let writable: Vec<String> = columns.iter().map(|column| format!("t.{column}")).collect();
+    let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 250) SELECT i FROM n";
+    let schema = format!("CREATE TABLE t (id INTEGER PRIMARY KEY, {}); INSERT INTO t (id) {rows}", columns.join(", "));
+    let bed = Bed::new(&schema, &writable.iter().map(String::as_str).collect::<Vec<_>>());
+    let set = |letter: u8| {
+        let each: Vec<String> =
+            columns.iter().map(|column| format!("{column} = printf('%.500c', char({letter}))")).collect();
+        format!("UPDATE t SET {}", each.join(", "))
+    };
+    let report = bed.apply(&updates(&[&set(b',')]));
+    bed.execute(&set(b'['));
+    let undone = bed.try_undo().unwrap();
+    assert!(undone.left_alone == 250 && !undone.left_alone_rows.is_empty() && !report.changes.examples.is_empty());
+    assert!([json!(undone), json!(report)].iter().all(|it| lantern_proto::bounds::json_fits(&it.to_string())));
+    assert_eq!(std::fs::read_to_string(bed.path("left.jsonl")).unwrap().lines().count(), 250);
+}
+
+#[test]
+fn a_migration_that_took_what_the_undo_needs_is_named() {
+    for (migration, cause) in [
+        (
+            "ALTER TABLE lookups RENAME outcome TO label",
+            "no longer has the column lookups.outcome, which the change wrote",
+        ),
+        ("ALTER TABLE lookups RENAME id TO number", "no longer has lookups.id"),
+        ("ALTER TABLE lookups RENAME TO looks", "has no table lookups"),
+    ] {
+        let bed = Bed::cards();
+        bed.apply(&outcome(SIGNALS));
+        bed.execute(migration);
+        let error = format!("{:#}", bed.try_undo().unwrap_err());
+        assert!(error.contains(cause) && error.contains("migration"), "{error}");
+    }
+    let bed = Bed::cards();
+    bed.apply(&outcome(SIGNALS));
+    bed.execute(
+        "ALTER TABLE lookups RENAME reply TO answer; ALTER TABLE lookups DROP work; ALTER TABLE lookups ADD note",
+    );
+    assert_eq!(bed.undo(), (4, 0));
 }

@@ -1,21 +1,35 @@
+//! Write-backs with the journal, the switches and real worker processes.
+
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jiff::Timestamp;
+use lantern_agent::gate::{Gate, MASTER_FILE};
+use lantern_agent::interlock::Interlock;
+use lantern_agent::journal::{self, Records};
+use lantern_agent::policy::Policy;
+use lantern_agent::writeback::{Done, Order, Workers, Writebacks};
 use lantern_base::moment;
+use lantern_base::names::{ChangeId, JobName, RunId};
+use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_base::stop::Halt;
+use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::period::Period;
+use lantern_jobs::writeback::Spec;
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use serde_json::json;
-
-use super::*;
-use crate::gate::{Gate, MASTER_FILE};
 
 const POLICY: &str = r#"
     [stores.cards]
     path = "cards.db"
     writable = ["lookups.outcome", "lookups.hits"]
     off_switch = "store.switch"
+    [stores.other]
+    path = "other.db"
+    writable = ["t.v"]
     [stores.work]
     path = "work.jsonl"
     [off_switches]
@@ -35,6 +49,7 @@ const LABELLED: &str = "helped hurt none";
 struct Machine {
     home: tempfile::TempDir,
     policy: Policy,
+    records: Records,
     writebacks: Writebacks,
     store: Mutex<Connection>,
 }
@@ -42,24 +57,35 @@ struct Machine {
 impl Machine {
     fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
-        crate::journal::create(home.path()).unwrap();
+        journal::create(home.path()).unwrap();
         let store = Connection::open(home.path().join("cards.db")).unwrap();
         let schema = "CREATE TABLE lookups (id INTEGER PRIMARY KEY, reply, outcome, hits DEFAULT 0);
                       INSERT INTO lookups (reply) VALUES ('That worked'), (NULL), (NULL)";
         store.execute_batch(schema).unwrap();
         let log = "\u{feff}{\"turn\": 2, \"status\": \"rejected\"}\r\n\nnot json\n{\"turn\": 3, \"sta";
         fs::write(home.path().join("work.jsonl"), log).unwrap();
-        let writebacks = Writebacks::new(home.path(), Records::open(home.path()).unwrap(), Interlock::default());
-        Self { policy: Policy::parse(home.path(), POLICY).unwrap(), home, writebacks, store: Mutex::new(store) }
+        let records = Records::open(home.path()).unwrap();
+        let writebacks = started(home.path(), &records);
+        Self {
+            policy: Policy::parse(home.path(), POLICY).unwrap(),
+            home,
+            records,
+            writebacks,
+            store: Mutex::new(store),
+        }
     }
 
     fn run(&self, spec: &str, scheduled: bool) -> anyhow::Result<Done> {
+        self.run_until(spec, scheduled, &Stop::never())
+    }
+
+    fn run_until(&self, spec: &str, scheduled: bool, stop: &Stop) -> anyhow::Result<Done> {
         let job: JobName = "outcomes".parse().unwrap();
         let (spec, period) = (parse(spec), Period { since: Timestamp::UNIX_EPOCH, until: moment::now() });
         let (gate, run) =
-            (Gate::new(&self.policy, Some(&job), Some("cards")), RunId::scheduled(&job, None, period.until));
+            (Gate::new(&self.policy, Some(&job), Some(&spec.store)), RunId::scheduled(&job, None, period.until));
         let order = Order { job, run, by: "operator".into(), spec, input: None, period, dry_run: false, scheduled };
-        self.writebacks.run(order, &self.policy, &gate, self.home.path(), &Stop::never())
+        self.writebacks.run(order, &self.policy, &gate, self.home.path(), stop)
     }
 
     fn label(&self) -> ChangeId {
@@ -84,16 +110,28 @@ impl Machine {
     }
 
     fn changes(&self) -> Vec<Change> {
-        let records = self.writebacks.records.of_kinds(&[ChangeKind::Writeback]).unwrap();
+        let records = self.records.of_kinds(&[ChangeKind::Writeback]).unwrap();
         records.into_iter().map(|record| record.change).collect()
+    }
+
+    fn record_path(&self, id: &ChangeId) -> PathBuf {
+        self.home.path().join(format!("writebacks/{id}.jsonl"))
+    }
+
+    fn restart(&mut self) {
+        self.writebacks = started(self.home.path(), &self.records);
     }
 
     /// Leaves the journal as a kill between the undo record and the end of the commit does.
     fn reopen(&self, id: &ChangeId) {
-        let mut record = self.writebacks.records.get(id).unwrap().unwrap();
+        let mut record = self.records.get(id).unwrap().unwrap();
         record.change.state = State::Running;
-        self.writebacks.records.save(&mut record).unwrap();
+        self.records.save(&mut record).unwrap();
     }
+}
+
+fn started(home: &Path, records: &Records) -> Writebacks {
+    Writebacks::new(home, records.clone(), Interlock::default(), Workers::of(env!("CARGO_BIN_EXE_lantern-agent")))
 }
 
 fn parse(text: &str) -> Spec {
@@ -211,9 +249,10 @@ fn the_master_switch_and_the_stores_refuse_an_undo_on_record() {
 
 #[test]
 fn a_change_left_open_by_a_kill_is_settled_from_the_store() {
-    let machine = Machine::new();
+    let mut machine = Machine::new();
     let id = machine.label();
     machine.reopen(&id);
+    machine.restart();
     machine.writebacks.recover().unwrap();
     assert_eq!(machine.changes()[0].state, State::Succeeded);
     assert_eq!((machine.undo(&id).state, machine.outcomes().as_str()), (State::Succeeded, "- - -"));
@@ -221,18 +260,20 @@ fn a_change_left_open_by_a_kill_is_settled_from_the_store() {
     let id = machine.label();
     machine.reopen(&id);
     machine.sql("UPDATE lookups SET outcome = NULL");
+    machine.restart();
     machine.writebacks.recover().unwrap();
     assert_eq!(machine.changes()[0].state, State::Failed);
-    assert!(!machine.writebacks.record_path(&id).exists());
+    assert!(!machine.record_path(&id).exists());
 }
 
 #[test]
 fn a_change_that_cannot_be_settled_keeps_its_undo() {
-    let machine = Machine::new();
+    let mut machine = Machine::new();
     let id = machine.label();
     machine.reopen(&id);
     let (store, away) = (machine.home.path().join("cards.db"), machine.home.path().join("away.db"));
     fs::rename(&store, &away).unwrap();
+    machine.restart();
     machine.writebacks.recover().unwrap();
     fs::rename(&away, &store).unwrap();
     assert_eq!(machine.changes()[0].state, State::Lost);
@@ -245,7 +286,7 @@ fn undo_records_are_kept_for_keep_backups() {
     let id = machine.label();
     let in_days = |days: i64| moment::plus_ms(moment::now(), days * 86_400_000);
     machine.writebacks.prune(&machine.policy, in_days(29)).unwrap();
-    assert!(machine.writebacks.record_path(&id).exists());
+    assert!(machine.record_path(&id).exists());
     machine.writebacks.prune(&machine.policy, in_days(31)).unwrap();
     assert!(machine.undo(&id).outcome.contains("keep_backups"));
 }
@@ -253,11 +294,63 @@ fn undo_records_are_kept_for_keep_backups() {
 #[test]
 fn inspecting_finds_refusals_and_writes_nothing() {
     let machine = Machine::new();
-    let inspect = |spec: &str| inspect(&parse(spec), &machine.policy).map_err(|error| format!("{error:#}"));
+    let inspect = |spec: &str| {
+        machine.writebacks.inspect(parse(spec), None, &machine.policy).map_err(|error| format!("{error:#}"))
+    };
     inspect(LABEL).unwrap();
     inspect("store = 'cards'\ninput = 'a.csv'\nsql = 'UPDATE lookups SET outcome = verdict FROM input WHERE input.id = lookups.id'")
         .unwrap();
     assert!(inspect("store = 'cards'\nsql = 'UPDATE lookups SET reply = 1'").unwrap_err().contains("lookups.reply"));
     assert!(inspect("store = 'work'\nsql = 'UPDATE log SET json = 1'").unwrap_err().contains("is a log"));
     assert_eq!(machine.outcomes(), "- - -");
+}
+
+#[test]
+fn nothing_writes_to_a_store_before_its_recovery_has_ended_and_other_stores_do_not_wait() {
+    let mut machine = Machine::new();
+    Connection::open(machine.home.path().join("other.db"))
+        .unwrap()
+        .execute_batch("CREATE TABLE t (v); INSERT INTO t VALUES (0)")
+        .unwrap();
+    let id = machine.label();
+    machine.reopen(&id);
+    machine.restart();
+
+    // This would hide that the change was committed.
+    let clear = "store = 'cards'\nsql = 'UPDATE lookups SET outcome = NULL'";
+    let error = machine.run_until(clear, false, &Stop::after(Span::millis(300))).unwrap_err();
+    assert!(format!("{error:#}").contains("still being recovered"), "{error:#}");
+    assert_eq!(machine.run("store = 'other'\nsql = 'UPDATE t SET v = 1'", false).unwrap().result["changed"], 1);
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| machine.run(clear, false).unwrap());
+        machine.writebacks.recover().unwrap();
+        assert_eq!(run.join().unwrap().result["changed"], 3);
+    });
+    assert!(
+        machine
+            .changes()
+            .iter()
+            .all(|change| change.state == State::Succeeded && machine.record_path(&change.id).exists())
+    );
+}
+
+#[test]
+fn an_extension_that_crashes_or_hangs_ends_only_its_own_run() {
+    let mut machine = Machine::new();
+    for (name, body, cause) in
+        [("crashes", "__builtin_trap();", "check its `extensions`"), ("hangs", "for (;;) {}", "timed out")]
+    {
+        machine.write("extension.c", &format!("int sqlite3_extension_init(void) {{ {body} }}"));
+        let mut compile = std::process::Command::new("cc");
+        compile.current_dir(machine.home.path()).args(["-shared", "-fPIC", "extension.c", "-o", &format!("{name}.so")]);
+        assert!(compile.status().unwrap().success());
+        let policy = POLICY.replace("[stores.cards]", &format!("[stores.cards]\nextensions = '{name}.so'"));
+        machine.policy = Policy::parse(machine.home.path(), &policy).unwrap();
+        let stop = if name == "hangs" { Stop::after(Span::millis(200)) } else { Stop::never() };
+        let error = format!("{:#}", machine.run_until(LABEL, false, &stop).unwrap_err());
+        assert!(error.contains(cause), "{error}");
+    }
+    machine.policy = Policy::parse(machine.home.path(), POLICY).unwrap();
+    machine.label();
+    assert_eq!(machine.outcomes(), LABELLED);
 }

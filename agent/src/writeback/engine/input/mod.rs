@@ -1,0 +1,64 @@
+//! The table `input`, made from the file that came with the job.
+
+pub mod matches;
+pub mod misfits;
+mod numbers;
+
+use lantern_jobs::sql::quote;
+use lantern_jobs::writeback::Input;
+use lantern_jobs::writeback::value::Value;
+use rusqlite::Connection;
+
+use numbers::Reading;
+
+/// The table under the view `input`.
+pub const TABLE: &str = "lantern_input";
+/// The same as `input`, with each row's number in [`ROW`].
+const NUMBERED: &str = "lantern_numbered";
+const ROW: &str = "lantern_row";
+/// Each index makes loading slower, and ids come first in a file.
+const INDEXED_COLUMNS: usize = 4;
+
+/// Makes the table, in place of any earlier one. `copied_to_text` names the columns that the job puts into text.
+///
+/// A column of numbers holds numbers, and the view takes its affinity away. So 7 matches the key 7 or '7' but not
+/// '007', and is less than 10. Any other column is text, exactly as the file has it.
+pub fn load(input: &Input, connection: &Connection, copied_to_text: &[String]) -> rusqlite::Result<()> {
+    let placeholder = ["lantern_none".to_owned()];
+    let names = if input.columns.is_empty() { &placeholder } else { input.columns.as_slice() };
+    let mut readings = Vec::new();
+    let mut declared = Vec::new();
+    let mut shown = Vec::new();
+    for (at, name) in names.iter().enumerate() {
+        let stays_text = copied_to_text.iter().any(|column| column.eq_ignore_ascii_case(name));
+        let reading = match Reading::of(input, at) {
+            Reading::DecimalCommas if stays_text => Reading::Text,
+            reading => reading,
+        };
+        let is_text = reading == Reading::Text;
+        declared.push(format!("c{at} {}", if is_text { "TEXT" } else { "" }));
+        shown.push(format!("{}c{at} AS {}", if is_text { "" } else { "+" }, quote(name)));
+        readings.push(reading);
+    }
+    let shown = shown.join(", ");
+    connection.execute_batch(&format!(
+        "DROP VIEW IF EXISTS temp.input; DROP VIEW IF EXISTS temp.{NUMBERED}; DROP TABLE IF EXISTS temp.{TABLE}; BEGIN;
+         CREATE TEMP TABLE {TABLE} ({});
+         CREATE TEMP VIEW input AS SELECT {shown} FROM {TABLE};
+         CREATE TEMP VIEW {NUMBERED} AS SELECT {shown}, rowid AS {ROW} FROM {TABLE};",
+        declared.join(", "),
+    ))?;
+    let mut insert =
+        connection.prepare(&format!("INSERT INTO temp.{TABLE} VALUES ({})", vec!["?"; names.len()].join(", ")))?;
+    for row in &input.rows {
+        for (at, reading) in readings.iter().enumerate() {
+            let cell = row.get(at).unwrap_or(&Value::Null);
+            insert.raw_bind_parameter(at + 1, reading.number(cell).as_ref().unwrap_or(cell))?;
+        }
+        insert.raw_execute()?;
+    }
+    for at in (0..names.len()).take(INDEXED_COLUMNS).filter(|at| readings[*at] == Reading::Text) {
+        connection.execute_batch(&format!("CREATE INDEX temp.{TABLE}_{at} ON {TABLE} (c{at})"))?;
+    }
+    connection.execute_batch("COMMIT")
+}

@@ -1,0 +1,111 @@
+//! Telling whether a column of the input holds numbers, and how they are written.
+
+use std::sync::LazyLock;
+
+use lantern_jobs::writeback::Input;
+use lantern_jobs::writeback::value::Value;
+use regex::Regex;
+
+/// What Excel, Google Sheets and LibreOffice put in a cell whose formula failed.
+static SPREADSHEET_ERROR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(#N/A|#NV|#[A-Z][A-Z/0]+[!?]|Err:[0-9]{3})$").expect("a valid pattern"));
+static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+([eE][-+]?[0-9]+)?$").expect("a valid pattern")
+});
+/// Could as well be a whole number with a comma between its thousands.
+static THOUSANDS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2},[0-9]{3}$").expect("a valid pattern"));
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    Text,
+    Numbers,
+    /// Numbers as much of the world writes them: `0,25` and `1.234,5`.
+    DecimalCommas,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cell {
+    Blank,
+    /// An integer, or a number of JSON's.
+    Plain,
+    /// A fraction that reads back as the same text.
+    Point,
+    /// A number to SQLite, but one whose spelling may matter: `007`, `1.10`.
+    Spelt,
+    Comma {
+        could_be_thousands: bool,
+    },
+    SpreadsheetError,
+    Text,
+}
+
+impl Cell {
+    pub fn of(value: &Value) -> Self {
+        let text = match value {
+            Value::Null => return Self::Blank,
+            Value::Text(bytes) => String::from_utf8_lossy(bytes),
+            _ => return Self::Plain,
+        };
+        match exact_number(&text) {
+            Some(Value::Integer(_)) => Self::Plain,
+            Some(_) => Self::Point,
+            None if text.parse::<f64>().is_ok_and(f64::is_finite) => Self::Spelt,
+            None if text.contains(',') && DECIMAL_COMMA.is_match(&text) => {
+                Self::Comma { could_be_thousands: THOUSANDS.is_match(&text) }
+            }
+            None if text.starts_with(['#', 'E']) && SPREADSHEET_ERROR.is_match(&text) => Self::SpreadsheetError,
+            None => Self::Text,
+        }
+    }
+}
+
+/// The kind of each row's cell in one column.
+pub fn cells(input: &Input, column: usize) -> impl Iterator<Item = Cell> {
+    input.rows.iter().map(move |row| row.get(column).map_or(Cell::Blank, Cell::of))
+}
+
+impl Reading {
+    pub fn of(input: &Input, column: usize) -> Self {
+        let mut has_points = false;
+        let mut has_commas = false;
+        // A spreadsheet parts cells with semicolons where the comma is the decimal mark.
+        let mut commas_are_decimal = input.semicolons;
+        for cell in cells(input, column) {
+            match cell {
+                Cell::Text | Cell::Spelt => return Self::Text,
+                Cell::Point => has_points = true,
+                Cell::Comma { could_be_thousands } => {
+                    has_commas = true;
+                    commas_are_decimal |= !could_be_thousands;
+                }
+                Cell::Blank | Cell::Plain | Cell::SpreadsheetError => {}
+            }
+        }
+        match has_commas {
+            false => Self::Numbers,
+            true if commas_are_decimal && !has_points => Self::DecimalCommas,
+            true => Self::Text,
+        }
+    }
+
+    /// The number that a cell of text stands for.
+    pub fn number(self, cell: &Value) -> Option<Value> {
+        let Value::Text(bytes) = cell else { return None };
+        let text = str::from_utf8(bytes).ok()?;
+        match self {
+            Self::Text => None,
+            Self::DecimalCommas if text.contains(',') => {
+                text.replace('.', "").replace(',', ".").parse().ok().map(Value::Real)
+            }
+            Self::Numbers | Self::DecimalCommas => exact_number(text),
+        }
+    }
+}
+
+/// Text is a number only if the number reads back as the same text, which "007" and "1.10" do not.
+fn exact_number(text: &str) -> Option<Value> {
+    let integer = text.parse().ok().filter(|number: &i64| number.to_string() == text);
+    let real = || text.parse().ok().filter(|number: &f64| text.contains('.') && format!("{number:?}") == text);
+    integer.map(Value::Integer).or_else(|| real().map(Value::Real))
+}

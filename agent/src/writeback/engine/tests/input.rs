@@ -1,0 +1,86 @@
+use super::*;
+
+const SCORES: &str = "CREATE TABLE m (id INTEGER PRIMARY KEY, s REAL, note TEXT, any, made DATETIME); INSERT INTO m (id) VALUES (1), (2), (3)";
+const WRITABLE: [&str; 4] = ["m.s", "m.note", "m.any", "m.made"];
+
+fn with_input(text: &str, set: &str) -> (Bed, Spec) {
+    let mut bed = Bed::new(SCORES, &WRITABLE);
+    bed.give_input("in.csv", text);
+    let sql = format!("UPDATE m SET {set} FROM input WHERE input.id = m.id");
+    (bed, spec(json!({"input": "in.csv", "sql": sql})))
+}
+
+#[test]
+fn text_where_a_number_belongs_is_refused_with_its_line() {
+    for (text, set, cause) in [
+        ("id,s\n1,0.5\n2,#N/A\n", "s = input.s", "in.csv, line 3: `s` is \"#N/A\""),
+        ("id,s\n1,0.50\n\n\n2,#DIV/0!\n", "any = input.s * 2", "line 5: `s` is \"#DIV/0!\""),
+        ("id,s\n1,0.5\n2,12%\n", "s = input.s", "line 3: `s` is \"12%\", which is not a number, and m.s is REAL"),
+        ("id,s\n1,n/a\n", "s = input.s", "line 2"),
+        ("id,s\n1,\"1,234\"\n", "s = input.s", "line 2: `s` is \"1,234\", and it is not clear"),
+        ("id;s\n1;0,25\n2;1.5\n", "s = input.s", "line 2"),
+    ] {
+        let (bed, job) = with_input(text, set);
+        bed.refuses(&job, cause);
+    }
+}
+
+#[test]
+fn numbers_are_read_as_they_are_written_and_text_stays_text() {
+    for (text, set, wanted) in [
+        ("id;s\n1;0,25\n2;3\n3;-1.234,5\n", "s = input.s", "0.25 3.0 -1234.5"),
+        ("id;s\n1;1,234\n", "any = input.s", "1.234"),
+        ("id,s\n1,\"0,25\"\n2,\"1,234\"\n", "s = input.s", "0.25 1.234"),
+        ("id;s\n1;0,25\n2;10,5\n", "note = CASE WHEN input.s < 2 THEN 'low' END", "'low'"),
+        ("id;s\n1;3,4\n2;1,50\n", "note = input.s", "'3,4' '1,50'"),
+        ("id,s\n1,#N/A\n", "note = input.s", "'#N/A'"),
+        ("id;s\n1;#N/A\n2;0,5\n", "s = nullif(input.s, '#N/A')", "0.5"),
+        ("id,s,unread\n1,2026-10-12,#N/A\n", "made = input.s", "'2026-10-12'"),
+    ] {
+        let (bed, job) = with_input(text, set);
+        bed.apply(&job);
+        let column = set.split(' ').next().unwrap();
+        assert_eq!(bed.column(&format!("SELECT {column} FROM m WHERE {column} IS NOT NULL")), wanted, "{text:?}");
+    }
+}
+
+#[test]
+fn rows_of_the_input_that_match_nothing_are_counted_however_the_sql_joins_them() {
+    for statement in [
+        "UPDATE m SET note = input.v FROM input WHERE input.id = m.id",
+        "UPDATE m AS x SET note = v FROM input i WHERE (x.\"id\" = CAST(i.id AS INTEGER)) AND note IS NULL",
+        "UPDATE m SET note = 'x' WHERE id IN (SELECT id FROM input)",
+        "UPDATE m SET note = 'x' WHERE note IS NULL AND (id, 1) IN (SELECT \"id\", 1 FROM input WHERE v != 'no')",
+        "UPDATE m SET note = (SELECT v FROM input WHERE id = m.id)",
+        "UPDATE m SET note = 'x' WHERE EXISTS (SELECT 1 FROM input WHERE input.id = m.id)",
+        "UPDATE m SET note = 'x' WHERE rowid IN (SELECT m.rowid FROM m JOIN input USING (id))",
+        "UPDATE m SET note = i.v FROM (SELECT * FROM input) i WHERE i.id = m.id",
+        "WITH bad AS (SELECT id FROM input) UPDATE m SET note = 'x' WHERE id IN bad",
+    ] {
+        let mut bed = Bed::new(SCORES, &WRITABLE);
+        bed.give_input("in.csv", "id,v\n1,a\n7,a\n2,a\n2,a\n,a\n7,a\n");
+        for _ in 0..2 {
+            assert_eq!(bed.apply(&updates(&[statement])).unmatched_input, Some(3), "{statement}");
+        }
+    }
+}
+
+#[test]
+fn a_row_of_the_input_matches_by_its_whole_key_in_any_statement() {
+    let mut bed = Bed::new(
+        "CREATE TABLE a (x, y, v); CREATE TABLE b (x, v); INSERT INTO a VALUES (1, 1, 0), (2, 2, 0); INSERT INTO b VALUES (3, 0)",
+        &["a.v", "b.v"],
+    );
+    bed.give_input("in.csv", "x,y\n1,1\n1,2\n3,3\n");
+    let both = [
+        "UPDATE a SET v = 1 FROM input i WHERE i.x = a.x AND i.y = a.y",
+        "UPDATE b SET v = 1 WHERE x IN (SELECT x FROM input)",
+    ];
+    assert_eq!(bed.apply(&updates(&both[..1])).unmatched_input, Some(2));
+    assert_eq!(bed.apply(&updates(&both)).unmatched_input, Some(1));
+    assert_eq!(bed.apply(&updates(&["UPDATE b SET v = (SELECT max(y) FROM input)"])).unmatched_input, None);
+
+    let mut bed = Bed::cards();
+    bed.give_input("in.csv", "id,work\n1,ok\n9,ok\n");
+    assert_eq!(bed.apply(&outcome("SELECT id AS key, work FROM input")).unmatched_input, Some(1));
+}
