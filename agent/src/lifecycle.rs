@@ -8,8 +8,8 @@ use anyhow::Context;
 use jiff::Timestamp;
 use lantern_base::names::RunId;
 use lantern_base::state::State;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
-use lantern_host::turn::Turn;
 use lantern_jobs::purge::PURGED;
 use lantern_proto::v1::{self, Outcome};
 
@@ -17,20 +17,20 @@ use crate::journal::{Attempts, Entry};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
-    Launch(Turn, Box<v1::Start>),
-    Halt(Turn, String),
-    Report(Turn, Outcome),
+    Launch(Dispatch, Box<v1::Start>),
+    Halt(Dispatch, String),
+    Report(Dispatch, Outcome),
     /// Its log and files are no longer needed.
-    Discard(Turn),
+    Discard(Dispatch),
 }
 
 pub struct Lifecycle {
     journal: Attempts,
     instance: String,
     instance_written: bool,
-    /// Every turn that is unacknowledged, or whose entry is not on disk yet.
-    live: BTreeMap<Turn, Entry>,
-    unwritten: BTreeSet<Turn>,
+    /// Every dispatch that is unacknowledged, or whose entry is not on disk yet.
+    live: BTreeMap<Dispatch, Entry>,
+    unwritten: BTreeSet<Dispatch>,
     steps: Vec<Step>,
 }
 
@@ -38,14 +38,15 @@ impl Lifecycle {
     /// Whatever was running when the last process ended is lost.
     pub fn open(journal: Attempts, instance: &str) -> anyhow::Result<Self> {
         let live: BTreeMap<_, _> = journal.unsettled()?.into_iter().collect();
-        let interrupted: Vec<Turn> = live.keys().filter(|turn| live[*turn] == Entry::Started).cloned().collect();
+        let interrupted: Vec<Dispatch> =
+            live.keys().filter(|dispatch| live[*dispatch] == Entry::Started).cloned().collect();
         let instance_written = journal.add_instance(instance).is_ok();
         let instance = instance.to_owned();
         let mut lifecycle =
             Self { journal, instance, instance_written, live, unwritten: BTreeSet::new(), steps: Vec::new() };
-        for turn in interrupted {
+        for dispatch in interrupted {
             lifecycle.end(
-                turn,
+                dispatch,
                 outcome::new(State::Lost, "the agent stopped while this was running, and its processes were ended"),
             );
         }
@@ -62,9 +63,9 @@ impl Lifecycle {
             }
             Message::Cancel(v1::Cancel { query: Some(query), reason }) => {
                 let running = self.query(&query, outcome::new(State::Cancelled, &reason))?;
-                self.steps.extend(running.map(|turn| Step::Halt(turn, reason)));
+                self.steps.extend(running.map(|dispatch| Step::Halt(dispatch, reason)));
             }
-            Message::Acknowledge(turn) => self.acknowledge(&turn),
+            Message::Acknowledge(dispatch) => self.acknowledge(&dispatch),
             _ => {}
         }
         Ok(())
@@ -73,23 +74,23 @@ impl Lifecycle {
     /// A launched turn has ended. Its report need not wait for `commit`: the journal already keeps it from
     /// starting again, and the ledger takes only the first outcome that it hears.
     #[must_use]
-    pub fn finish(&mut self, turn: Turn, outcome: Outcome) -> Step {
-        self.unwritten.insert(turn.clone());
-        self.live.insert(turn.clone(), Entry::Ended(outcome.clone()));
-        Step::Report(turn, outcome)
+    pub fn finish(&mut self, dispatch: Dispatch, outcome: Outcome) -> Step {
+        self.unwritten.insert(dispatch.clone());
+        self.live.insert(dispatch.clone(), Entry::Ended(outcome.clone()));
+        Step::Report(dispatch, outcome)
     }
 
-    /// Settles a turn that is not running, and reports it after the commit.
-    fn end(&mut self, turn: Turn, outcome: Outcome) {
-        let report = self.finish(turn, outcome);
+    /// Settles a dispatch that is not running, and reports it after the commit.
+    fn end(&mut self, dispatch: Dispatch, outcome: Outcome) {
+        let report = self.finish(dispatch, outcome);
         self.steps.push(report);
     }
 
     /// Reports again whatever is unacknowledged.
     pub fn reconnected(&mut self) {
-        for (turn, entry) in &self.live {
+        for (dispatch, entry) in &self.live {
             if let Entry::Ended(outcome) = entry {
-                self.steps.push(Step::Report(turn.clone(), outcome.clone()));
+                self.steps.push(Step::Report(dispatch.clone(), outcome.clone()));
             }
         }
     }
@@ -101,8 +102,8 @@ impl Lifecycle {
         if let Err(cause) = self.write(now) {
             let reason = format!("not started, because the agent cannot write its journal: {cause}");
             for step in steps.extract_if(.., |step| matches!(step, Step::Launch(..))) {
-                if let Step::Launch(turn, _) = step {
-                    self.end(turn, outcome::new(State::Failed, &reason));
+                if let Step::Launch(dispatch, _) = step {
+                    self.end(dispatch, outcome::new(State::Failed, &reason));
                 }
             }
             steps.append(&mut self.steps);
@@ -111,11 +112,11 @@ impl Lifecycle {
     }
 
     /// Keeps of a run's turns only how they ended, which still answers a repeat. Gives each with its state.
-    pub fn purge(&mut self, run: &RunId, now: Timestamp) -> anyhow::Result<Vec<(Turn, State)>> {
+    pub fn purge(&mut self, run: &RunId, now: Timestamp) -> anyhow::Result<Vec<(Dispatch, State)>> {
         self.flush(now)?;
         let mut purged = Vec::new();
-        for turn in self.journal.turns_of(run)? {
-            let entry = self.journal.get(&turn)?;
+        for dispatch in self.journal.dispatches_of(run)? {
+            let entry = self.journal.get(&dispatch)?;
             let old = entry.as_ref().and_then(Entry::outcome).context("the run is still going on there")?;
             let kept = Outcome {
                 state: old.state.clone(),
@@ -124,17 +125,17 @@ impl Lifecycle {
                 result_json: None,
                 obstacle: old.obstacle,
             };
-            purged.push((turn.clone(), kept.state.parse()?));
+            purged.push((dispatch.clone(), kept.state.parse()?));
             // Only a run that has ended in the ledger is purged, so no report is owed.
-            self.live.insert(turn.clone(), Entry::Acknowledged(kept));
-            self.unwritten.insert(turn);
+            self.live.insert(dispatch.clone(), Entry::Acknowledged(kept));
+            self.unwritten.insert(dispatch);
         }
         self.flush(now)?;
         Ok(purged)
     }
 
-    pub fn unsettled(&self) -> impl Iterator<Item = &Turn> {
-        self.live.iter().filter(|(_, entry)| !matches!(entry, Entry::Acknowledged(_))).map(|(turn, _)| turn)
+    pub fn unsettled(&self) -> impl Iterator<Item = &Dispatch> {
+        self.live.iter().filter(|(_, entry)| !matches!(entry, Entry::Acknowledged(_))).map(|(dispatch, _)| dispatch)
     }
 
     pub fn journal(&self) -> &Attempts {
@@ -148,7 +149,7 @@ impl Lifecycle {
 
     fn write(&mut self, now: Timestamp) -> anyhow::Result<()> {
         // Losing an acknowledgement only repeats a report, so those wait for a commit that is needed.
-        if self.unwritten.iter().all(|turn| matches!(self.live[turn], Entry::Acknowledged(_))) {
+        if self.unwritten.iter().all(|dispatch| matches!(self.live[dispatch], Entry::Acknowledged(_))) {
             return Ok(());
         }
         self.flush(now)
@@ -163,56 +164,57 @@ impl Lifecycle {
             self.journal.add_instance(&self.instance)?;
             self.instance_written = true;
         }
-        self.journal.write(self.unwritten.iter().map(|turn| (turn, &self.live[turn])), now)?;
+        self.journal.write(self.unwritten.iter().map(|dispatch| (dispatch, &self.live[dispatch])), now)?;
         self.unwritten.clear();
         self.live.retain(|_, entry| !matches!(entry, Entry::Acknowledged(_)));
         Ok(())
     }
 
     fn start(&mut self, start: v1::Start, room: usize) -> anyhow::Result<()> {
-        let Some(turn) = Turn::read(start.turn.as_ref()) else { return Ok(()) };
-        if self.answer_if_known(&turn)?.is_some() {
+        let Some(dispatch) = Dispatch::read(start.dispatch.as_ref()) else { return Ok(()) };
+        if self.answer_if_known(&dispatch)?.is_some() {
             return Ok(());
         }
         if self.live.values().filter(|entry| **entry == Entry::Started).count() >= room {
-            self.end(turn, outcome::new(State::Waiting, "the agent has no room for another run"));
+            self.end(dispatch, outcome::new(State::Waiting, "the agent has no room for another run"));
         } else {
-            self.live.insert(turn.clone(), Entry::Started);
-            self.unwritten.insert(turn.clone());
-            self.steps.push(Step::Launch(turn, Box::new(start)));
+            self.live.insert(dispatch.clone(), Entry::Started);
+            self.unwritten.insert(dispatch.clone());
+            self.steps.push(Step::Launch(dispatch, Box::new(start)));
         }
         Ok(())
     }
 
-    /// Gives the turn back if it is running. One that never arrived ends as `unseen`, so that it
+    /// Gives the dispatch back if it is running. One that never arrived ends as `unseen`, so that it
     /// cannot start if it arrives late.
-    fn query(&mut self, query: &v1::Query, unseen: Outcome) -> anyhow::Result<Option<Turn>> {
-        let Some(turn) = Turn::read(query.turn.as_ref()) else { return Ok(None) };
-        if let Some(entry) = self.answer_if_known(&turn)? {
-            return Ok((entry == Entry::Started).then_some(turn));
+    fn query(&mut self, query: &v1::Query, unseen: Outcome) -> anyhow::Result<Option<Dispatch>> {
+        let Some(dispatch) = Dispatch::read(query.dispatch.as_ref()) else { return Ok(None) };
+        if let Some(entry) = self.answer_if_known(&dispatch)? {
+            return Ok((entry == Entry::Started).then_some(dispatch));
         }
         let ours = query.instance == self.instance || self.journal.has_instance(&query.instance)?;
         let elsewhere = "it was sent to another copy of this agent, or the agent's journal has been replaced since";
-        self.end(turn, if ours { unseen } else { outcome::new(State::Lost, elsewhere) });
+        self.end(dispatch, if ours { unseen } else { outcome::new(State::Lost, elsewhere) });
         Ok(None)
     }
 
-    fn answer_if_known(&mut self, turn: &Turn) -> anyhow::Result<Option<Entry>> {
-        let entry = match self.live.get(turn) {
+    fn answer_if_known(&mut self, dispatch: &Dispatch) -> anyhow::Result<Option<Entry>> {
+        let entry = match self.live.get(dispatch) {
             Some(entry) => Some(entry.clone()),
-            None => self.journal.get(turn)?,
+            None => self.journal.get(dispatch)?,
         };
-        self.steps
-            .extend(entry.as_ref().and_then(Entry::outcome).map(|outcome| Step::Report(turn.clone(), outcome.clone())));
+        self.steps.extend(
+            entry.as_ref().and_then(Entry::outcome).map(|outcome| Step::Report(dispatch.clone(), outcome.clone())),
+        );
         Ok(entry)
     }
 
-    fn acknowledge(&mut self, turn: &v1::Turn) {
-        let Some(turn) = Turn::read(Some(turn)) else { return };
-        if let Some(Entry::Ended(outcome)) = self.live.get(&turn).cloned() {
-            self.live.insert(turn.clone(), Entry::Acknowledged(outcome));
-            self.unwritten.insert(turn.clone());
-            self.steps.push(Step::Discard(turn));
+    fn acknowledge(&mut self, dispatch: &v1::Dispatch) {
+        let Some(dispatch) = Dispatch::read(Some(dispatch)) else { return };
+        if let Some(Entry::Ended(outcome)) = self.live.get(&dispatch).cloned() {
+            self.live.insert(dispatch.clone(), Entry::Acknowledged(outcome));
+            self.unwritten.insert(dispatch.clone());
+            self.steps.push(Step::Discard(dispatch));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use lantern_proto::v1;
 use serde::{Deserialize, Serialize};
 
@@ -48,14 +48,15 @@ pub enum Origin {
 pub struct Detail {
     pub origin: Origin,
     /// How many times it has been dispatched.
-    pub turn: u32,
+    #[serde(rename = "turn")]
+    pub dispatch: u32,
     /// Its agent, where the job names a group.
     #[serde(skip_serializing_if = "is_default")]
     pub member: Option<PeerName>,
     /// The agent that has its current turn, and that agent's process. `None` is the bench.
     #[serde(skip_serializing_if = "is_default")]
     pub sent_to: Option<(PeerName, String)>,
-    /// The agents of earlier turns, if the job has been moved since.
+    /// The agents of earlier dispatches, if the job has been moved since.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_agents: BTreeSet<PeerName>,
     /// The coordinator whose disk has its log and files, where there can be several.
@@ -76,7 +77,7 @@ pub struct Detail {
     /// When the success or change that it follows happened.
     #[serde(skip_serializing_if = "is_default")]
     pub followed_at: Option<Timestamp>,
-    /// A pause before the next turn: when it began, and its length in milliseconds.
+    /// A pause before the next dispatch: when it began, and its length in milliseconds.
     #[serde(skip_serializing_if = "is_default")]
     pub rest: Option<(Timestamp, i64)>,
     /// Someone is waiting at a terminal, so an agent that stays offline ends it.
@@ -154,12 +155,12 @@ impl Run {
     }
 
     /// Its latest dispatch.
-    pub fn turn(&self) -> Turn {
-        Turn { run: self.id.clone(), number: self.detail.turn }
+    pub fn dispatch(&self) -> Dispatch {
+        Dispatch { run: self.id.clone(), number: self.detail.dispatch }
     }
 
-    pub fn turns(&self) -> impl DoubleEndedIterator<Item = Turn> {
-        (1..=self.detail.turn).map(|number| Turn { run: self.id.clone(), number })
+    pub fn dispatches(&self) -> impl DoubleEndedIterator<Item = Dispatch> {
+        (1..=self.detail.dispatch).map(|number| Dispatch { run: self.id.clone(), number })
     }
 
     /// As the API gives it, without its files.

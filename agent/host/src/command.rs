@@ -12,12 +12,12 @@ use crate::process::executable::Executable;
 use crate::process::{Program, Supervisors};
 use crate::run_folder::RunFolder;
 
-/// Runs it into the place's log. A dry run only looks for the program.
+/// Runs it into the run folder's log. A dry run only looks for the program.
 pub fn run(
     supervisors: &Supervisors,
     program: &Program,
     dry_run: bool,
-    place: &RunFolder,
+    folder: &RunFolder,
     stop: &Stop,
 ) -> anyhow::Result<Outcome> {
     if dry_run {
@@ -27,7 +27,7 @@ pub fn run(
             format!("dry run: would run {:?} in {}", program.argv, program.cwd.display()),
         ));
     }
-    let mut log = Log::new(place.log());
+    let mut log = Log::new(folder.log());
     let exit = supervisors.run(program, stop, |_, bytes| log.write(bytes));
     let (last_line, kept) = log.finish();
     let exit = exit?;

@@ -1,6 +1,7 @@
 //! Running a program, on either machine: its supervision, its log, its folders, its user and the sandbox.
 
 pub mod command;
+pub mod dispatch;
 pub mod lent_folder;
 pub mod log;
 pub mod outcome;
@@ -8,5 +9,4 @@ mod output_limits;
 pub mod owner;
 pub mod process;
 pub mod run_folder;
-pub mod turn;
 pub mod user;

@@ -1,4 +1,4 @@
-//! The folders of one turn, laid out alike on both machines: `runs/RUN.TURN/{log,out}` and `tmp/RUN.TURN`.
+//! The folders of one dispatch, laid out alike on both machines: `runs/RUN.N/{log,out}` and `tmp/RUN.N`.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -9,10 +9,10 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use lantern_base::durable;
 
+use crate::dispatch::Dispatch;
 use crate::lent_folder::LentFolder;
 pub use crate::output_limits::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES};
 use crate::process::Program;
-use crate::turn::Turn;
 
 pub const RUNS_FOLDER: &str = "runs";
 pub const SCRATCH_FOLDER: &str = "tmp";
@@ -24,8 +24,8 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    pub fn of(home: &Path, turn: &Turn) -> Self {
-        let name = turn.to_string();
+    pub fn of(home: &Path, dispatch: &Dispatch) -> Self {
+        let name = dispatch.to_string();
         Self { kept: home.join(RUNS_FOLDER).join(&name), scratch: home.join(SCRATCH_FOLDER).join(name) }
     }
 
@@ -47,12 +47,12 @@ impl RunFolder {
         [RUNS_FOLDER, SCRATCH_FOLDER].iter().try_for_each(|folder| durable::private_folder(&home.join(folder)))
     }
 
-    /// The turns that have a folder in this home.
-    pub fn all(home: &Path) -> impl Iterator<Item = Turn> {
+    /// The dispatches that have a folder in this home.
+    pub fn all(home: &Path) -> impl Iterator<Item = Dispatch> {
         fs::read_dir(home.join(RUNS_FOLDER)).into_iter().flatten().flatten().filter_map(|entry| {
             let name = entry.file_name();
             let (run, number) = name.to_str()?.rsplit_once('.')?;
-            Some(Turn { run: run.parse().ok()?, number: number.parse().ok()? })
+            Some(Dispatch { run: run.parse().ok()?, number: number.parse().ok()? })
         })
     }
 
@@ -76,7 +76,7 @@ impl RunFolder {
         self.scratch.clone()
     }
 
-    /// Starts empty: a coordinator restored from a backup can meet a turn's name again.
+    /// Starts empty: a coordinator restored from a backup can meet a dispatch's name again.
     pub fn prepare(&self) -> anyhow::Result<()> {
         remove(&self.kept)?;
         durable::private_folder(&self.out())?;
@@ -90,9 +90,9 @@ impl RunFolder {
     }
 
     /// Gives the program the variables that every run's program has.
-    pub fn brief(&self, program: &mut Program, turn: &Turn, scheduled_at: Timestamp) {
+    pub fn brief(&self, program: &mut Program, dispatch: &Dispatch, scheduled_at: Timestamp) {
         let variables = [
-            ("LANTERN_RUN_ID", turn.run.to_string()),
+            ("LANTERN_RUN_ID", dispatch.run.to_string()),
             ("LANTERN_SCHEDULED_AT", scheduled_at.to_string()),
             ("LANTERN_OUT", self.out().display().to_string()),
             ("TMPDIR", self.scratch.display().to_string()),
@@ -100,7 +100,7 @@ impl RunFolder {
         program.env.extend(variables.map(|(key, value)| (key.to_owned(), value)));
     }
 
-    /// Clears the scratch folder, and makes what is kept durable. An empty place leaves nothing.
+    /// Clears the scratch folder, and makes what is kept durable. An empty run folder leaves nothing.
     pub fn seal(&self) -> anyhow::Result<()> {
         if fs::remove_dir(&self.scratch).is_err() {
             remove(&self.scratch)?;

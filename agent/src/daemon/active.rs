@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use lantern_base::stop::Stop;
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use tokio::sync::watch;
 
 use crate::gate::Gate;
@@ -17,7 +17,7 @@ const BETWEEN_CONFIRMATIONS: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Task {
-    Run(Turn),
+    Run(Dispatch),
     /// By its ticket.
     Snapshot(String),
     /// By its id. A change watches the master switch itself, since it knows when it can still stop.
@@ -67,11 +67,11 @@ impl Active {
         }
     }
 
-    pub fn runs(&self) -> Vec<Turn> {
+    pub fn runs(&self) -> Vec<Dispatch> {
         self.0
             .borrow()
             .keys()
-            .filter_map(|task| if let Task::Run(turn) = task { Some(turn.clone()) } else { None })
+            .filter_map(|task| if let Task::Run(dispatch) = task { Some(dispatch.clone()) } else { None })
             .collect()
     }
 

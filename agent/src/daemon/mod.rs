@@ -1,7 +1,7 @@
 //! `lantern-agent serve`: the threads and state around the lifecycle.
 
 pub mod active;
-mod turns;
+mod dispatches;
 mod upkeep;
 
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ use crate::policy::{self, Policy, Section};
 use crate::writeback::{Workers, Writebacks};
 use crate::{link, offer, work};
 use active::Active;
-pub use turns::Event;
+pub use dispatches::Event;
 
 /// The reason given to work that outlasts the drain.
 const SHUT_DOWN: &str = "the agent was shut down while this was running";
@@ -47,8 +47,8 @@ pub struct Agent {
     pub events: mpsc::Sender<Event>,
     pub offer: watch::Sender<v1::Offer>,
     /// The link, while there is one.
-    pub courier: Mutex<Option<link::Courier>>,
-    /// How many turns the coordinator has yet to acknowledge.
+    pub uploader: Mutex<Option<link::Uploader>>,
+    /// How many dispatches the coordinator has yet to acknowledge.
     unsettled: watch::Sender<usize>,
     draining: AtomicBool,
     /// The last good policy, with the bytes that it was read from.
@@ -139,8 +139,8 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
     let lifecycle = Lifecycle::open(attempts, &instance)?;
     let unsettled: Vec<_> = lifecycle.unsettled().collect();
     RunFolder::all(home)
-        .filter(|turn| !unsettled.contains(&turn))
-        .try_for_each(|turn| RunFolder::of(home, &turn).discard())?;
+        .filter(|dispatch| !unsettled.contains(&dispatch))
+        .try_for_each(|dispatch| RunFolder::of(home, &dispatch).discard())?;
 
     let (records, supervisors, interlock) =
         (Records::open(home)?, Supervisors::of_this_program(), Interlock::default());
@@ -156,14 +156,14 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
         active: Active::default(),
         events,
         offer: watch::Sender::default(),
-        courier: Mutex::default(),
+        uploader: Mutex::default(),
         unsettled: watch::Sender::new(unsettled.len()),
         draining: AtomicBool::new(false),
         policy: Mutex::default(),
     });
     agent.refresh_offer();
     let runtime = tokio::runtime::Handle::current();
-    spawn(&agent, move |agent| turns::drive(agent, lifecycle, inbox, &runtime));
+    spawn(&agent, move |agent| dispatches::drive(agent, lifecycle, inbox, &runtime));
     spawn(&agent, |agent| upkeep::watch_switches(agent));
     spawn(&agent, |agent| upkeep::recover_write_backs(agent));
     spawn(&agent, |agent| upkeep::recover_then_prune(agent));
@@ -196,7 +196,7 @@ async fn drain(agent: &Agent, interrupts: &mut Interrupts) {
     let (done, flushed) = tokio::sync::oneshot::channel();
     let _ = agent.events.send(Event::Flush(done)).await;
     let _ = flushed.await;
-    if agent.courier.lock().is_some() {
+    if agent.uploader.lock().is_some() {
         let _ = tokio::time::timeout(Duration::from_secs(2), agent.unsettled.subscribe().wait_for(|count| *count == 0))
             .await;
     }

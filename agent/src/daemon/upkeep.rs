@@ -7,7 +7,7 @@ use lantern_base::span::Span;
 
 use super::{Agent, Event};
 
-/// How long finished turns are remembered, so that a repeat is answered and not run.
+/// How long finished dispatches are remembered, so that a repeat is answered and not run.
 const MEMORY: Span = Span::days(30);
 const PRUNED_AT: &str = "pruned at";
 const PRUNE_EVERY: Span = Span::hours(1);

@@ -1,11 +1,11 @@
-//! The turns that this agent was given, and how each ended.
+//! The dispatches that this agent was given, and how each ended.
 
 use std::path::Path;
 
 use anyhow::Context;
 use jiff::Timestamp;
 use lantern_base::names::RunId;
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use lantern_proto::v1::Outcome;
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -35,28 +35,29 @@ impl Attempts {
         Ok(Self(connection))
     }
 
-    pub fn get(&self, turn: &Turn) -> anyhow::Result<Option<Entry>> {
+    pub fn get(&self, dispatch: &Dispatch) -> anyhow::Result<Option<Entry>> {
         let mut select =
             self.0.prepare_cached("SELECT outcome, acknowledged FROM attempts WHERE run = ?1 AND turn = ?2")?;
-        let found = select.query_row(params![&*turn.run, turn.number], |row| Ok((row.get(0)?, row.get(1)?))).optional();
+        let found =
+            select.query_row(params![&*dispatch.run, dispatch.number], |row| Ok((row.get(0)?, row.get(1)?))).optional();
         found
             .context("cannot read the agent's journal")?
             .map(|(outcome, acknowledged)| entry(outcome, acknowledged))
             .transpose()
     }
 
-    pub fn turns_of(&self, run: &RunId) -> anyhow::Result<Vec<Turn>> {
+    pub fn dispatches_of(&self, run: &RunId) -> anyhow::Result<Vec<Dispatch>> {
         let mut select = self.0.prepare("SELECT turn FROM attempts WHERE run = ?1")?;
-        let turns = select.query_map([&**run], |row| Ok(Turn { run: run.clone(), number: row.get(0)? }))?;
-        turns.collect::<Result<_, _>>().context("cannot read the agent's journal")
+        let dispatches = select.query_map([&**run], |row| Ok(Dispatch { run: run.clone(), number: row.get(0)? }))?;
+        dispatches.collect::<Result<_, _>>().context("cannot read the agent's journal")
     }
 
     /// Those that the coordinator has not acknowledged.
-    pub fn unsettled(&self) -> anyhow::Result<Vec<(Turn, Entry)>> {
+    pub fn unsettled(&self) -> anyhow::Result<Vec<(Dispatch, Entry)>> {
         let mut select = self.0.prepare("SELECT run, turn, outcome FROM attempts WHERE acknowledged = 0")?;
         let rows = select.query_and_then([], |row| {
             anyhow::Ok((
-                Turn { run: row.get::<_, String>(0)?.parse()?, number: row.get(1)? },
+                Dispatch { run: row.get::<_, String>(0)?.parse()?, number: row.get(1)? },
                 entry(row.get(2)?, false)?,
             ))
         })?;
@@ -66,18 +67,18 @@ impl Attempts {
     /// One commit for all of them.
     pub fn write<'a>(
         &mut self,
-        entries: impl Iterator<Item = (&'a Turn, &'a Entry)>,
+        entries: impl Iterator<Item = (&'a Dispatch, &'a Entry)>,
         now: Timestamp,
     ) -> anyhow::Result<()> {
         let transaction = self.0.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         let mut launches = false;
-        for (turn, entry) in entries {
+        for (dispatch, entry) in entries {
             launches |= *entry == Entry::Started;
             let outcome = entry.outcome().map(serde_json::to_string).transpose()?;
             let ended_at = outcome.as_ref().map(|_| now.as_millisecond());
             let acknowledged = matches!(entry, Entry::Acknowledged(_));
             (transaction.prepare_cached("INSERT OR REPLACE INTO attempts VALUES (?1, ?2, ?3, ?4, ?5)")?)
-                .execute(params![&*turn.run, turn.number, outcome, ended_at, acknowledged])?;
+                .execute(params![&*dispatch.run, dispatch.number, outcome, ended_at, acknowledged])?;
         }
         transaction.pragma_update(None, "wal_autocheckpoint", if launches { 2 * LOG_PAGES } else { LOG_PAGES })?;
         Ok(transaction.commit()?)

@@ -1,7 +1,7 @@
 //! The agent's side of the link: dial, hold a session, and dial again for ever.
 
 mod answers;
-mod courier;
+mod uploader;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::daemon::{Agent, Event};
-pub use courier::Courier;
+pub use uploader::Uploader;
 
 /// The journal's note of the highest lease seen.
 pub const LEASE_NOTE: &str = "lease";
@@ -44,7 +44,7 @@ pub async fn stay_connected(agent: Arc<Agent>, mut credentials: Credentials) {
         }
         let Err(error) = session(&agent, &mut credentials).await;
         // Only a welcome shows that the link was good: a refused certificate still connects.
-        if agent.courier.lock().take().is_some() {
+        if agent.uploader.lock().take().is_some() {
             pauses = fresh(&credentials);
             last_cause.clear();
         }
@@ -67,8 +67,8 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
     // Dropped with the session, which tells blocking work that the link has gone.
     let alive = watch::Sender::new(());
     let bulk = bulk_channel(agent, credentials, &connection, connection.greeted.now).await?;
-    let courier = Courier::new(agent.home.clone(), outbound.clone(), bulk, alive.subscribe());
-    *agent.courier.lock() = Some(courier.clone());
+    let uploader = Uploader::new(agent.home.clone(), outbound.clone(), bulk, alive.subscribe());
+    *agent.uploader.lock() = Some(uploader.clone());
     agent.events.send(Event::Reconnected).await?;
     tracing::info!(address = connection.address, "connected");
 
@@ -76,7 +76,7 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
     let mut tasks = JoinSet::new();
     tasks.spawn(send_state(agent.clone(), outbound.clone(), heartbeat));
     tasks.spawn(send_changes(agent.clone(), outbound.clone()));
-    tasks.spawn(courier.clone().follow_logs(agent.active.clone()));
+    tasks.spawn(uploader.clone().follow_logs(agent.active.clone()));
     let mut renewal = renewal_time(credentials, connection.greeted.now * 1000);
     let mut heard_at = Instant::now();
     loop {
@@ -84,7 +84,7 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
             received = timeout_at(heard_at + heartbeat * MISSED_HEARTBEATS, inbound.message()) => received,
             () = sleep_until(renewal) => {
                 let due = credentials.renew_at;
-                courier.use_channel(bulk_channel(agent, credentials, &connection, due).await?);
+                uploader.use_channel(bulk_channel(agent, credentials, &connection, due).await?);
                 renewal = renewal_time(credentials, due.saturating_mul(1000)).max(Instant::now() + SHORTEST_RENEWAL);
                 continue;
             }
@@ -94,7 +94,7 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
         match received.message {
             Some(to_agent::Message::Heartbeat(beat)) => renewal = renewal_time(credentials, beat.now_ms),
             None => {}
-            Some(to_agent::Message::Ask(ask)) => answers::answer(agent, &courier, ask),
+            Some(to_agent::Message::Ask(ask)) => answers::answer(agent, &uploader, ask),
             Some(to_agent::Message::ChangeStored(stored)) => {
                 let records = agent.records.clone();
                 tokio::task::spawn_blocking(move || records.acknowledge(&stored.id, stored.revision));

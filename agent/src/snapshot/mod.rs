@@ -1,7 +1,7 @@
 //! Reading one committed state of a live store, and sending the bench the pages that it lacks.
 
 mod access;
-pub mod guarded_files;
+mod guarded_files;
 mod live;
 mod log;
 mod packer;

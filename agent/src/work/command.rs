@@ -6,11 +6,11 @@ use anyhow::{Context, bail, ensure};
 use lantern_base::moment::from_ms;
 use lantern_base::stop::Stop;
 use lantern_base::text;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::lent_folder::LentFolder;
 use lantern_host::outcome;
 use lantern_host::process::{Program, Supervisors};
 use lantern_host::run_folder::RunFolder;
-use lantern_host::turn::Turn;
 use lantern_jobs::params;
 use lantern_proto::v1::{CommandWork, Outcome, Start};
 
@@ -20,35 +20,35 @@ use crate::run_as::{self, RunsAs};
 pub(super) fn run(
     supervisors: &Supervisors,
     policy: &Policy,
-    turn: &Turn,
+    dispatch: &Dispatch,
     start: &Start,
     work: &CommandWork,
     stop: &Stop,
 ) -> anyhow::Result<Outcome> {
-    let place = RunFolder::of(&policy.home, turn);
+    let folder = RunFolder::of(&policy.home, dispatch);
     let (mut program, runs_as) = program(policy, work)?;
     if start.dry_run {
-        let mut outcome = lantern_host::command::run(supervisors, &program, true, &place, stop)?;
+        let mut outcome = lantern_host::command::run(supervisors, &program, true, &folder, stop)?;
         outcome.reason += &format!(" as {runs_as}");
         return Ok(outcome);
     }
     let read_only = policy.command(&work.name)?.read_only;
-    place.brief(&mut program, turn, from_ms(start.scheduled_at_ms));
+    folder.brief(&mut program, dispatch, from_ms(start.scheduled_at_ms));
     let Some(user) = program.user.clone() else {
-        program.writable = read_only.then(|| vec![place.out(), place.scratch()]);
-        return lantern_host::command::run(supervisors, &program, false, &place, stop);
+        program.writable = read_only.then(|| vec![folder.out(), folder.scratch()]);
+        return lantern_host::command::run(supervisors, &program, false, &folder, stop);
     };
 
-    let lent = LentFolder::create(&place.scratch(), &user)?;
+    let lent = LentFolder::create(&folder.scratch(), &user)?;
     lent.brief(&mut program);
     program.writable = read_only.then(|| vec![lent.out(), lent.scratch()]);
-    let ran = lantern_host::command::run(supervisors, &program, false, &place, stop);
+    let ran = lantern_host::command::run(supervisors, &program, false, &folder, stop);
     let mut outcome = ran.unwrap_or_else(|error| outcome::of_error(&error, stop));
-    if let Err(cause) = lent.collect(&place.out()) {
+    if let Err(cause) = lent.collect(&folder.out()) {
         outcome::spoil(&mut outcome, &format!("{cause:#}"));
     }
     if let Err(cause) = lent.remove() {
-        tracing::warn!(run = %turn.run, "{cause:#}");
+        tracing::warn!(run = %dispatch.run, "{cause:#}");
     }
     Ok(outcome)
 }

@@ -1,4 +1,4 @@
-//! Doing one turn's work on this machine, from the switches to the outcome.
+//! Doing one dispatch's work on this machine, from the switches to the outcome.
 
 pub mod command;
 
@@ -6,9 +6,9 @@ use anyhow::Context;
 use lantern_base::moment::from_ms;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
-use lantern_host::turn::Turn;
 use lantern_jobs::period::Period;
 use lantern_jobs::writeback::Spec;
 use lantern_proto::v1::start::Work;
@@ -29,20 +29,20 @@ pub fn written_store(start: &v1::Start) -> Option<String> {
     serde_json::from_str::<Spec>(&work.spec_json).ok().map(|spec| spec.store)
 }
 
-pub fn perform(agent: &Agent, turn: &Turn, start: &v1::Start, stop: &Stop) -> Outcome {
+pub fn perform(agent: &Agent, dispatch: &Dispatch, start: &v1::Start, stop: &Stop) -> Outcome {
     let policy = match agent.admit(Some(&start.job), written_store(start).as_deref()) {
         Ok(policy) => policy,
         Err(held) => return held,
     };
-    let place = RunFolder::of(&agent.home, turn);
-    let done = place.prepare().and_then(|()| {
+    let folder = RunFolder::of(&agent.home, dispatch);
+    let done = folder.prepare().and_then(|()| {
         match start.work.as_ref().context("this agent does not know that kind of work; upgrade it")? {
-            Work::Command(work) => command::run(&agent.supervisors, &policy, turn, start, work, stop),
-            Work::Writeback(work) => write_back(agent, &policy, turn, start, work, stop),
+            Work::Command(work) => command::run(&agent.supervisors, &policy, dispatch, start, work, stop),
+            Work::Writeback(work) => write_back(agent, &policy, dispatch, start, work, stop),
         }
     });
     let mut outcome = done.unwrap_or_else(|error| outcome::of_error(&error, stop));
-    if let Err(cause) = place.seal() {
+    if let Err(cause) = folder.seal() {
         outcome::spoil(&mut outcome, &format!("{cause:#}"));
     }
     outcome
@@ -51,7 +51,7 @@ pub fn perform(agent: &Agent, turn: &Turn, start: &v1::Start, stop: &Stop) -> Ou
 fn write_back(
     agent: &Agent,
     policy: &Policy,
-    turn: &Turn,
+    dispatch: &Dispatch,
     start: &v1::Start,
     work: &v1::WritebackWork,
     stop: &Stop,
@@ -59,7 +59,7 @@ fn write_back(
     let unreadable = "this agent cannot read the write-back's definition; upgrade it";
     let order = writeback::Order {
         job: start.job.parse()?,
-        run: turn.run.clone(),
+        run: dispatch.run.clone(),
         by: work.by.clone(),
         spec: serde_json::from_str(&work.spec_json).context(unreadable)?,
         input: work.input_json.as_deref().map(serde_json::from_str).transpose().context(unreadable)?,
@@ -68,6 +68,6 @@ fn write_back(
         scheduled: work.scheduled,
     };
     let gate = Gate::new(policy, Some(&start.job), Some(&order.spec.store));
-    let done = agent.writebacks.run(order, policy, &gate, &RunFolder::of(&agent.home, turn).out(), stop)?;
+    let done = agent.writebacks.run(order, policy, &gate, &RunFolder::of(&agent.home, dispatch).out(), stop)?;
     Ok(Outcome { result_json: Some(done.result.to_string()), ..outcome::new(State::Succeeded, done.summary) })
 }

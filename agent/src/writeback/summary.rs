@@ -47,7 +47,6 @@ fn of_tally(tally: &Tally) -> Vec<String> {
     let Labels { helped, hurt, mixed, none } = tally.labels;
     let keys = helped + hurt + mixed + none;
     let mut parts = vec![format!("of {keys} labelled, {helped} helped, {hurt} hurt, {mixed} mixed, {none} none")];
-    // A run's reason is on record for good, so a store's values go only in the result, which can be purged.
     let oddities = [
         (tally.unknown_work, "with an unknown `work` value"),
         (tally.unknown_recurrences, "with `recurrences` that is not a number"),

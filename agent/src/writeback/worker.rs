@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::engine::{self, Job, Journal, Step, Target, Undo, Watch};
-use crate::snapshot::guarded_files;
+use crate::snapshot;
 
 /// The program name that a worker is started under.
 const NAME: &str = "lantern-writeback";
@@ -213,7 +213,7 @@ fn perform<'a>(
     watch: &'a Watch,
     journal: Journal<'_>,
 ) -> anyhow::Result<serde_json::Value> {
-    guarded_files::install()?;
+    snapshot::guard_sqlite()?;
     let job = |work: &'a Work| {
         let Work { spec, input, period, scratch, out } = work;
         Job { spec, input: input.as_ref(), period: *period, target, scratch, out, watch }

@@ -134,7 +134,7 @@ impl Shared {
                 ));
             }
         }
-        let place = match self.agent {
+        let host = match self.agent {
             None => Host::Bench,
             Some(pattern) if pattern.contains(['*', '?']) => Host::Group(pattern),
             Some(agent) => Host::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
@@ -155,7 +155,7 @@ impl Shared {
             period: self.period.or(is(KindName::Report).then_some(Span::days(7))),
             since: keyed("since", self.since.map(|since| moment::parse(&since.0, &zone)))?,
             zone,
-            place,
+            host,
             kind,
         };
         distinct_stores(job.snapshots())?;

@@ -39,7 +39,7 @@ pub struct Job {
     pub send: Vec<String>,
     pub period: Option<Span>,
     pub since: Option<Timestamp>,
-    pub place: Host,
+    pub host: Host,
     pub kind: Kind,
 }
 
@@ -92,7 +92,7 @@ impl Job {
 
     /// Whether any of its work touches that agent's machine.
     pub fn touches(&self, agent: &PeerName) -> bool {
-        match &self.place {
+        match &self.host {
             Host::Agent(name) => name == agent,
             Host::Group(pattern) => glob_matches(pattern, agent),
             Host::Bench => self.snapshots().iter().any(|store| store.agent == *agent),

@@ -9,10 +9,10 @@ use lantern_jobs::audit::{self, AuditResult, Labelled, Spec};
 use lantern_jobs::result::RunResult;
 use lantern_proto::v1::Outcome;
 
-use super::workshop::{Workshop, ending, succeeded};
+use super::run_context::{RunContext, ending, succeeded};
 use crate::engine::Ending;
 
-pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     shop.take_snapshots(false)?;
     let mut findings = audit::examine(spec, &*shop.database()?, shop.period, &shop.place.out())?;
     let dry_run = shop.run.detail.dry_run;
@@ -55,7 +55,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
 }
 
 /// Gives a sentence for each sample that was not judged whole. A judge has one budget for all its samples.
-fn judge(shop: &Workshop<'_>, spec: &Spec, findings: &mut AuditResult) -> anyhow::Result<Vec<String>> {
+fn judge(shop: &RunContext<'_>, spec: &Spec, findings: &mut AuditResult) -> anyhow::Result<Vec<String>> {
     let (setting, mut unread) = (shop.judging(), Vec::new());
     for judge in spec.samples.values().filter_map(|sample| sample.judge.as_deref()).collect::<BTreeSet<_>>() {
         let mut session = shop.settings.judge(judge)?.begin(&setting);

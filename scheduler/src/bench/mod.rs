@@ -1,10 +1,10 @@
 //! Work that runs on the bench: `argv` commands, and the audits, readouts and reports that need the
-//! sealed files. Each turn has a thread of its own.
+//! sealed files. Each dispatch has a thread of its own.
 
 mod audit;
 mod readout;
 mod report;
-mod workshop;
+mod run_context;
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -14,9 +14,9 @@ use std::time::Duration;
 use lantern_base::config;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
-use lantern_host::turn::Turn;
 use lantern_jobs::job::{CommandSpec, Job, Kind};
 use lantern_jobs::params;
 use parking_lot::Mutex;
@@ -25,19 +25,19 @@ use crate::coordinator::{Coordinator, Unfetched};
 use crate::engine::Ending;
 use crate::run::Run;
 pub use readout::unfrozen;
-use workshop::Workshop;
+use run_context::RunContext;
 
-/// The turns that this process is working on.
+/// The dispatches that this process is working on.
 #[derive(Default)]
-pub struct Bench(Mutex<BTreeMap<Turn, Stop>>);
+pub struct Bench(Mutex<BTreeMap<Dispatch, Stop>>);
 
 impl Bench {
-    pub fn turns(&self) -> std::collections::BTreeSet<Turn> {
+    pub fn dispatches(&self) -> std::collections::BTreeSet<Dispatch> {
         self.0.lock().keys().cloned().collect()
     }
 
-    pub fn stop(&self, turn: &Turn, reason: &str) {
-        self.0.lock().get(turn).inspect(|stop| stop.cancel(reason));
+    pub fn stop(&self, dispatch: &Dispatch, reason: &str) {
+        self.0.lock().get(dispatch).inspect(|stop| stop.cancel(reason));
     }
 
     /// Another coordinator leads now, and has counted these as lost.
@@ -47,18 +47,18 @@ impl Bench {
 }
 
 pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
-    let (turn, stop) = (run.turn(), Stop::after(job.timeout));
-    coordinator.bench.0.lock().insert(turn.clone(), stop.clone());
+    let (dispatch, stop) = (run.dispatch(), Stop::after(job.timeout));
+    coordinator.bench.0.lock().insert(dispatch.clone(), stop.clone());
     coordinator.runtime.clone().spawn_blocking(move || {
         let ending = std::panic::catch_unwind(AssertUnwindSafe(|| perform(&coordinator, &job, &run, stop)))
             .unwrap_or_else(|_| {
                 outcome::new(State::Failed, "the coordinator hit a bug; its log has the details").into()
             });
         // The result waits here for as long as the ledger cannot take it.
-        while coordinator.bench.0.lock().contains_key(&turn) {
-            let (ended, ending) = (turn.clone(), ending.clone());
+        while coordinator.bench.0.lock().contains_key(&dispatch) {
+            let (ended, ending) = (dispatch.clone(), ending.clone());
             match coordinator.act_blocking(move |engine| engine.ended_on_bench(&ended, ending)) {
-                Ok(()) => drop(coordinator.bench.0.lock().remove(&turn)),
+                Ok(()) => drop(coordinator.bench.0.lock().remove(&dispatch)),
                 Err(_) => std::thread::sleep(Duration::from_millis(500)),
             }
         }
@@ -66,8 +66,8 @@ pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
 }
 
 fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Ending {
-    let mut shop = Workshop::new(coordinator, job, run, RunFolder::of(&coordinator.home, &run.turn()), stop);
-    let done = shop.place.prepare().and_then(|()| match &job.kind {
+    let mut shop = RunContext::new(coordinator, job, run, RunFolder::of(&coordinator.home, &run.dispatch()), stop);
+    let done = shop.folder.prepare().and_then(|()| match &job.kind {
         Kind::Command(spec) => command(&shop, spec),
         Kind::Audit(spec) => audit::run(&mut shop, spec),
         Kind::Readout(spec) => readout::run(&mut shop, spec),
@@ -79,14 +79,14 @@ fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Endin
         Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
         Err(error) => shop.unfinished(outcome::of_error(&error, &shop.stop)),
     });
-    if let Err(cause) = shop.place.seal() {
+    if let Err(cause) = shop.folder.seal() {
         outcome::spoil(&mut ending.outcome, &format!("{cause:#}"));
         (ending.headline, ending.notice) = (None, None);
     }
     ending
 }
 
-fn command(shop: &Workshop<'_>, spec: &CommandSpec) -> anyhow::Result<Ending> {
+fn command(shop: &RunContext<'_>, spec: &CommandSpec) -> anyhow::Result<Ending> {
     let home = &shop.coordinator.home;
     let cwd = spec.cwd.as_ref().map_or_else(|| home.clone(), |cwd| config::resolve(home, cwd));
     let mut program = shop.program(spec.argv.as_deref().unwrap_or_default(), &cwd);
@@ -95,7 +95,7 @@ fn command(shop: &Workshop<'_>, spec: &CommandSpec) -> anyhow::Result<Ending> {
         &shop.coordinator.supervisors,
         &program,
         shop.run.detail.dry_run,
-        &shop.place,
+        &shop.folder,
         &shop.stop,
     )?
     .into())

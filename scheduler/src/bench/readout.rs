@@ -12,7 +12,7 @@ use lantern_jobs::readout::{self, Frozen, ReadoutResult, Scored, Scoring, Spec};
 use lantern_jobs::result::RunResult;
 use lantern_proto::v1::Outcome;
 
-use super::workshop::{self, Workshop, succeeded};
+use super::run_context::{self, RunContext, succeeded};
 use crate::engine::Ending;
 use crate::ledger::Freeze;
 
@@ -32,7 +32,7 @@ pub fn unfrozen(home: &Path, job: &Job, freezes: &[Freeze]) -> Option<String> {
     })
 }
 
-pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let (began, coordinator, job) = (moment::now(), shop.coordinator, shop.job);
     let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
     if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
@@ -68,12 +68,12 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     };
     outcome.exit_code = exit_code;
     let result = with_provenance(shop, &freezes, began, &mut outcome, scoring);
-    ending.outcome = workshop::ending(outcome, &RunResult::Readout(Box::new(result))).outcome;
+    ending.outcome = run_context::ending(outcome, &RunResult::Readout(Box::new(result))).outcome;
     Ok(ending)
 }
 
 /// It never runs `run`, which would spend the sealed questions.
-fn rehearse(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+fn rehearse(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     readout::rehearse(spec, &shop.coordinator.home)?;
     shop.take_snapshots(false)?;
     if let Some(sql) = &spec.sql {
@@ -96,7 +96,7 @@ fn rehearse(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
 
 /// Says in the reason too when it ran, and under which rules.
 fn with_provenance(
-    shop: &Workshop<'_>,
+    shop: &RunContext<'_>,
     freezes: &[Freeze],
     began: Timestamp,
     outcome: &mut Outcome,

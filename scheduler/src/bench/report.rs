@@ -8,13 +8,13 @@ use lantern_jobs::result::RunResult;
 use lantern_jobs::sql::Row;
 use lantern_proto::v1::Outcome;
 
-use super::workshop::{Workshop, ending, succeeded};
+use super::run_context::{RunContext, ending, succeeded};
 use crate::engine::Ending;
 
 /// How many earlier reports the chart can draw on.
 const HISTORY: u32 = 52;
 
-pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
+pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     shop.take_snapshots(false)?;
     let mut exit_code = None;
     if !spec.run.is_empty() {
@@ -57,7 +57,7 @@ pub fn run(shop: &mut Workshop<'_>, spec: &Spec) -> anyhow::Result<Ending> {
 }
 
 /// The job may once have been of another kind.
-fn history(shop: &Workshop<'_>) -> anyhow::Result<Vec<ReportResult>> {
+fn history(shop: &RunContext<'_>) -> anyhow::Result<Vec<ReportResult>> {
     let run = shop.run;
     let earlier =
         shop.coordinator.read_blocking(|ledger| ledger.earlier_results(&run.job, run.scheduled_at, HISTORY))?;

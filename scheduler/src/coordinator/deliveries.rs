@@ -10,16 +10,16 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use lantern_base::names::PeerName;
 use lantern_base::{disk, durable};
+use lantern_host::dispatch::Dispatch;
 use lantern_host::log;
 use lantern_host::run_folder::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, RunFolder};
-use lantern_host::turn::Turn;
 use lantern_proto::v1::Piece;
 use tonic::Status;
 
 use super::Coordinator;
 use super::links::Session;
 
-/// What a turn's `out` holds so far.
+/// What a dispatch's `out` holds so far.
 #[derive(Debug, Clone, Copy)]
 pub struct Usage {
     files: usize,
@@ -27,16 +27,17 @@ pub struct Usage {
 }
 
 impl Coordinator {
-    /// False if that turn is not running on this agent, in which case nothing is stored.
+    /// False if that dispatch is not running on this agent, in which case nothing is stored.
     pub(super) async fn deliver(self: &Arc<Self>, agent: PeerName, piece: Piece) -> Result<bool, Status> {
         let session = self.links.session(&agent).ok_or_else(|| Status::unavailable("the agent is not attached"))?;
-        let turn = Turn::read(piece.turn.as_ref()).ok_or_else(|| Status::invalid_argument("the piece names no run"))?;
-        let asked = turn.clone();
+        let dispatch = Dispatch::read(piece.dispatch.as_ref())
+            .ok_or_else(|| Status::invalid_argument("the piece names no run"))?;
+        let asked = dispatch.clone();
         if !self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await? {
             return Ok(false);
         }
         self.blocking(move |coordinator| {
-            let stored = store(&session, &turn, &coordinator.home, &piece);
+            let stored = store(&session, &dispatch, &coordinator.home, &piece);
             stored.map_err(|cause| {
                 Status::failed_precondition(format!("the bench could not keep its files: {cause:#}")).into()
             })
@@ -45,20 +46,20 @@ impl Coordinator {
         Ok(true)
     }
 
-    /// A turn that is handed back never started, and is sent again. Files kept for it would give an
+    /// A dispatch that is handed back never started, and is sent again. Files kept for it would give an
     /// agent a fresh allowance each time.
-    pub(super) async fn discard_handed_back(self: &Arc<Self>, agent: PeerName, turn: Turn) {
-        let (place, asked) = (RunFolder::of(&self.home, &turn), turn);
-        if place.exists() && self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await.unwrap_or(false)
+    pub(super) async fn discard_handed_back(self: &Arc<Self>, agent: PeerName, dispatch: Dispatch) {
+        let (folder, asked) = (RunFolder::of(&self.home, &dispatch), dispatch);
+        if folder.exists() && self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await.unwrap_or(false)
         {
-            let _ = self.blocking(move |_| place.discard()).await;
+            let _ = self.blocking(move |_| folder.discard()).await;
         }
     }
 }
 
-fn store(session: &Session, turn: &Turn, home: &Path, piece: &Piece) -> anyhow::Result<()> {
-    let (place, is_log) = (RunFolder::of(home, turn), piece.name.is_empty());
-    let path = if is_log { place.log() } else { place.out().join(inside(&piece.name)?) };
+fn store(session: &Session, dispatch: &Dispatch, home: &Path, piece: &Piece) -> anyhow::Result<()> {
+    let (folder, is_log) = (RunFolder::of(home, dispatch), piece.name.is_empty());
+    let path = if is_log { folder.log() } else { folder.out().join(inside(&piece.name)?) };
     // Held throughout, so that two pieces at once cannot both fit under a limit.
     let mut delivered = session.delivered.lock();
     let length = path.metadata().ok().map(|found| found.len());
@@ -68,16 +69,16 @@ fn store(session: &Session, turn: &Turn, home: &Path, piece: &Piece) -> anyhow::
         ensure!(end <= log::LARGEST_BYTES, "the log is over its limit");
     } else {
         let counted = || {
-            place.files().map(|files| Usage { files: files.len(), bytes: files.iter().map(|(_, bytes)| bytes).sum() })
+            folder.files().map(|files| Usage { files: files.len(), bytes: files.iter().map(|(_, bytes)| bytes).sum() })
         };
-        let mut usage = delivered.get(turn).copied().map_or_else(counted, Ok)?;
+        let mut usage = delivered.get(dispatch).copied().map_or_else(counted, Ok)?;
         usage.files += usize::from(length.is_none());
         usage.bytes += end.saturating_sub(length.unwrap_or(0));
         ensure!(
             usage.files <= OUTPUT_FILES && usage.bytes <= OUTPUT_BYTES,
             "they are over {OUTPUT_FILES} files or 1 GiB"
         );
-        delivered.insert(turn.clone(), usage);
+        delivered.insert(dispatch.clone(), usage);
     }
     let write = || {
         ensure!(disk::has_room(home, piece.data.len() as u64), "the disk is full; free some space on the bench");

@@ -14,7 +14,7 @@ use lantern_proto::dial::STANDING_BY;
 
 use super::Coordinator;
 use super::mailbox::{Letter, Reply};
-use crate::engine::{Clock, Effect, Engine, Seat};
+use crate::engine::{Clock, Effect, Engine, Setup};
 use crate::ledger::{Claim, LEASE, Ledger};
 
 /// The longest sleep, which bounds how late a step of the wall clock is noticed.
@@ -110,9 +110,9 @@ impl Driver {
         let Coordinator { home, name, bench, readers, .. } = &*self.coordinator;
         // They may have broken with the engine's own.
         drop(std::mem::take(&mut *readers.lock()));
-        let seat =
-            Seat { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns(), id_seed: None };
-        let mut engine = Engine::open(ledger, seat, self.coordinator.catalog(), self.clock())?;
+        let setup =
+            Setup { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns(), id_seed: None };
+        let mut engine = Engine::open(ledger, setup, self.coordinator.catalog(), self.clock())?;
         // Another coordinator may have led in between, unseen, and counted these as lost.
         for turn in bench.turns().iter().filter(|turn| !engine.is_running(turn, None)) {
             bench.stop(turn, "another coordinator took over");

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use lantern_base::moment;
 use lantern_base::names::PeerName;
 use lantern_base::state::State;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
-use lantern_host::turn::Turn;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, from_agent, to_agent};
@@ -53,7 +53,7 @@ pub struct Session {
     unanswered: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
     /// The snapshots that were asked for, whose streams have yet to arrive.
     pub tickets: Mutex<HashMap<String, oneshot::Sender<Streams>>>,
-    pub delivered: Mutex<HashMap<Turn, Usage>>,
+    pub delivered: Mutex<HashMap<Dispatch, Usage>>,
 }
 
 impl Links {
@@ -228,14 +228,14 @@ impl Coordinator {
         match &mut message {
             from_agent::Message::Hello(_) => return None,
             from_agent::Message::Offer(offer) => offer.bound(),
-            from_agent::Message::Finished(v1::Finished { turn, outcome }) => {
-                let (turn, outcome) = (Turn::read(turn.as_ref())?, outcome.as_mut()?);
+            from_agent::Message::Finished(v1::Finished { dispatch, outcome }) => {
+                let (dispatch, outcome) = (Dispatch::read(dispatch.as_ref())?, outcome.as_mut()?);
                 if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
                     outcome::spoil(outcome, "its result was too large to keep");
                 }
-                session.delivered.lock().remove(&turn);
+                session.delivered.lock().remove(&dispatch);
                 if outcome.state == State::Waiting.as_str() {
-                    self.discard_handed_back(agent.clone(), turn).await;
+                    self.discard_handed_back(agent.clone(), dispatch).await;
                 }
             }
             from_agent::Message::Change(v1::ChangeReport { change_json }) => {

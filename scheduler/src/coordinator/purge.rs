@@ -85,11 +85,11 @@ impl Coordinator {
 
     /// Gives the cause if the ledger's old pages could not be erased.
     fn purge_on_bench(&self, run: &Run) -> anyhow::Result<Option<String>> {
-        for turn in run.turns() {
-            RunFolder::of(&self.home, &turn).erase()?;
+        for dispatch in run.dispatches() {
+            RunFolder::of(&self.home, &dispatch).erase()?;
         }
         // Any attempt but a first that succeeded may have stopped in the middle of a transfer.
-        if run.detail.sent_to.is_none() && run.detail.turn > u32::from(run.state == State::Succeeded) {
+        if run.detail.sent_to.is_none() && run.detail.dispatch > u32::from(run.state == State::Succeeded) {
             self.vault.drop_drafts()?;
         }
         self.free_unlisted_snapshots()?;

@@ -32,17 +32,17 @@ impl Coordinator {
         self.finish_interrupted_purges()?;
         let before = plus_ms(now, -self.settings().retention.files.ms());
         for turn in RunFolder::all(&self.home) {
-            let place = RunFolder::of(&self.home, &turn);
+            let folder = RunFolder::of(&self.home, &turn);
             // Most folders are young, and need no look at the ledger. A standby's may have been purged.
-            if self.name.is_none() && place.modified().is_some_and(|modified| modified > before) {
+            if self.name.is_none() && folder.modified().is_some_and(|modified| modified > before) {
                 continue;
             }
             let run = self.read_blocking(|ledger| ledger.run(&turn.run))?;
             let expired = |run: &crate::run::Run| {
                 run.detail.purged || (!run.detail.pinned && run.finished_at.is_some_and(|at| at < before))
             };
-            if run.map_or_else(|| place.modified().is_some_and(|modified| modified < before), |run| expired(&run)) {
-                place.discard()?;
+            if run.map_or_else(|| folder.modified().is_some_and(|modified| modified < before), |run| expired(&run)) {
+                folder.discard()?;
             }
         }
         Ok(())

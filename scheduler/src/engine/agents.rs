@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::names::{JobName, PeerName};
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
-use lantern_host::turn::Turn;
 use lantern_proto::v1::to_agent::Message;
 use lantern_proto::v1::{self, from_agent};
 
@@ -48,12 +48,12 @@ impl Engine {
 
     /// `session` tells this link from an earlier one whose end has yet to be noticed.
     pub fn attach(&mut self, name: &PeerName, session: u64, hello: v1::Hello) -> anyhow::Result<()> {
-        if hello.lease > self.seat.lease {
+        if hello.lease > self.setup.lease {
             let stale = "the agent has seen a newer leader than this coordinator; if the ledger was replaced, invite and join again";
             return Err(Refusal::NotNow(stale.into()).into());
         }
         let welcome = v1::Welcome {
-            lease: self.seat.lease,
+            lease: self.setup.lease,
             heartbeat_ms: self.heartbeat_ms(),
             change_revisions: self.ledger.change_revisions(name)?,
         };
@@ -122,10 +122,10 @@ impl Engine {
     /// A report on anything but this agent's current turn of a run changes nothing. It is
     /// acknowledged all the same, or the agent would repeat it for ever.
     fn finished_on(&mut self, name: &PeerName, finished: v1::Finished) -> anyhow::Result<()> {
-        let (Some(turn), Some(mut outcome)) = (Turn::read(finished.turn.as_ref()), finished.outcome) else {
+        let (Some(dispatch), Some(mut outcome)) = (Dispatch::read(finished.dispatch.as_ref()), finished.outcome) else {
             return Ok(());
         };
-        if self.is_running(&turn, Some(name)) {
+        if self.is_running(&dispatch, Some(name)) {
             if outcome
                 .result_json
                 .take_if(|result| serde_json::from_str::<serde_json::Value>(result).is_err())
@@ -135,13 +135,13 @@ impl Engine {
             }
             // Its log and files came here just before, whichever coordinator started it.
             if let Some(run) =
-                self.active.get(&turn.run).and_then(|job| self.jobs.get_mut(job)?.running.get_mut(&turn.run))
+                self.active.get(&dispatch.run).and_then(|job| self.jobs.get_mut(job)?.running.get_mut(&dispatch.run))
             {
-                run.detail.pass_to(&self.seat.coordinator);
+                run.detail.pass_to(&self.setup.coordinator);
             }
-            self.conclude(&turn.run, outcome.into())?;
+            self.conclude(&dispatch.run, outcome.into())?;
         }
-        self.effects.push(Effect::Send(name.clone(), Message::Acknowledge(turn.message())));
+        self.effects.push(Effect::Send(name.clone(), Message::Acknowledge(dispatch.message())));
         Ok(())
     }
 

@@ -58,7 +58,7 @@ impl Engine {
     /// Ends the waiting runs that an edit, a revocation or the clock has left with nowhere or no time to go.
     fn withdraw_stranded(&mut self, job: &Job) -> anyhow::Result<()> {
         let (members, horizon) = (self.members(job), plus_ms(self.now(), STEP_MS));
-        let is_group = matches!(job.place, Host::Group(_));
+        let is_group = matches!(job.host, Host::Group(_));
         let placeless = |run: &Run| run.detail.member.is_some() != is_group || !members.contains(&run.detail.member);
         // It would hold up its schedule until then. It comes round again with its time.
         let premature = |run: &Run| {
@@ -117,8 +117,8 @@ impl Engine {
         match &cause {
             Cause::Rest(until) | Cause::Window(until) => wake = Some(*until),
             Cause::Overlap => {}
-            Cause::Obstructed(Obstruction::Full(place)) => {
-                self.queues.entry(place.clone()).or_default().insert((key.0, run.job.clone()));
+            Cause::Obstructed(Obstruction::Full(host)) => {
+                self.queues.entry(host.clone()).or_default().insert((key.0, run.job.clone()));
             }
             Cause::Obstructed(Obstruction::Offline(agent) | Obstruction::Held(agent, _)) => {
                 self.agents.entry(agent.clone()).or_default().awaited_by.insert(run.job.clone());
@@ -162,8 +162,8 @@ impl Engine {
             let closed = lantern_base::switches::obstacle(offer, &job.name, writes);
             Some(Obstruction::Held(name.clone(), closed.or_else(|| offer.error.clone())?))
         });
-        let place = runs_on(job, member);
-        held.or_else(|| (!self.has_room(place)).then(|| Obstruction::Full(place.cloned())))
+        let host = runs_on(job, member);
+        held.or_else(|| (!self.has_room(host)).then(|| Obstruction::Full(host.cloned())))
     }
 
     pub(super) fn first_offline(&self, job: &Job, member: Option<&PeerName>) -> Option<PeerName> {
@@ -173,8 +173,8 @@ impl Engine {
         needed(job, member).find(|name| !taking_work(name)).cloned()
     }
 
-    fn has_room(&self, place: Option<&PeerName>) -> bool {
-        match place.map(|name| self.agents.get(name)) {
+    fn has_room(&self, host: Option<&PeerName>) -> bool {
+        match host.map(|name| self.agents.get(name)) {
             None => self.on_bench < self.catalog.settings.max_runs,
             Some(agent) => agent.is_some_and(|agent| {
                 agent.link.as_ref().is_some_and(|link| agent.running < link.offer.max_runs as usize)
@@ -184,18 +184,18 @@ impl Engine {
 
     /// The job that has waited longest for a place that now has room.
     pub(super) fn next_with_room(&mut self) -> Option<JobName> {
-        let place = self.queues.keys().find(|place| self.has_room(place.as_ref()))?.clone();
-        let queue = self.queues.get_mut(&place)?;
+        let host = self.queues.keys().find(|host| self.has_room(host.as_ref()))?.clone();
+        let queue = self.queues.get_mut(&host)?;
         let first = queue.pop_first();
         if queue.is_empty() {
-            self.queues.remove(&place);
+            self.queues.remove(&host);
         }
         first.map(|(_, job)| job)
     }
 
     fn start(&mut self, job: &Arc<Job>, mut run: Run) -> anyhow::Result<()> {
         let now = self.now();
-        if run.detail.turn == 0 && run.detail.origin == Origin::Schedule {
+        if run.detail.dispatch == 0 && run.detail.origin == Origin::Schedule {
             self.lateness.observe(ms_between(run.scheduled_at, now));
         }
         let agent = runs_on(job, run.detail.member.as_ref()).cloned();
@@ -203,14 +203,14 @@ impl Engine {
         run.reason = agent.as_ref().map_or("running on the bench".into(), |agent| format!("running on {agent}"));
         run.started_at = run.started_at.or(Some(now));
         run.attempt += 1;
-        run.detail.turn += 1;
+        run.detail.dispatch += 1;
         run.detail.rest = None;
         if let Some((earlier, _)) = run.detail.sent_to.take()
             && Some(&earlier) != agent.as_ref()
         {
             run.detail.earlier_agents.insert(earlier);
         }
-        run.detail.pass_to(&self.seat.coordinator);
+        run.detail.pass_to(&self.setup.coordinator);
         let Some(agent) = agent else {
             self.effects.push(Effect::StartOnBench(job.clone(), Box::new(run.clone())));
             return self.store(run);
@@ -220,7 +220,7 @@ impl Engine {
             Err(cause) => return self.finish(run, State::Failed, format!("{cause:#}")),
         };
         let start = v1::Start {
-            turn: Some(run.turn().message()),
+            dispatch: Some(run.dispatch().message()),
             job: job.name.to_string(),
             scheduled_at_ms: run.scheduled_at.as_millisecond(),
             timeout_ms: job.timeout.ms(),
@@ -241,9 +241,9 @@ impl Engine {
                 params: job.params(&run.detail.params),
             }));
         };
-        let folder = RunFolder::of(&self.seat.home, &run.turn());
+        let folder = RunFolder::of(&self.setup.home, &run.dispatch());
         let input_json =
-            spec.input.as_ref().map(|path| input::encode_and_keep(&self.seat.home, path, &folder)).transpose()?;
+            spec.input.as_ref().map(|path| input::encode_and_keep(&self.setup.home, path, &folder)).transpose()?;
         let period = job.period_ending(run.scheduled_at, run.detail.since);
         Ok(Work::Writeback(v1::WritebackWork {
             spec_json: serde_json::to_string(spec)?,
@@ -258,7 +258,7 @@ impl Engine {
 
 /// The agent that does the job's own work. `None` is the bench.
 fn runs_on<'a>(job: &'a Job, member: Option<&'a PeerName>) -> Option<&'a PeerName> {
-    match &job.place {
+    match &job.host {
         Host::Bench => None,
         Host::Agent(agent) => Some(agent),
         Host::Group(_) => member,

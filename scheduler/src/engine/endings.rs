@@ -1,10 +1,10 @@
-//! What follows the end of a turn: the run ends, waits again, or is retried.
+//! What follows the end of a dispatch: the run ends, waits again, or is retried.
 
 use lantern_base::moment;
 use lantern_base::names::RunId;
 use lantern_base::state::State;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
-use lantern_host::turn::Turn;
 use lantern_jobs::job::{CatchUp, Followed, Job, Kind};
 use lantern_jobs::readout::Headline;
 use lantern_jobs::report::Notice;
@@ -19,9 +19,9 @@ use crate::run::{Origin, Run};
 
 /// How often a harmless attempt starts again by itself, in case it is what causes the crash.
 const RESTARTS: u32 = 5;
-/// Before a turn that was handed back is sent again.
+/// Before a dispatch that was handed back is sent again.
 const HELD_REST_MS: i64 = 500;
-/// A turn that comes back unstarted after longer than this met an outage, not just a reconnect.
+/// A dispatch that comes back unstarted after longer than this met an outage, not just a reconnect.
 const OUTAGE_MS: i64 = 10_000;
 
 /// An outcome, with what only work on the bench can add to it.
@@ -45,14 +45,14 @@ impl From<Outcome> for Ending {
 }
 
 impl Engine {
-    pub fn ended_on_bench(&mut self, turn: &Turn, ending: Ending) -> anyhow::Result<()> {
-        if self.is_running(turn, None) { self.conclude(&turn.run, ending) } else { Ok(()) }
+    pub fn ended_on_bench(&mut self, dispatch: &Dispatch, ending: Ending) -> anyhow::Result<()> {
+        if self.is_running(dispatch, None) { self.conclude(&dispatch.run, ending) } else { Ok(()) }
     }
 
     pub(super) fn lose_interrupted_bench_runs(&mut self) -> anyhow::Result<()> {
         let running = self.jobs.values().flat_map(|slot| slot.running.values());
         let interrupted =
-            running.filter(|run| run.detail.sent_to.is_none() && !self.seat.still_running.contains(&run.turn()));
+            running.filter(|run| run.detail.sent_to.is_none() && !self.setup.still_running.contains(&run.dispatch()));
         for (id, job) in interrupted.map(|run| (run.id.clone(), run.job.clone())).collect::<Vec<_>>() {
             let harmless = self.definition(&job).is_some_and(|job| self.runs_no_program(&job));
             let outcome = outcome::new(
@@ -234,7 +234,7 @@ impl Engine {
         run.reason = format!("stopping: {why}");
         self.effects.push(match &run.detail.sent_to {
             Some((agent, _)) => Effect::Send(agent.clone(), inquiry(&run)),
-            None => Effect::StopOnBench(run.turn(), why),
+            None => Effect::StopOnBench(run.dispatch(), why),
         });
         self.store(run)
     }
@@ -243,7 +243,7 @@ impl Engine {
 /// Asks an agent what became of a run that it was sent, and to stop it if that is wanted.
 pub(super) fn inquiry(run: &Run) -> Message {
     let instance = run.detail.sent_to.as_ref().map(|(_, instance)| instance.clone()).unwrap_or_default();
-    let query = v1::Query { turn: Some(run.turn().message()), instance };
+    let query = v1::Query { dispatch: Some(run.dispatch().message()), instance };
     match run.detail.cancel.clone() {
         Some(reason) => Message::Cancel(v1::Cancel { query: Some(query), reason }),
         None => Message::Query(query),

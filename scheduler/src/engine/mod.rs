@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lantern_base::names::{ChangeId, JobName, PeerName, RunId, random_hex};
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::{Followed, Job};
 use lantern_proto::v1;
 
@@ -46,7 +46,7 @@ pub use warnings::{Offering, Warning};
 pub enum Effect {
     Send(PeerName, v1::to_agent::Message),
     StartOnBench(Arc<Job>, Box<Run>),
-    StopOnBench(Turn, String),
+    StopOnBench(Dispatch, String),
     /// A run, as the ledger now has it.
     Stored(Arc<Run>),
     Changed(Topic),
@@ -78,20 +78,20 @@ pub enum Refusal {
 
 /// What does not change while an engine is open.
 #[derive(Debug, Clone, Default)]
-pub struct Seat {
+pub struct Setup {
     pub home: PathBuf,
     /// This coordinator's name, where there can be several.
     pub coordinator: Option<String>,
     pub lease: i64,
     /// Work on the bench that this process is still doing from before the engine was opened.
-    pub still_running: BTreeSet<Turn>,
+    pub still_running: BTreeSet<Dispatch>,
     /// Makes the ids of runs by hand repeatable, for a simulation. They are random unless it is set.
     pub id_seed: Option<u64>,
 }
 
 pub struct Engine {
     ledger: Ledger,
-    seat: Seat,
+    setup: Setup,
     ids: Option<fastrand::Rng>,
     catalog: Arc<Catalog>,
     clock: Clock,
@@ -133,12 +133,12 @@ struct Slot {
 
 impl Engine {
     /// Takes up where the ledger left off. Call `commit` before acting on anything.
-    pub fn open(mut ledger: Ledger, seat: Seat, catalog: Arc<Catalog>, clock: Clock) -> anyhow::Result<Self> {
+    pub fn open(mut ledger: Ledger, setup: Setup, catalog: Arc<Catalog>, clock: Clock) -> anyhow::Result<Self> {
         let (stored_jobs, runs) = (ledger.jobs()?, ledger.active_runs()?);
         let mut engine = Self {
             ledger,
-            ids: seat.id_seed.map(fastrand::Rng::with_seed),
-            seat,
+            ids: setup.id_seed.map(fastrand::Rng::with_seed),
+            setup,
             catalog: catalog.clone(),
             clock,
             watching_since: clock.wall,
@@ -260,10 +260,11 @@ impl Engine {
         self.jobs.get(self.active.get(id)?)?.running.get(id)
     }
 
-    /// Whether this very turn is running on that agent, or on the bench for `None`.
-    pub fn is_running(&self, turn: &Turn, agent: Option<&PeerName>) -> bool {
-        self.running(&turn.run)
-            .is_some_and(|run| run.detail.turn == turn.number && run.detail.sent_to.as_ref().map(|(to, _)| to) == agent)
+    /// Whether this very dispatch is running on that agent, or on the bench for `None`.
+    pub fn is_running(&self, dispatch: &Dispatch, agent: Option<&PeerName>) -> bool {
+        self.running(&dispatch.run).is_some_and(|run| {
+            run.detail.dispatch == dispatch.number && run.detail.sent_to.as_ref().map(|(to, _)| to) == agent
+        })
     }
 
     /// The count of runs going on where this one was sent.

@@ -125,7 +125,7 @@ impl Engine {
             backfill_times(&job, from, to, self.now()).map_err(|cause| Refusal::Invalid(format!("{cause:#}")))?;
         self.plan()?;
         let members = self.members(&job);
-        if let (Host::Group(pattern), [None]) = (&job.place, &members[..]) {
+        if let (Host::Group(pattern), [None]) = (&job.host, &members[..]) {
             return Err(Refusal::Invalid(format!("no enrolled agent matches {pattern:?}")).into());
         }
         let mut made = v1::Backfilled::default();
@@ -145,7 +145,7 @@ impl Engine {
     /// Gives the freeze, and how many there have now been.
     pub fn freeze(&mut self, name: &JobName, seal: Seal, by: &str) -> anyhow::Result<(Freeze, usize)> {
         let (after_a_result, coordinator) =
-            (self.slot(name).memory.has_result, self.seat.coordinator.clone().unwrap_or_default());
+            (self.slot(name).memory.has_result, self.setup.coordinator.clone().unwrap_or_default());
         let freeze = Freeze { at: self.now(), by: by.to_owned(), coordinator, after_a_result, seal };
         self.ledger.add_freeze(name, &freeze)?;
         Ok((freeze, self.ledger.freezes(name)?.len()))

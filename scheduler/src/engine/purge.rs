@@ -66,7 +66,7 @@ impl Engine {
         let purge = Purge { run: &run.id, job_source: job.as_ref().map_or("", |job| &job.source), labels: &labels };
         run.result = run.result.as_deref().map(|result| RunResult::purge_stored(result, &purge));
         // A run that was never dispatched has only lantern's own words.
-        if run.detail.turn > 0 {
+        if run.detail.dispatch > 0 {
             run.reason = format!("purged by {by}");
         }
         run.detail.params.clear();

@@ -62,7 +62,7 @@ impl Engine {
 
     /// One entry for each run that a due time makes. A group that matches nobody still gets its row.
     pub(super) fn members(&self, job: &Job) -> Vec<Option<PeerName>> {
-        let Host::Group(pattern) = &job.place else { return vec![None] };
+        let Host::Group(pattern) = &job.host else { return vec![None] };
         let members = self.agents.iter().filter(|(name, agent)| agent.enrolled && glob_matches(pattern, name));
         let members: Vec<_> = members.map(|(name, _)| Some(name.clone())).collect();
         if members.is_empty() { vec![None] } else { members }
@@ -97,16 +97,18 @@ impl Engine {
         let run = Run::new(RunId::scheduled(&job.name, detail.member.as_ref(), at), &job.name, at, detail);
         Ok(match self.ledger.run(&run.id)? {
             None => Some(run),
-            Some(earlier) if earlier.state.has_ended() && earlier.attempt == 0 && reopens(&earlier) => {
-                Some(Run { seq: earlier.seq, detail: Detail { turn: earlier.detail.turn, ..run.detail }, ..run })
-            }
+            Some(earlier) if earlier.state.has_ended() && earlier.attempt == 0 && reopens(&earlier) => Some(Run {
+                seq: earlier.seq,
+                detail: Detail { dispatch: earlier.detail.dispatch, ..run.detail },
+                ..run
+            }),
             Some(_) => None,
         })
     }
 
     pub(super) fn admit(&mut self, job: &Job, run: Run, due: &Due) -> anyhow::Result<()> {
         let member = run.detail.member.clone();
-        if let (Host::Group(pattern), None) = (&job.place, &member) {
+        if let (Host::Group(pattern), None) = (&job.host, &member) {
             return self.miss(run, format!("no enrolled agent matches {pattern:?}"));
         }
         let running = if run.detail.dry_run { Vec::new() } else { self.running_in_lane(&job.name, member.as_ref()) };

@@ -15,10 +15,10 @@ impl Engine {
     /// and the wait can last days.
     pub(super) fn await_sealed_files(&mut self, job: &Job, run: &Run) -> anyhow::Result<Decision> {
         let may_wait = matches!(job.kind, Kind::Readout(_)) && run.detail.origin != Origin::Manual;
-        let Some(here) = self.seat.coordinator.as_ref().filter(|_| may_wait) else { return Ok(Decision::Start) };
+        let Some(here) = self.setup.coordinator.as_ref().filter(|_| may_wait) else { return Ok(Decision::Start) };
         let freeze = self.ledger.freezes(&job.name)?.pop().filter(|freeze| freeze.coordinator != *here);
         let is_absent = |file: &&str| {
-            !file.starts_with("jobs/") && config::resolve(&self.seat.home, file).symlink_metadata().is_err()
+            !file.starts_with("jobs/") && config::resolve(&self.setup.home, file).symlink_metadata().is_err()
         };
         let absent = freeze.iter().flat_map(|freeze| freeze.seal.files()).map(|(file, _)| file).find(is_absent);
         Ok(absent.map_or(Decision::Start, |file| {
@@ -41,7 +41,7 @@ mod tests {
 
     use super::*;
     use crate::catalog::Catalog;
-    use crate::engine::{Clock, Effect, Seat};
+    use crate::engine::{Clock, Effect, Setup};
     use crate::ledger::{Freeze, Ledger};
 
     /// Moves the simulated clock on to each of the next few wakes. Gives the run's reason for each new event, and whether the run started.
@@ -68,9 +68,9 @@ mod tests {
         let freeze = Freeze { at, by: "operator".into(), coordinator: "leader".into(), after_a_result: false, seal };
         let mut ledger = Ledger::in_memory().unwrap();
         ledger.add_freeze(&job.name, &freeze).unwrap();
-        let seat = Seat { home: standby.path().into(), coordinator: Some("standby".into()), ..Seat::default() };
+        let setup = Setup { home: standby.path().into(), coordinator: Some("standby".into()), ..Setup::default() };
         let catalog = Catalog::checked(Arc::default(), [(job.name.clone(), Ok(job.clone()))].into(), Vec::new());
-        let mut engine = Engine::open(ledger, seat, Arc::new(catalog), Clock { wall: at, monotonic_ms: 0 }).unwrap();
+        let mut engine = Engine::open(ledger, setup, Arc::new(catalog), Clock { wall: at, monotonic_ms: 0 }).unwrap();
         engine.commit().unwrap();
 
         let (events, _) = wake(&mut engine, 1);

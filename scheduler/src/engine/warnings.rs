@@ -110,7 +110,7 @@ impl Engine {
 /// All that the job expects of particular agents.
 fn named_by(job: &Job) -> Vec<(&PeerName, Offering, &String)> {
     let mut named: Vec<_> = job.snapshots().iter().map(|store| (&store.agent, Offering::Store, &store.name)).collect();
-    match (&job.place, &job.kind) {
+    match (&job.host, &job.kind) {
         (Host::Agent(agent), Kind::Command(spec)) => {
             named.extend(spec.command.iter().map(|name| (agent, Offering::Command, name)));
         }

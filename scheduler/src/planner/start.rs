@@ -78,6 +78,6 @@ pub fn decide(job: &Job, run: &Run, running: Option<&RunId>, obstruction: Option
 /// planner needs no source of chance.
 pub fn retry_pause_ms(run: &Run) -> i64 {
     let full_ms = (1000_i64 << run.detail.retries.min(20)).min(300_000);
-    let jitter = i64::from(blake3::hash(run.turn().to_string().as_bytes()).as_bytes()[0]);
+    let jitter = i64::from(blake3::hash(run.dispatch().to_string().as_bytes()).as_bytes()[0]);
     full_ms * 3 / 4 + full_ms * jitter / 512
 }

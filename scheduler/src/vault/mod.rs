@@ -5,9 +5,9 @@ mod map;
 mod pool;
 mod reader;
 mod receiver;
-mod shelf;
 mod slots;
 mod snapshot;
+mod store_folder;
 #[cfg(test)]
 mod tests;
 
@@ -24,8 +24,8 @@ use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use parking_lot::Mutex;
 
-use shelf::Shelf;
 pub use snapshot::Snapshot;
+use store_folder::StoreFolder;
 
 const VERSION: &str = "1";
 
@@ -33,7 +33,7 @@ const VERSION: &str = "1";
 #[derive(Clone)]
 pub struct Vault {
     folder: PathBuf,
-    shelves: Arc<Mutex<BTreeMap<PathBuf, Arc<Shelf>>>>,
+    store_folders: Arc<Mutex<BTreeMap<PathBuf, Arc<StoreFolder>>>>,
 }
 
 impl Vault {
@@ -55,14 +55,14 @@ impl Vault {
                     );
                 }
             }
-            let mut shelves = BTreeMap::new();
+            let mut store_folders = BTreeMap::new();
             for entry in fs::read_dir(folder)? {
                 let path = entry?.path();
                 if path.is_dir() && path.extension().is_some_and(|end| end == "store") {
-                    shelves.insert(path.clone(), Arc::new(Shelf::new(path)));
+                    store_folders.insert(path.clone(), Arc::new(StoreFolder::new(path)));
                 }
             }
-            Ok(Self { folder: folder.to_owned(), shelves: Arc::new(Mutex::new(shelves)) })
+            Ok(Self { folder: folder.to_owned(), store_folders: Arc::new(Mutex::new(store_folders)) })
         };
         open().with_context(|| format!("cannot open the snapshots in {}", folder.display()))
     }
@@ -78,9 +78,10 @@ impl Vault {
     ) -> anyhow::Result<Snapshot> {
         let hash = blake3::hash(store.to_string().as_bytes()).to_hex();
         let path = self.folder.join(format!("{}-{}.store", store.agent, &hash[..16]));
-        let shelf = self.shelves.lock().entry(path.clone()).or_insert_with(|| Arc::new(Shelf::new(path))).clone();
+        let store_folder =
+            self.store_folders.lock().entry(path.clone()).or_insert_with(|| Arc::new(StoreFolder::new(path))).clone();
         let mut link = receiver::Link::new(wire, stop);
-        let received = receiver::receive(&shelf, &mut link, progress);
+        let received = receiver::receive(&store_folder, &mut link, progress);
         received.map(|map| Snapshot::new(map, link.received_bytes)).map_err(|error| {
             if link.interrupted || error.is::<Halt>() || error.is::<Broken>() {
                 return error;
@@ -93,8 +94,8 @@ impl Vault {
     pub fn get(&self, digest: &str) -> anyhow::Result<Snapshot> {
         let mut failure = None;
         if let Ok(digest) = blake3::Hash::from_hex(digest) {
-            for shelf in self.shelves() {
-                match shelf.open(&digest) {
+            for store_folder in self.store_folders() {
+                match store_folder.open(&digest) {
                     Ok(Some(map)) => return Ok(Snapshot::new(map, 0)),
                     Ok(None) => {}
                     Err(error) => failure = Some(error),
@@ -109,22 +110,23 @@ impl Vault {
     }
 
     pub fn holds(&self, digest: &str) -> bool {
-        blake3::Hash::from_hex(digest).is_ok_and(|digest| self.shelves().iter().any(|shelf| shelf.holds(&digest)))
+        blake3::Hash::from_hex(digest)
+            .is_ok_and(|digest| self.store_folders().iter().any(|store_folder| store_folder.holds(&digest)))
     }
 
     /// Deletes every snapshot that is neither named nor in use, and the pages that only they had.
     pub fn retain(&self, keep: &HashSet<String>) -> anyhow::Result<()> {
-        let outcomes: Vec<_> = self.shelves().iter().map(|shelf| shelf.retain(keep)).collect();
+        let outcomes: Vec<_> = self.store_folders().iter().map(|store_folder| store_folder.retain(keep)).collect();
         let outcome: anyhow::Result<()> = outcomes.into_iter().collect();
         outcome.with_context(|| format!("cannot prune the snapshots in {}", self.folder.display()))
     }
 
     /// Deletes what interrupted transfers left for the next ones to build on.
     pub fn drop_drafts(&self) -> anyhow::Result<()> {
-        self.shelves().iter().try_for_each(|shelf| shelf.drop_draft())
+        self.store_folders().iter().try_for_each(|store_folder| store_folder.drop_draft())
     }
 
-    fn shelves(&self) -> Vec<Arc<Shelf>> {
-        self.shelves.lock().values().cloned().collect()
+    fn store_folders(&self) -> Vec<Arc<StoreFolder>> {
+        self.store_folders.lock().values().cloned().collect()
     }
 }

@@ -14,12 +14,12 @@ pub struct Read<T> {
 
 pub struct Latest<T> {
     last: watch::Sender<Option<Read<T>>>,
-    turn: Arc<Semaphore>,
+    dispatch: Arc<Semaphore>,
 }
 
 impl<T> Default for Latest<T> {
     fn default() -> Self {
-        Self { last: watch::Sender::new(None), turn: Arc::new(Semaphore::new(1)) }
+        Self { last: watch::Sender::new(None), dispatch: Arc::new(Semaphore::new(1)) }
     }
 }
 
@@ -31,11 +31,11 @@ impl<T: Clone + Send + Sync + 'static> Latest<T> {
     /// Starts `read` unless one is under way, and says whether one ended within `patience`.
     pub async fn refresh(&self, patience: Duration, read: impl Future<Output = T> + Send + 'static) -> bool {
         let mut news = self.last.subscribe();
-        if let Ok(turn) = self.turn.clone().try_acquire_owned() {
+        if let Ok(dispatch) = self.dispatch.clone().try_acquire_owned() {
             let (last, began) = (self.last.clone(), Instant::now());
             tokio::spawn(async move {
                 let value = read.await;
-                drop(turn);
+                drop(dispatch);
                 last.send_replace(Some(Read { value, took: began.elapsed(), ended: Instant::now() }));
             });
         }

@@ -13,7 +13,7 @@ use lantern_agent::work::held_by;
 use lantern_base::moment::from_ms;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use lantern_proto::v1::{self, Outcome, from_agent, to_agent};
 
 use super::history::{Fact, Side};
@@ -37,7 +37,7 @@ pub enum Event {
     Begin(u64),
     End(u64, Outcome),
     /// Turns a switch off, and on again later.
-    Turn(Switch),
+    Dispatch(Switch),
     TurnOn(Switch),
     /// The thread that watches the switches looks at them.
     Watch,
@@ -45,7 +45,7 @@ pub enum Event {
 
 enum Input {
     Received(to_agent::Message),
-    Ended(Turn, Outcome),
+    Ended(Dispatch, Outcome),
     Reconnected,
 }
 
@@ -72,7 +72,7 @@ struct Process {
 }
 
 struct Launched {
-    turn: Turn,
+    dispatch: Dispatch,
     start: Box<v1::Start>,
     stop: Stop,
     begun: bool,
@@ -90,7 +90,7 @@ impl Agent {
         Ok(Self { index, policy, skew_ms, launches: 0, journal: Some(Attempts::in_memory()?), process: None })
     }
 
-    pub fn unsettled(&self) -> impl Iterator<Item = Turn> {
+    pub fn unsettled(&self) -> impl Iterator<Item = Dispatch> {
         self.process.iter().flat_map(|process| process.lifecycle.unsettled().cloned())
     }
 
@@ -105,14 +105,14 @@ impl Agent {
             Event::Batch => self.batch(world)?,
             Event::Begin(launch) => self.begin(world, launch),
             Event::End(launch, outcome) => self.end(world, launch, outcome),
-            Event::Turn(switch) => {
+            Event::Dispatch(switch) => {
                 let (text, longest_ms) = (world.pick(&switches::FORBIDDING), world.pick(&[100, 5000, 30_000]));
-                self.turn(world, switch, Some(text), false)?;
+                self.dispatch(world, switch, Some(text), false)?;
                 world.after(0..longest_ms, self.event(Event::TurnOn(switch)));
             }
             Event::TurnOn(switch) => {
                 let text = world.pick(&switches::ALLOWING).filter(|_| switch != Switch::Master);
-                self.turn(world, switch, text, true)?;
+                self.dispatch(world, switch, text, true)?;
             }
             Event::Watch => self.watch(world, false),
         }
@@ -201,9 +201,9 @@ impl Agent {
         for input in process.inbox.drain(..) {
             match input {
                 Input::Received(message) => process.lifecycle.receive(message, room)?,
-                Input::Ended(turn, outcome) => {
-                    ended.push(turn.clone());
-                    reports.push(process.lifecycle.finish(turn, outcome));
+                Input::Ended(dispatch, outcome) => {
+                    ended.push(dispatch.clone());
+                    reports.push(process.lifecycle.finish(dispatch, outcome));
                 }
                 Input::Reconnected => process.lifecycle.reconnected(),
             }
@@ -216,7 +216,7 @@ impl Agent {
         }
         let Some(process) = &mut self.process else { return Ok(()) };
         let mut steps = process.lifecycle.commit(from_ms(START_MS + world.now_ms + self.skew_ms));
-        ended.into_iter().for_each(|turn| world.record(Fact::Kept(turn)));
+        ended.into_iter().for_each(|dispatch| world.record(Fact::Kept(dispatch)));
         if crashes {
             steps.truncate(world.rng.usize(..=steps.len()));
         }
@@ -234,27 +234,32 @@ impl Agent {
     fn take(&mut self, world: &mut World, step: Step) {
         let Some(process) = &mut self.process else { return };
         match step {
-            Step::Launch(turn, start) => {
+            Step::Launch(dispatch, start) => {
                 let stop = Stop::never();
                 let listed = process.active.add(
-                    Task::Run(turn.clone()),
+                    Task::Run(dispatch.clone()),
                     Handle { stop: stop.clone(), job: Some(start.job.clone()), writes: None },
                 );
                 self.launches += 1;
-                process.launched.insert(self.launches, Launched { turn, start, stop, begun: false, _listed: listed });
+                process
+                    .launched
+                    .insert(self.launches, Launched { dispatch, start, stop, begun: false, _listed: listed });
                 world.after(0..20, self.event(Event::Begin(self.launches)));
             }
-            Step::Halt(turn, reason) => {
-                process.active.halt(&Task::Run(turn), &reason);
+            Step::Halt(dispatch, reason) => {
+                process.active.halt(&Task::Run(dispatch), &reason);
                 self.end_what_was_stopped(world);
             }
-            Step::Report(turn, outcome) => {
+            Step::Report(dispatch, outcome) => {
                 process.send(
                     world,
-                    from_agent::Message::Finished(v1::Finished { turn: Some(turn.message()), outcome: Some(outcome) }),
+                    from_agent::Message::Finished(v1::Finished {
+                        dispatch: Some(dispatch.message()),
+                        outcome: Some(outcome),
+                    }),
                 );
             }
-            Step::Discard(turn) => world.record(Fact::Discarded(turn)),
+            Step::Discard(dispatch) => world.record(Fact::Discarded(dispatch)),
         }
     }
 
@@ -272,22 +277,23 @@ impl Agent {
             return self.end(world, launch, held_by(closed));
         }
         launched.begun = true;
-        world.record(Fact::Began(Side::Agent(self.index), launched.turn.clone()));
-        let (ends_ms, outcome) = work::fate(world, &launched.turn, launched.start.timeout_ms);
+        world.record(Fact::Began(Side::Agent(self.index), launched.dispatch.clone()));
+        let (ends_ms, outcome) = work::fate(world, &launched.dispatch, launched.start.timeout_ms);
         world.at(ends_ms, self.event(Event::End(launch, outcome)));
         self.end_what_was_stopped(world);
     }
 
     fn end(&mut self, world: &mut World, launch: u64, outcome: Outcome) {
-        let Some(Launched { turn, .. }) = self.process.as_mut().and_then(|process| process.launched.remove(&launch))
+        let Some(Launched { dispatch, .. }) =
+            self.process.as_mut().and_then(|process| process.launched.remove(&launch))
         else {
             return;
         };
-        world.record(Fact::Ended(turn.clone(), outcome.clone()));
-        self.queue(world, Input::Ended(turn, outcome));
+        world.record(Fact::Ended(dispatch.clone(), outcome.clone()));
+        self.queue(world, Input::Ended(dispatch, outcome));
     }
 
-    fn turn(&self, world: &mut World, switch: Switch, text: Option<&str>, on: bool) -> std::io::Result<()> {
+    fn dispatch(&self, world: &mut World, switch: Switch, text: Option<&str>, on: bool) -> std::io::Result<()> {
         world.record(Fact::Switched { agent: self.index, switch, on });
         world.after(0..250, self.event(Event::Watch));
         switch.write(&self.policy.home, text)
@@ -310,7 +316,7 @@ impl Agent {
             self.process.iter().flat_map(|process| &process.launched).filter(|(_, launched)| launched.begun)
         {
             if let Err(halt) = launched.stop.check() {
-                let outcome = work::ending(&launched.turn, State::from(&halt), &halt.to_string());
+                let outcome = work::ending(&launched.dispatch, State::from(&halt), &halt.to_string());
                 world.after(0..work::STOPS_WITHIN_MS, self.event(Event::End(*launch, outcome)));
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use jiff::tz::TimeZone;
 use lantern::catalog::Catalog;
-use lantern::engine::{Clock, Effect, Engine, Refusal, RunOrder, Seat};
+use lantern::engine::{Clock, Effect, Engine, Refusal, RunOrder, Setup};
 use lantern::ledger::Ledger;
 use lantern::run::Run;
 use lantern::settings::Settings;
@@ -14,7 +14,7 @@ use lantern_base::moment::from_ms;
 use lantern_base::names::{JobName, PeerName};
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::{Job, Overlap};
 use lantern_proto::token::Role;
 use lantern_proto::v1::{Outcome, from_agent, to_agent};
@@ -37,14 +37,14 @@ pub enum Event {
     /// The engine's thread takes what is in its inbox, and commits.
     Batch,
     /// Work on the bench ends.
-    End(Turn, Outcome),
+    End(Dispatch, Outcome),
 }
 
 pub enum Input {
     Received(Session, from_agent::Message),
     Closed(Session),
     Order(Order),
-    Ended(Turn, Outcome),
+    Ended(Dispatch, Outcome),
 }
 
 pub struct Coordinator {
@@ -64,7 +64,7 @@ struct Process {
     sessions: BTreeMap<usize, (Session, bool)>,
     /// The sessions that have had their welcome, before which nothing is sent.
     welcomed: BTreeSet<usize>,
-    working: BTreeSet<Turn>,
+    working: BTreeSet<Dispatch>,
 }
 
 impl Coordinator {
@@ -101,10 +101,10 @@ impl Coordinator {
                 world.after(0..1000, world::Event::Coordinator(Event::Batch));
             }
             Event::Batch => self.batch(world)?,
-            Event::End(turn, outcome) => {
-                if self.process.as_mut().is_some_and(|process| process.working.remove(&turn)) {
-                    world.record(Fact::Ended(turn.clone(), outcome.clone()));
-                    self.queue(world, Input::Ended(turn, outcome));
+            Event::End(dispatch, outcome) => {
+                if self.process.as_mut().is_some_and(|process| process.working.remove(&dispatch)) {
+                    world.record(Fact::Ended(dispatch.clone(), outcome.clone()));
+                    self.queue(world, Input::Ended(dispatch, outcome));
                 }
             }
         }
@@ -131,8 +131,8 @@ impl Coordinator {
 
     fn boot(&mut self, world: &mut World) -> anyhow::Result<()> {
         let Some(ledger) = self.ledger.take() else { return Ok(()) };
-        let seat = Seat { id_seed: Some(world.rng.u64(..)), ..Seat::default() };
-        let engine = Engine::open(ledger, seat, self.catalog(world)?, clock(world))?;
+        let setup = Setup { id_seed: Some(world.rng.u64(..)), ..Setup::default() };
+        let engine = Engine::open(ledger, setup, self.catalog(world)?, clock(world))?;
         self.process = Some(Process {
             engine,
             inbox: Vec::new(),
@@ -245,9 +245,9 @@ impl Process {
                 self.sessions.retain(|_, (current, _)| *current != session);
                 self.engine.detach(&agent_name(session.agent)?, session.number as u64)
             }
-            Input::Ended(turn, outcome) => {
-                commit.ended.push(turn.clone());
-                self.engine.ended_on_bench(&turn, outcome.into())
+            Input::Ended(dispatch, outcome) => {
+                commit.ended.push(dispatch.clone());
+                self.engine.ended_on_bench(&dispatch, outcome.into())
             }
             Input::Order(order) => match self.obey(&order, commit) {
                 Err(cause) if cause.is::<Refusal>() => Ok(()),
@@ -293,14 +293,14 @@ impl Process {
                 }
             }
             Effect::StartOnBench(job, run) => {
-                self.working.insert(run.turn());
-                world.record(Fact::Began(Side::Bench, run.turn()));
-                let (ends_ms, outcome) = work::fate(world, &run.turn(), job.timeout.ms());
-                world.at(ends_ms, world::Event::Coordinator(Event::End(run.turn(), outcome)));
+                self.working.insert(run.dispatch());
+                world.record(Fact::Began(Side::Bench, run.dispatch()));
+                let (ends_ms, outcome) = work::fate(world, &run.dispatch(), job.timeout.ms());
+                world.at(ends_ms, world::Event::Coordinator(Event::End(run.dispatch(), outcome)));
             }
-            Effect::StopOnBench(turn, why) => {
-                let outcome = work::ending(&turn, State::Cancelled, &why);
-                world.after(0..work::STOPS_WITHIN_MS, world::Event::Coordinator(Event::End(turn, outcome)));
+            Effect::StopOnBench(dispatch, why) => {
+                let outcome = work::ending(&dispatch, State::Cancelled, &why);
+                world.after(0..work::STOPS_WITHIN_MS, world::Event::Coordinator(Event::End(dispatch, outcome)));
             }
             _ => {}
         }

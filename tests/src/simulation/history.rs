@@ -7,7 +7,7 @@ use std::path::Path;
 use lantern::run::Run;
 use lantern_base::moment::from_ms;
 use lantern_base::names::RunId;
-use lantern_host::turn::Turn;
+use lantern_host::dispatch::Dispatch;
 use lantern_proto::v1::Outcome;
 
 use super::job_file::{File, Files};
@@ -31,13 +31,13 @@ pub enum Side {
 pub enum Fact {
     Committed(Box<Commit>),
     /// Work really began.
-    Began(Side, Turn),
+    Began(Side, Dispatch),
     /// Work really ended, or was turned back by a switch.
-    Ended(Turn, Outcome),
+    Ended(Dispatch, Outcome),
     /// The agent has committed after being told of that ending.
-    Kept(Turn),
-    /// The agent deleted the turn's log and files.
-    Discarded(Turn),
+    Kept(Dispatch),
+    /// The agent deleted the dispatch's log and files.
+    Discarded(Dispatch),
     Crashed(Side, &'static str),
     ClockStepped(i64),
     Switched {
@@ -53,7 +53,7 @@ pub enum Fact {
     Settled {
         runs: Vec<Run>,
         ledger_fault: Option<String>,
-        unsettled: Vec<Turn>,
+        unsettled: Vec<Dispatch>,
     },
 }
 
@@ -72,7 +72,7 @@ pub struct Commit {
     pub ordered: Vec<RunId>,
     pub cancelled: Vec<RunId>,
     /// Work on the bench.
-    pub ended: Vec<Turn>,
+    pub ended: Vec<Dispatch>,
     pub runs: Vec<Run>,
 }
 
@@ -131,10 +131,10 @@ impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Committed(commit) => commit.fmt(f),
-            Self::Began(side, turn) => write!(f, "{turn} begins on {side:?}"),
-            Self::Ended(turn, outcome) => write!(f, "{turn} ends as {}: {}", outcome.state, outcome.reason),
-            Self::Kept(turn) => write!(f, "{turn} has its ending in the journal"),
-            Self::Discarded(turn) => write!(f, "{turn} has its files deleted"),
+            Self::Began(side, dispatch) => write!(f, "{dispatch} begins on {side:?}"),
+            Self::Ended(dispatch, outcome) => write!(f, "{dispatch} ends as {}: {}", outcome.state, outcome.reason),
+            Self::Kept(dispatch) => write!(f, "{dispatch} has its ending in the journal"),
+            Self::Discarded(dispatch) => write!(f, "{dispatch} has its files deleted"),
             Self::Crashed(side, when) => write!(f, "{when}: {side:?}"),
             Self::ClockStepped(step_ms) => write!(f, "the clock steps by {step_ms} ms"),
             Self::Switched { agent, switch, on } => {
@@ -159,7 +159,7 @@ impl fmt::Display for Commit {
         }
         self.orders.iter().try_for_each(|order| write!(f, "{MORE}{order:?}"))?;
         self.runs.iter().try_for_each(|run| {
-            write!(f, "{MORE}{} is {}, attempt {}: {}", run.turn(), run.state, run.attempt, run.reason)
+            write!(f, "{MORE}{} is {}, attempt {}: {}", run.dispatch(), run.state, run.attempt, run.reason)
         })
     }
 }

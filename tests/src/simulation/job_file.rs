@@ -29,7 +29,7 @@ pub enum File {
 #[derive(Debug, Clone, PartialEq)]
 pub struct JobFile {
     pub trigger: Trigger,
-    pub place: Host,
+    pub host: Host,
     pub overlap: Overlap,
     pub catch_up: CatchUp,
     pub retries: u32,
@@ -90,10 +90,10 @@ impl Host {
 }
 
 impl JobFile {
-    pub fn draw(world: &mut World, trigger: Trigger, place: Host) -> Self {
+    pub fn draw(world: &mut World, trigger: Trigger, host: Host) -> Self {
         Self {
             trigger,
-            place,
+            host,
             overlap: world.pick(&[Overlap::Skip, Overlap::Queue, Overlap::Replace, Overlap::Allow]),
             catch_up: world.pick(&[CatchUp::Last, CatchUp::All, CatchUp::None]),
             retries: world.pick(&[0, 0, 1, 2]),
@@ -104,7 +104,7 @@ impl JobFile {
     }
 
     pub fn toml(&self) -> String {
-        let mut text = match self.place {
+        let mut text = match self.host {
             Host::Bench => "kind = 'command'\nargv = ['work']\n".to_owned(),
             Host::Audit => "kind = 'audit'\nsnapshot = ['fly-0/memory']\nqueries = { one = 'SELECT 1' }\n".to_owned(),
             Host::Agent(agent) => format!("kind = 'command'\nagent = 'fly-{agent}'\ncommand = 'work'\n"),

@@ -39,7 +39,7 @@ impl Link {
 }
 
 impl Packet {
-    /// Whether it is about a turn. Greetings and offers only mean anything in their place in a stream.
+    /// Whether it is about a dispatch. Greetings and offers only mean anything in their place in a stream.
     fn can_stray(&self) -> bool {
         !matches!(
             self,
@@ -49,20 +49,20 @@ impl Packet {
     }
 
     fn describe(&self, session: Session) -> String {
-        let (what, turn) = match self {
-            Self::Up(from_agent::Message::Finished(finished)) => ("finished", finished.turn.as_ref()),
+        let (what, dispatch) = match self {
+            Self::Up(from_agent::Message::Finished(finished)) => ("finished", finished.dispatch.as_ref()),
             Self::Up(from_agent::Message::Hello(_)) => ("hello", None),
             Self::Up(_) => ("offer", None),
-            Self::Down(to_agent::Message::Start(start)) => ("start", start.turn.as_ref()),
-            Self::Down(to_agent::Message::Query(query)) => ("query", query.turn.as_ref()),
+            Self::Down(to_agent::Message::Start(start)) => ("start", start.dispatch.as_ref()),
+            Self::Down(to_agent::Message::Query(query)) => ("query", query.dispatch.as_ref()),
             Self::Down(to_agent::Message::Cancel(cancel)) => {
-                ("cancel", cancel.query.as_ref().and_then(|query| query.turn.as_ref()))
+                ("cancel", cancel.query.as_ref().and_then(|query| query.dispatch.as_ref()))
             }
-            Self::Down(to_agent::Message::Acknowledge(turn)) => ("acknowledge", Some(turn)),
+            Self::Down(to_agent::Message::Acknowledge(dispatch)) => ("acknowledge", Some(dispatch)),
             Self::Down(_) => ("welcome", None),
         };
-        let turn = turn.map(|turn| format!(" {}.{}", turn.run, turn.number)).unwrap_or_default();
-        format!("{what}{turn}, on session {} of fly-{}", session.number, session.agent)
+        let dispatch = dispatch.map(|dispatch| format!(" {}.{}", dispatch.run, dispatch.number)).unwrap_or_default();
+        format!("{what}{dispatch}, on session {} of fly-{}", session.number, session.agent)
     }
 }
 

@@ -51,8 +51,8 @@ impl Operator {
             let leader = (index > 0 && world.one_in(3)).then(|| world.rng.usize(..index));
             let trigger =
                 if let Some(leader) = leader { Trigger::draw_after(world, leader) } else { Trigger::draw(world) };
-            let place = Host::draw(world);
-            let job = JobFile::draw(world, trigger, place);
+            let host = Host::draw(world);
+            let job = JobFile::draw(world, trigger, host);
             Draft {
                 file: File::Good(job.clone()),
                 has_repeated: matches!(job.trigger, Trigger::Repeating { .. }),
@@ -64,7 +64,9 @@ impl Operator {
         operator.jobs.truncate(world.pick(&[1, 2, 2, 3]));
         for _ in 0..2 {
             world.now_and_then(|_| Event::Operator(Act::Order));
-            world.now_and_then(|world| Event::Agent(world.any_agent(), agent::Event::Turn(world.pick(&Switch::ALL))));
+            world.now_and_then(|world| {
+                Event::Agent(world.any_agent(), agent::Event::Dispatch(world.pick(&Switch::ALL)))
+            });
         }
         world.now_and_then(|_| Event::Operator(Act::Edit));
         world.at(STORM_MS, Event::Operator(Act::Retire));
@@ -112,11 +114,11 @@ fn draw_order(world: &mut World, job: usize) -> Order {
 
 impl Draft {
     fn edit(&mut self, world: &mut World) {
-        let JobFile { mut trigger, mut place, .. } = self.last_good.clone();
+        let JobFile { mut trigger, mut host, .. } = self.last_good.clone();
         match world.rng.u32(..8) {
             0 => return self.file = File::Broken,
             1 if !matches!(trigger, Trigger::After { at_ms: Some(_), .. }) => return self.file = File::Missing,
-            2 | 3 => place = Host::draw(world),
+            2 | 3 => host = Host::draw(world),
             _ => {}
         }
         let comes_back = !matches!(self.file, File::Good(_));
@@ -124,7 +126,7 @@ impl Draft {
             trigger = Trigger::draw(world);
         }
         self.has_repeated |= matches!(trigger, Trigger::Repeating { .. });
-        self.last_good = JobFile::draw(world, trigger, place);
+        self.last_good = JobFile::draw(world, trigger, host);
         self.file = File::Good(self.last_good.clone());
     }
 }

@@ -13,13 +13,13 @@ use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, from_agent};
 
-use super::Courier;
+use super::Uploader;
 use crate::daemon::Agent;
 use crate::daemon::active::{Handle, Task};
 use crate::purge;
 
 /// Returns at once. An error in the work is the asker's mistake, unless the answer says otherwise.
-pub(super) fn answer(agent: &Arc<Agent>, courier: &Courier, ask: v1::Ask) {
+pub(super) fn answer(agent: &Arc<Agent>, uploader: &Uploader, ask: v1::Ask) {
     let stop = Stop::never();
     // Listed here, in the order of arrival, so that a cancel right behind an order finds it.
     let listed = match &ask.question {
@@ -28,13 +28,13 @@ pub(super) fn answer(agent: &Arc<Agent>, courier: &Courier, ask: v1::Ask) {
         _ => None,
     }
     .map(|(task, job)| agent.active.add(task, Handle { stop: stop.clone(), job, writes: None }));
-    let (agent, link) = (agent.clone(), courier.clone());
+    let (agent, link) = (agent.clone(), uploader.clone());
     let work = tokio::task::spawn_blocking(move || {
         let _listed = listed;
         respond(&agent, &link, ask.question, &stop).unwrap_or_else(|cause| Answer::Refused(format!("{cause:#}")))
     });
-    let link = courier.clone();
-    courier.spawn(async move {
+    let link = uploader.clone();
+    uploader.spawn(async move {
         let answer = work.await.unwrap_or_else(|_| unable("the agent hit a bug; its log has the details"));
         link.send(from_agent::Message::Answer(v1::Answer { id: ask.id, answer: Some(answer) }.bounded())).await;
     });
@@ -44,7 +44,7 @@ fn unable(reason: impl Into<String>) -> Answer {
     Answer::Unable(outcome::new(State::Failed, reason))
 }
 
-fn respond(agent: &Agent, courier: &Courier, question: Option<Question>, stop: &Stop) -> anyhow::Result<Answer> {
+fn respond(agent: &Agent, uploader: &Uploader, question: Option<Question>, stop: &Stop) -> anyhow::Result<Answer> {
     let policy = || agent.policy().map_err(anyhow::Error::msg);
     Ok(match question.context("this agent does not know that request; upgrade it")? {
         Question::Ping(_) => Answer::PongMs(uptime_ms(agent)),
@@ -62,7 +62,7 @@ fn respond(agent: &Agent, courier: &Courier, question: Option<Question>, stop: &
         Question::TakeSnapshot(take) => match agent.admit(take.job.as_deref(), None) {
             Err(held) => Answer::Unable(held),
             Ok(_) if agent.is_draining() => Answer::Unable(outcome::held(Obstacle::None, "the agent is shutting down")),
-            Ok(policy) => stores::send_snapshot(agent, courier, &policy, &take, stop)?,
+            Ok(policy) => stores::send_snapshot(agent, uploader, &policy, &take, stop)?,
         },
     })
 }

@@ -14,25 +14,25 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::daemon::Agent;
-use crate::link::Courier;
+use crate::link::Uploader;
 use crate::policy::Policy;
 use crate::{snapshot, work};
 
 pub(super) fn send_snapshot(
     agent: &Agent,
-    courier: &Courier,
+    uploader: &Uploader,
     policy: &Policy,
     take: &v1::TakeSnapshot,
     stop: &Stop,
 ) -> anyhow::Result<Answer> {
     let store = policy.store(&take.store)?;
-    let mut guard = Guard { stop: stop.clone(), alive: courier.alive(), runtime: tokio::runtime::Handle::current() };
+    let mut guard = Guard { stop: stop.clone(), alive: uploader.alive(), runtime: tokio::runtime::Handle::current() };
     let (outbound, queue) = mpsc::channel(stream::QUEUE);
     let mut request = tonic::Request::new(ReceiverStream::new(queue));
     request.metadata_mut().insert(lantern_proto::TICKET_HEADER, take.ticket.parse()?);
     let opening = async {
-        let _call = courier.call().await;
-        courier.bulk().send_snapshot(request).await
+        let _call = uploader.call().await;
+        uploader.bulk().send_snapshot(request).await
     };
     let sent = guard.wait(opening).and_then(|opened| {
         let inbound = opened.map_err(|_| stream::broken())?.into_inner();

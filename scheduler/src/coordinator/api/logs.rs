@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::run_folder::RunFolder;
-use lantern_host::turn::Turn;
 use lantern_proto::v1;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tonic::Status;
@@ -21,18 +21,18 @@ impl Api {
     pub async fn read_log(&self, request: v1::LogRequest) -> Result<Feed<v1::Chunk>, Status> {
         let mut run = self.stored_run(&request.run).await?;
         Ok(self.feed(move |api, outlet| async move {
-            let (mut turn, mut offset, mut any_earlier) = (Turn { run: run.id.clone(), number: 1 }, 0, false);
+            let (mut dispatch, mut offset, mut any_earlier) = (Dispatch { run: run.id.clone(), number: 1 }, 0, false);
             loop {
                 // The run was read first, so a log that belongs to an ended turn is whole by now.
-                let log = RunFolder::of(&api.coordinator.home, &turn).log();
+                let log = RunFolder::of(&api.coordinator.home, &dispatch).log();
                 if log.exists() {
                     if std::mem::take(&mut any_earlier) {
                         emit(&outlet, v1::Chunk { data: BETWEEN_ATTEMPTS.into() }).await?;
                     }
                     offset = send(&log, offset, &outlet).await?;
                 }
-                if turn.number < run.detail.turn {
-                    (turn.number, any_earlier, offset) = (turn.number + 1, any_earlier || offset > 0, 0);
+                if dispatch.number < run.detail.dispatch {
+                    (dispatch.number, any_earlier, offset) = (dispatch.number + 1, any_earlier || offset > 0, 0);
                 } else if request.follow && !run.state.has_ended() {
                     tokio::time::sleep(FOLLOW_POLL).await;
                     run = api.stored_run(&request.run).await?;
@@ -47,7 +47,7 @@ impl Api {
     pub async fn log_tail(&self, request: v1::LogTailRequest) -> Result<v1::LogTail, Status> {
         let (run, most_bytes) = (self.stored_run(&request.run).await?, CHUNK_BYTES.min(request.most_bytes as usize));
         let reading = self.coordinator.blocking(move |coordinator| {
-            let logs = run.turns().map(|turn| RunFolder::of(&coordinator.home, &turn).log());
+            let logs = run.dispatches().map(|dispatch| RunFolder::of(&coordinator.home, &dispatch).log());
             tail(logs, most_bytes).with_context(|| format!("cannot read the log of {}", run.id))
         });
         reading.await
@@ -57,11 +57,11 @@ impl Api {
     pub async fn read_file(&self, request: v1::FileRequest) -> Result<Feed<v1::Chunk>, Status> {
         let run = self.stored_run(&request.run).await?;
         let found = self.coordinator.blocking(move |coordinator| {
-            let place = super::runs::place_of(coordinator, &run);
-            let listed = |place: &RunFolder| {
-                place.files().ok()?.into_iter().find(|(name, _)| name.to_string_lossy() == request.name)
+            let run_folder = super::runs::run_folder_of(coordinator, &run);
+            let listed = |run_folder: &RunFolder| {
+                run_folder.files().ok()?.into_iter().find(|(name, _)| name.to_string_lossy() == request.name)
             };
-            if let Some(path) = place.and_then(|place| Some(place.out().join(listed(&place)?.0))) {
+            if let Some(path) = run_folder.and_then(|run_folder| Some(run_folder.out().join(listed(&run_folder)?.0))) {
                 return Ok(path);
             }
             let why = coordinator.read_blocking(|ledger| super::runs::absence(coordinator, ledger, &run))?;

@@ -57,7 +57,7 @@ impl Api {
             loop {
                 for run in watch.news().await.ok_or_else(|| coordinator.unavailable())? {
                     let run = Arc::unwrap_or_clone(run);
-                    let has_files = run.state.has_ended() && place_of(&coordinator, &run).is_some();
+                    let has_files = run.state.has_ended() && folder_of(&coordinator, &run).is_some();
                     // Most runs have no files here or elsewhere, and are spared the trip to another thread.
                     let view = if has_files || run.detail.coordinator != coordinator.name {
                         let reader = coordinator.clone();
@@ -131,16 +131,17 @@ impl Api {
 }
 
 /// The folder of its last turn that left anything.
-pub(super) fn place_of(coordinator: &Coordinator, run: &Run) -> Option<RunFolder> {
+pub(super) fn folder_of(coordinator: &Coordinator, run: &Run) -> Option<RunFolder> {
     run.turns().rev().map(|turn| RunFolder::of(&coordinator.home, &turn)).find(RunFolder::exists)
 }
 
 fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyhow::Result<v1::Run> {
-    let place = place_of(coordinator, &run);
-    let files_note = if place.is_none() || run.detail.handed_over { absence(coordinator, ledger, &run)? } else { None };
-    let listed = place.iter().filter(|_| run.state.has_ended()).flat_map(|place| {
-        place.files().unwrap_or_default().into_iter().map(|(name, bytes)| v1::RunFile {
-            path: place.out().join(&name).display().to_string(),
+    let folder = folder_of(coordinator, &run);
+    let files_note =
+        if folder.is_none() || run.detail.handed_over { absence(coordinator, ledger, &run)? } else { None };
+    let listed = folder.iter().filter(|_| run.state.has_ended()).flat_map(|folder| {
+        folder.files().unwrap_or_default().into_iter().map(|(name, bytes)| v1::RunFile {
+            path: folder.out().join(&name).display().to_string(),
             name: name.display().to_string(),
             bytes,
         })

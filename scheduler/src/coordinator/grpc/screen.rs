@@ -108,8 +108,8 @@ mod tests {
         let change = |bytes| from_agent::Message::Change(v1::ChangeReport { change_json: " ".repeat(bytes) });
         let offer =
             |bytes| from_agent::Message::Offer(v1::Offer { error: Some(" ".repeat(bytes)), ..Default::default() });
-        let turn = Some(v1::Turn { run: " ".repeat(LISTING_BYTES), number: 1 });
-        let finished = from_agent::Message::Finished(v1::Finished { turn, outcome: None });
+        let dispatch = Some(v1::Dispatch { run: " ".repeat(LISTING_BYTES), number: 1 });
+        let finished = from_agent::Message::Finished(v1::Finished { dispatch, outcome: None });
         for piece in [7, 16_384, usize::MAX] {
             assert!(passes(&[&[], &[offer(9)], &[change(LISTING_BYTES)], std::slice::from_ref(&finished), &[]], piece));
             assert!(!passes(&[&[change(LISTING_BYTES)], &[offer(LISTING_BYTES)]], piece));

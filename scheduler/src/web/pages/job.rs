@@ -67,7 +67,7 @@ pub fn tags(job: &v1::JobStatus) -> Markup {
 }
 
 fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
-    let place = match &job.place {
+    let host = match &job.host {
         Host::Bench => "the bench".to_owned(),
         Host::Agent(agent) => agent.to_string(),
         Host::Group(pattern) => format!("each of {pattern}"),
@@ -78,7 +78,7 @@ fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
         section.card {
             header { h2 { "Schedule" } }
             dl.facts {
-                (fact("Kind", html! { (job.kind.name()) ", on " (place) }))
+                (fact("Kind", html! { (job.kind.name()) ", on " (host) }))
                 @if !stores.is_empty() { (fact("Snapshots", stores.join(", "))) }
                 (fact("Due", job.trigger.to_string()))
                 (fact("Limits", html! { "timeout " (job.timeout) ", retries " (job.retries) @if let Some(deadline) = job.deadline { ", deadline " (deadline) } }))
@@ -101,7 +101,7 @@ fn durations(visit: &Visit, runs: &[Run]) -> Markup {
     let timed: Vec<(&Run, i64)> = runs.iter().rev().filter_map(|run| Some((run, took(run)?))).collect();
     let mut sorted: Vec<i64> = timed.iter().map(|(_, ms)| *ms).collect();
     sorted.sort_unstable();
-    let place = 100.0 / timed.len().max(FEWEST_PLACES) as f64;
+    let host = 100.0 / timed.len().max(FEWEST_PLACES) as f64;
     html! {
         section.card #durations {
             header { h2 { "Durations" } }
@@ -114,12 +114,12 @@ fn durations(visit: &Visit, runs: &[Run]) -> Markup {
                         @for y in [16.0, 16.0 + BARS_PX] { line.grid x1="0" x2="100%" y1=(y) y2=(y) {} }
                         @for (index, (run, ms)) in timed.iter().enumerate() {
                             @let ((tone, sign), height) = (look(run.state), (BARS_PX * *ms as f64 / longest.max(1) as f64).max(2.0));
-                            @let left = 100.0 - (timed.len() - index) as f64 * place;
+                            @let left = 100.0 - (timed.len() - index) as f64 * host;
                             a class=(tone.class()) href=(run_path(&run.id)) tabindex="-1" {
                                 title { (Span::roughly(*ms)) ", " (words(run.state)) ", due " (moment::local(run.scheduled_at, &visit.zone)) }
-                                rect x=(format!("{:.2}%", left + place * 0.12)) width=(format!("{:.2}%", place * 0.76))
+                                rect x=(format!("{:.2}%", left + host * 0.12)) width=(format!("{:.2}%", host * 0.76))
                                     y=(format!("{:.1}", 16.0 + BARS_PX - height)) height=(format!("{height:.1}")) rx="1.5" {}
-                                @if tone != Tone::Good { text x=(format!("{:.2}%", left + place / 2.0)) y=(BARS_PX + 30.0) text-anchor="middle" { (sign) } }
+                                @if tone != Tone::Good { text x=(format!("{:.2}%", left + host / 2.0)) y=(BARS_PX + 30.0) text-anchor="middle" { (sign) } }
                             }
                         }
                     }

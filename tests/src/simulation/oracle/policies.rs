@@ -26,7 +26,8 @@ pub fn check<'h>(step: &Step<'_, 'h>, open: &Open<'h>, dues: &Dues<'h>, attempts
             let paused = step.is_paused(run, true);
             found.require(Rule::Policy, !paused, format_args!("{} was let in while its job was paused", run.id));
         }
-        let starts = run.state == State::Running && earlier.is_none_or(|earlier| earlier.detail.turn < run.detail.turn);
+        let starts =
+            run.state == State::Running && earlier.is_none_or(|earlier| earlier.detail.dispatch < run.detail.dispatch);
         if starts {
             check_start(step, open, run, found);
             let ripe = run.attempt > 1
@@ -96,7 +97,7 @@ fn check_start<'h>(step: &Step<'_, 'h>, open: &Open<'h>, run: &Run, found: &mut 
 
 fn may_skip<'h>(step: &Step<'_, 'h>, open: &Open<'h>, dues: &Dues<'h>, job: &JobFile, run: &Run) -> bool {
     let (index, at_ms, origin) = (index_of(&run.job), run.scheduled_at.as_millisecond(), run.detail.origin);
-    let needs = match job.place {
+    let needs = match job.host {
         Host::Bench => None,
         Host::Audit => Some(0),
         Host::Agent(agent) => Some(agent),

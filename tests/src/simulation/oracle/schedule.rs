@@ -55,6 +55,6 @@ impl<'h> Schedule<'h> {
     /// Who gets a run for each due time: each agent of a group, or else nobody in particular.
     pub fn members(&self, job: usize) -> Option<Vec<Option<usize>>> {
         self.jobs[job]
-            .map(|job| if job.place == Host::Group { (0..self.agents).map(Some).collect() } else { vec![None] })
+            .map(|job| if job.host == Host::Group { (0..self.agents).map(Some).collect() } else { vec![None] })
     }
 }

@@ -91,10 +91,12 @@ fn an_agent_cannot_report_on_a_run_or_a_change_that_is_not_its_own() {
     let mut rogue = Rogue::join(&lab);
     for id in [lab.detach("there"), lab.detach("here")] {
         wait_for("its log", || lab.cli(&["logs", &id]).text() == "own\n");
-        let turn = v1::Turn { run: id.clone(), number: 1 };
-        assert!(!rogue.deliver(&turn, "", 0, b"forged").unwrap() && !rogue.deliver(&turn, "file", 0, b"x").unwrap());
+        let dispatch = v1::Dispatch { run: id.clone(), number: 1 };
+        assert!(
+            !rogue.deliver(&dispatch, "", 0, b"forged").unwrap() && !rogue.deliver(&dispatch, "file", 0, b"x").unwrap()
+        );
         for state in ["waiting", "succeeded"] {
-            rogue.finish(&turn, state, None);
+            rogue.finish(&dispatch, state, None);
         }
         rogue.catch_up();
         assert_eq!(lab.json(&["show", &id])["state"], "running");

@@ -13,26 +13,26 @@ fn an_output_cannot_be_named_out_of_its_folder() {
     let lab = Lab::bench_only();
     let mut rogue = Rogue::join(&lab);
     lab.detach("errand");
-    let turn = rogue.next_turn();
+    let dispatch = rogue.next_dispatch();
     let planted = lab.bench.path("jobs/planted.toml");
     let (deep, long) = ("d/".repeat(32) + "x", "x".repeat(1025));
     let names =
         ["../x", "../../../jobs/planted.toml", planted.to_str().unwrap(), "a/../../x", ".", "a\0b", &deep, &long];
     for name in names {
-        let refusal = rogue.deliver(&turn, name, 0, b"x").unwrap_err();
+        let refusal = rogue.deliver(&dispatch, name, 0, b"x").unwrap_err();
         assert!(refusal.message().contains("not a usable name"), "{name}: {refusal}");
     }
-    let climbing = lantern_proto::v1::Turn { run: "../jobs".into(), number: 1 };
+    let climbing = lantern_proto::v1::Dispatch { run: "../jobs".into(), number: 1 };
     assert!(rogue.deliver(&climbing, "x", 0, b"x").unwrap_err().message().contains("names no run"));
     for offset in [1, 1 << 40, u64::MAX] {
-        assert!(rogue.deliver(&turn, "sparse", offset, b"x").unwrap_err().message().contains("beyond the end"));
+        assert!(rogue.deliver(&dispatch, "sparse", offset, b"x").unwrap_err().message().contains("beyond the end"));
     }
     assert!(!planted.exists() && lab.bench.path("runs").read_dir().unwrap().next().is_none());
 
-    assert!(rogue.deliver(&turn, "a/b", 0, b"x").unwrap());
-    rogue.finish(&turn, "succeeded", None);
-    assert_eq!(lab.wait_state(&turn.run, "succeeded")["files"][0]["name"], "a/b");
-    assert!(!rogue.deliver(&turn, "a/b", 0, b"late").unwrap());
+    assert!(rogue.deliver(&dispatch, "a/b", 0, b"x").unwrap());
+    rogue.finish(&dispatch, "succeeded", None);
+    assert_eq!(lab.wait_state(&dispatch.run, "succeeded")["files"][0]["name"], "a/b");
+    assert!(!rogue.deliver(&dispatch, "a/b", 0, b"late").unwrap());
 }
 
 #[test]
@@ -40,15 +40,15 @@ fn an_endless_log_is_cut_off_and_handing_the_run_back_keeps_none_of_it() {
     let lab = Lab::bench_only();
     let mut rogue = Rogue::join(&lab);
     lab.detach("errand");
-    let (turn, data) = (rogue.next_turn(), vec![b'x'; MIB as usize]);
-    let refused = (0..100).find_map(|index| Some((index, rogue.deliver(&turn, "", index * MIB, &data).err()?)));
+    let (dispatch, data) = (rogue.next_dispatch(), vec![b'x'; MIB as usize]);
+    let refused = (0..100).find_map(|index| Some((index, rogue.deliver(&dispatch, "", index * MIB, &data).err()?)));
     assert!(
         refused.as_ref().is_some_and(|(index, why)| *index == 10 && why.message().contains("limit")),
         "{refused:?}"
     );
 
-    rogue.finish(&turn, "waiting", None);
-    assert_eq!(rogue.next_turn().number, 2);
+    rogue.finish(&dispatch, "waiting", None);
+    assert_eq!(rogue.next_dispatch().number, 2);
     assert!(lab.bench.path("runs").read_dir().unwrap().next().is_none());
 }
 

@@ -52,10 +52,13 @@ impl Rogue {
         self.outbound.blocking_send(message).expect("an open link");
     }
 
-    pub fn finish(&self, turn: &v1::Turn, state: &str, result_json: Option<String>) {
+    pub fn finish(&self, dispatch: &v1::Dispatch, state: &str, result_json: Option<String>) {
         let outcome =
             v1::Outcome { state: state.into(), reason: "so it says".into(), result_json, ..Default::default() };
-        self.say(from_agent::Message::Finished(v1::Finished { turn: Some(turn.clone()), outcome: Some(outcome) }));
+        self.say(from_agent::Message::Finished(v1::Finished {
+            dispatch: Some(dispatch.clone()),
+            outcome: Some(outcome),
+        }));
     }
 
     /// The first message that `pick` takes, or why the coordinator closed the link.
@@ -71,26 +74,26 @@ impl Rogue {
         self.runtime.block_on(async { tokio::time::timeout(PATIENCE, hearing).await }).expect("a message in time")
     }
 
-    pub fn next_turn(&mut self) -> v1::Turn {
-        self.hear(|message| if let to_agent::Message::Start(start) = message { start.turn } else { None }).unwrap()
+    pub fn next_dispatch(&mut self) -> v1::Dispatch {
+        self.hear(|message| if let to_agent::Message::Start(start) = message { start.dispatch } else { None }).unwrap()
     }
 
     /// Returns once the coordinator has dealt with all that was said before.
     pub fn catch_up(&mut self) {
-        let marker = v1::Turn { run: "no-such-run".into(), number: fastrand::u32(..) };
+        let marker = v1::Dispatch { run: "no-such-run".into(), number: fastrand::u32(..) };
         self.finish(&marker, "failed", None);
         self.hear(|message| (message == to_agent::Message::Acknowledge(marker.clone())).then_some(())).unwrap();
     }
 
     /// Whether the coordinator wanted the piece.
-    pub fn deliver(&self, turn: &v1::Turn, name: &str, offset: u64, data: &[u8]) -> Result<bool, Status> {
-        Ok(self.runtime.block_on(self.link().deliver(piece(turn, name, offset, data)))?.into_inner().wanted)
+    pub fn deliver(&self, dispatch: &v1::Dispatch, name: &str, offset: u64, data: &[u8]) -> Result<bool, Status> {
+        Ok(self.runtime.block_on(self.link().deliver(piece(dispatch, name, offset, data)))?.into_inner().wanted)
     }
 }
 
-pub fn piece(turn: &v1::Turn, name: &str, offset: u64, data: &[u8]) -> v1::Piece {
+pub fn piece(dispatch: &v1::Dispatch, name: &str, offset: u64, data: &[u8]) -> v1::Piece {
     v1::Piece {
-        turn: Some(turn.clone()),
+        dispatch: Some(dispatch.clone()),
         name: name.to_owned().into(),
         offset,
         data: data.to_vec().into(),

@@ -16,7 +16,7 @@ fn a_quiet_job_outlives_a_silent_link_and_its_result_arrives_later_with_its_log(
     wait_for("the agent to notice", || lab.agent.log().contains("not connected"));
     assert_eq!(lab.json(&["show", &held])["state"], "running");
     lab.agent.write("go", "");
-    wait_for("the job to end unheard", || lab.agent.log().contains("turn ended"));
+    wait_for("the job to end unheard", || lab.agent.log().contains("dispatch ended"));
 
     relay.resume();
     lab.wait_state(&held, "succeeded");
@@ -33,7 +33,7 @@ fn a_result_outlasts_an_outage_in_which_both_programs_are_killed() {
     relay.cut();
     lab.wait_online(AGENT, false);
     lab.agent.write("go", "");
-    wait_for("the job to end unheard", || lab.agent.log().contains("turn ended"));
+    wait_for("the job to end unheard", || lab.agent.log().contains("dispatch ended"));
     wait_for("the journal to have it", || {
         let journal = rusqlite::Connection::open(lab.agent.path("journal.db")).unwrap();
         journal.prepare("SELECT 1 FROM attempts WHERE outcome IS NOT NULL").unwrap().exists([]).unwrap()

@@ -57,7 +57,7 @@ impl Link for Heedless {
     async fn attach(&self, _: Request<Streaming<v1::FromAgent>>) -> Reply<Self::AttachStream> {
         let lease = self.0.load(Ordering::Relaxed);
         let start = v1::Start {
-            turn: Some(v1::Turn { run: format!("under-{lease}"), number: 1 }),
+            dispatch: Some(v1::Dispatch { run: format!("under-{lease}"), number: 1 }),
             job: "note".into(),
             timeout_ms: 60_000,
             work: Some(start::Work::Command(v1::CommandWork { name: "note".into(), ..Default::default() })),

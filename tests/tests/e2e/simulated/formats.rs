@@ -93,8 +93,8 @@ fn a_kept_snapshot_exports_the_same_bytes() {
 fn a_journal_answers_a_repeat_and_launches_nothing() {
     for (lab, told) in restored() {
         let mut lifecycle = Lifecycle::open(Attempts::open(lab.agent.home()).unwrap(), "a later process").unwrap();
-        let turn = v1::Turn { run: id(find(&told["runs"], "job", "greet")).into(), number: 1 };
-        lifecycle.receive(Message::Start(v1::Start { turn: Some(turn), ..Default::default() }), 16).unwrap();
+        let dispatch = v1::Dispatch { run: id(find(&told["runs"], "job", "greet")).into(), number: 1 };
+        lifecycle.receive(Message::Start(v1::Start { dispatch: Some(dispatch), ..Default::default() }), 16).unwrap();
         let steps = lifecycle.commit(moment::now());
         assert!(
             matches!(&steps[..], [Step::Report(_, outcome)] if outcome.state == "failed" && outcome.exit_code == Some(3)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use lantern::catalog::Catalog;
-use lantern::engine::{Clock, Effect, Engine, Seat};
+use lantern::engine::{Clock, Effect, Engine, Setup};
 use lantern::ledger::Ledger;
 use lantern::settings::Settings;
 use lantern_base::moment::from_ms;
@@ -34,11 +34,11 @@ impl Days {
         let job = Job::parse("job".parse().unwrap(), &text, &TimeZone::UTC).unwrap();
         let (settings, jobs) = (Settings::parse(SETTINGS).unwrap(), [(job.name.clone(), Ok(Arc::new(job)))]);
         let catalog = Arc::new(Catalog::checked(Arc::new(settings), jobs.into(), Vec::new()));
-        Self { engine: Engine::open(ledger, Seat::default(), catalog.clone(), clock(0)).unwrap(), catalog, hour: 0 }
+        Self { engine: Engine::open(ledger, Setup::default(), catalog.clone(), clock(0)).unwrap(), catalog, hour: 0 }
     }
 
     fn restarted(self) -> Self {
-        let engine = Engine::open(self.engine.into_ledger(), Seat::default(), self.catalog.clone(), clock(self.hour));
+        let engine = Engine::open(self.engine.into_ledger(), Setup::default(), self.catalog.clone(), clock(self.hour));
         Self { engine: engine.unwrap(), ..self }
     }
 
@@ -49,7 +49,7 @@ impl Days {
             engine.set_clock(clock(hour)).unwrap();
             for effect in engine.commit().unwrap() {
                 if let Effect::StartOnBench(_, run) = effect {
-                    engine.ended_on_bench(&run.turn(), outcome::new(state, "simulated").into()).unwrap();
+                    engine.ended_on_bench(&run.dispatch(), outcome::new(state, "simulated").into()).unwrap();
                 }
             }
             while let Some(message) = engine.ledger().next_message("hook").unwrap() {

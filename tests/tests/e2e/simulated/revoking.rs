@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use lantern::catalog::Catalog;
-use lantern::engine::{Clock, Engine, RunOrder, Seat};
+use lantern::engine::{Clock, Engine, RunOrder, Setup};
 use lantern::ledger::Ledger;
 use lantern_base::moment::from_ms;
 use lantern_base::state::State;
@@ -28,7 +28,7 @@ fn a_waiting_run_ends_when_its_agent_is_revoked_or_no_longer_matches() {
         ledger.add_peer(name, &name.parse().unwrap(), Role::Agent, now).unwrap();
     }
     let mut engine =
-        Engine::open(ledger, Seat::default(), catalog("fly-*"), Clock { wall: now, monotonic_ms: 0 }).unwrap();
+        Engine::open(ledger, Setup::default(), catalog("fly-*"), Clock { wall: now, monotonic_ms: 0 }).unwrap();
     let ids = engine.run_now(RunOrder { job: "job".into(), ..RunOrder::default() }).unwrap();
     let states = |engine: &mut Engine| {
         engine.commit().unwrap();

@@ -9,9 +9,9 @@ use lantern_base::names::RunId;
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
-use lantern_host::turn::Turn;
 use lantern_proto::v1::{self, Outcome};
 use tokio::sync::{mpsc, oneshot};
 
@@ -22,12 +22,12 @@ use crate::work;
 
 pub enum Event {
     Received(v1::to_agent::Message),
-    Ended(Turn, Outcome),
+    Ended(Dispatch, Outcome),
     Reconnected,
     /// Answered once all that came before it is on disk.
     Flush(oneshot::Sender<()>),
     ForgetBefore(Timestamp),
-    Purge(RunId, oneshot::Sender<anyhow::Result<Vec<(Turn, State)>>>),
+    Purge(RunId, oneshot::Sender<anyhow::Result<Vec<(Dispatch, State)>>>),
     /// It is done on this thread, whose writes would otherwise time out behind it.
     EraseOldRows(oneshot::Sender<anyhow::Result<()>>),
 }
@@ -46,7 +46,7 @@ pub(super) fn drive(
             let mut handled = Ok(());
             match event {
                 Event::Received(message) => handled = lifecycle.receive(message, room),
-                Event::Ended(turn, outcome) => take(agent, lifecycle.finish(turn, outcome), runtime),
+                Event::Ended(dispatch, outcome) => take(agent, lifecycle.finish(dispatch, outcome), runtime),
                 Event::Reconnected => lifecycle.reconnected(),
                 Event::Flush(done) => flushes.push(done),
                 Event::Purge(run, done) => drop(done.send(lifecycle.purge(&run, moment::now()))),
@@ -56,7 +56,7 @@ pub(super) fn drive(
                 }
             }
             if let Err(cause) = handled {
-                // Without its journal the agent cannot tell a new turn from a repeat.
+                // Without its journal the agent cannot tell a new dispatch from a repeat.
                 tracing::error!("the journal is damaged, and was left as it is: {cause:#}");
                 std::process::exit(1);
             }
@@ -72,37 +72,39 @@ pub(super) fn drive(
 
 fn take(agent: &Arc<Agent>, step: Step, runtime: &tokio::runtime::Handle) {
     match step {
-        Step::Launch(turn, start) => launch(agent.clone(), turn, start, runtime),
-        Step::Halt(turn, reason) => agent.active.halt(&Task::Run(turn), &reason),
-        Step::Report(turn, outcome) => drop(agent.courier.lock().as_ref().map(|courier| courier.report(turn, outcome))),
-        Step::Discard(turn) => {
-            let place = RunFolder::of(&agent.home, &turn);
-            if place.exists() {
-                // Deleting can be slow, and other turns wait for this thread. The next start clears what is left.
-                let place = place.set_aside().unwrap_or(place);
-                runtime.spawn_blocking(move || place.discard().inspect_err(|cause| tracing::warn!("{cause:#}")));
+        Step::Launch(dispatch, start) => launch(agent.clone(), dispatch, start, runtime),
+        Step::Halt(dispatch, reason) => agent.active.halt(&Task::Run(dispatch), &reason),
+        Step::Report(dispatch, outcome) => {
+            drop(agent.uploader.lock().as_ref().map(|uploader| uploader.report(dispatch, outcome)))
+        }
+        Step::Discard(dispatch) => {
+            let folder = RunFolder::of(&agent.home, &dispatch);
+            if folder.exists() {
+                // Deleting can be slow, and other dispatches wait for this thread. The next start clears what is left.
+                let folder = folder.set_aside().unwrap_or(folder);
+                runtime.spawn_blocking(move || folder.discard().inspect_err(|cause| tracing::warn!("{cause:#}")));
             }
         }
     }
 }
 
-fn launch(agent: Arc<Agent>, turn: Turn, start: Box<v1::Start>, runtime: &tokio::runtime::Handle) {
+fn launch(agent: Arc<Agent>, dispatch: Dispatch, start: Box<v1::Start>, runtime: &tokio::runtime::Handle) {
     let stop = Stop::after(Span::millis(start.timeout_ms));
     let handle = Handle { stop: stop.clone(), job: Some(start.job.clone()), writes: work::written_store(&start) };
-    let listed = agent.active.add(Task::Run(turn.clone()), handle);
+    let listed = agent.active.add(Task::Run(dispatch.clone()), handle);
     runtime.spawn_blocking(move || {
-        let performed = std::panic::catch_unwind(AssertUnwindSafe(|| work::perform(&agent, &turn, &start, &stop)));
+        let performed = std::panic::catch_unwind(AssertUnwindSafe(|| work::perform(&agent, &dispatch, &start, &stop)));
         let mut outcome =
             performed.unwrap_or_else(|_| outcome::new(State::Lost, "the agent hit a bug; its log has the details"));
         if outcome.reason == SHUT_DOWN {
             outcome.state = State::Lost.to_string();
         }
         if outcome.state == State::Waiting.as_str() {
-            tracing::info!(run = %turn.run, reason = outcome.reason, "turn handed back");
+            tracing::info!(run = %dispatch.run, reason = outcome.reason, "dispatch handed back");
         } else {
-            tracing::info!(run = %turn.run, state = outcome.state, "turn ended");
+            tracing::info!(run = %dispatch.run, state = outcome.state, "dispatch ended");
         }
-        let _ = agent.events.blocking_send(Event::Ended(turn, outcome));
+        let _ = agent.events.blocking_send(Event::Ended(dispatch, outcome));
         drop(listed);
     });
 }

@@ -22,21 +22,21 @@ use crate::judges;
 use crate::run::Run;
 use crate::settings::Settings;
 
-pub struct Workshop<'a> {
+pub struct RunContext<'a> {
     pub coordinator: &'a Coordinator,
     pub settings: Arc<Settings>,
     pub job: &'a Job,
     pub run: &'a Run,
-    pub place: RunFolder,
+    pub folder: RunFolder,
     pub stop: Stop,
     pub period: Period,
     pub snapshots: Vec<Fetched>,
 }
 
-impl<'a> Workshop<'a> {
-    pub fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Run, place: RunFolder, stop: Stop) -> Self {
+impl<'a> RunContext<'a> {
+    pub fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Run, folder: RunFolder, stop: Stop) -> Self {
         let (settings, period) = (coordinator.settings(), job.period_ending(run.scheduled_at, run.detail.since));
-        Self { coordinator, settings, job, run, place, stop, period, snapshots: Vec::new() }
+        Self { coordinator, settings, job, run, folder, stop, period, snapshots: Vec::new() }
     }
 
     /// Takes each of the job's snapshots now. There is no falling back on an older one.
@@ -65,7 +65,7 @@ impl<'a> Workshop<'a> {
     pub fn program(&self, argv: &[String], cwd: &Path) -> Program {
         let mut program = Program::new(argv, cwd);
         program.inherits = Inherits::AllBut(self.settings.secret_variables().map(Into::into).collect());
-        self.place.brief(&mut program, &self.run.turn(), self.run.scheduled_at);
+        self.folder.brief(&mut program, &self.run.dispatch(), self.run.scheduled_at);
         let variables = [
             ("LANTERN_SINCE", self.period.since.to_string()),
             ("LANTERN_UNTIL", self.period.until.to_string()),
@@ -82,14 +82,14 @@ impl<'a> Workshop<'a> {
         let variables = snapshot_variables(self.job.snapshots());
         for (index, (fetched, variable)) in self.snapshots.iter().zip(variables).enumerate() {
             let ending = fetched.snapshot.format.ending();
-            let copy = self.place.scratch().join(format!("{index}-{}.{ending}", plain(&fetched.kept.store.name)));
+            let copy = self.folder.scratch().join(format!("{index}-{}.{ending}", plain(&fetched.kept.store.name)));
             fetched.snapshot.private_copy(&copy, &self.stop)?;
             if index == 0 {
                 program.env.insert("LANTERN_SNAPSHOT".into(), copy.display().to_string());
             }
             program.env.insert(variable, copy.display().to_string());
         }
-        lantern_host::command::run(&self.coordinator.supervisors, &program, false, &self.place, &self.stop)
+        lantern_host::command::run(&self.coordinator.supervisors, &program, false, &self.folder, &self.stop)
     }
 
     pub fn judging(&self) -> judges::Setting {

@@ -1,4 +1,4 @@
-//! Getting a turn's log, files and outcome to the coordinator, in that order, over one session.
+//! Getting a dispatch's log, files and outcome to the coordinator, in that order, over one session.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lantern_base::terminal;
+use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
-use lantern_host::turn::Turn;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, Outcome, from_agent};
 use lantern_proto::{bounds, dial};
@@ -27,7 +27,7 @@ const PIECE_BYTES: u64 = 1 << 20;
 const CALLS: usize = bounds::CALLS / 4;
 
 #[derive(Clone)]
-pub struct Courier(Arc<Inner>);
+pub struct Uploader(Arc<Inner>);
 
 struct Inner {
     home: PathBuf,
@@ -37,11 +37,11 @@ struct Inner {
     calls: Semaphore,
     alive: watch::Receiver<()>,
     /// How much of each running turn's log has been sent.
-    log_offsets: Mutex<HashMap<Turn, u64>>,
-    delivering: Mutex<HashSet<Turn>>,
+    log_offsets: Mutex<HashMap<Dispatch, u64>>,
+    delivering: Mutex<HashSet<Dispatch>>,
 }
 
-impl Courier {
+impl Uploader {
     pub(super) fn new(home: PathBuf, outbound: Outbound, bulk: Channel, alive: watch::Receiver<()>) -> Self {
         let (runtime, bulk) = (tokio::runtime::Handle::current(), Mutex::new(bulk));
         Self(Arc::new(Inner {
@@ -89,23 +89,23 @@ impl Courier {
         });
     }
 
-    pub fn report(&self, turn: Turn, mut outcome: Outcome) {
-        if !self.0.delivering.lock().insert(turn.clone()) {
+    pub fn report(&self, dispatch: Dispatch, mut outcome: Outcome) {
+        if !self.0.delivering.lock().insert(dispatch.clone()) {
             return;
         }
-        let courier = self.clone();
+        let uploader = self.clone();
         self.spawn(async move {
-            if let Err(cause) = courier.deliver_patiently(&turn).await {
+            if let Err(cause) = uploader.deliver_patiently(&dispatch).await {
                 outcome::spoil(&mut outcome, &terminal::describe(&cause));
             }
             if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
                 outcome::spoil(&mut outcome, "its result was too large to send");
             }
             outcome.reason = lantern_base::text::excerpt(&outcome.reason, 4000);
-            courier.0.delivering.lock().remove(&turn);
-            courier
+            uploader.0.delivering.lock().remove(&dispatch);
+            uploader
                 .send(from_agent::Message::Finished(v1::Finished {
-                    turn: Some(turn.message()),
+                    dispatch: Some(dispatch.message()),
                     outcome: Some(outcome),
                 }))
                 .await;
@@ -118,28 +118,28 @@ impl Courier {
             active.until_busy().await;
             tokio::time::sleep(Duration::from_millis(100)).await;
             let running = active.runs();
-            self.0.log_offsets.lock().retain(|turn, _| running.contains(turn));
-            for turn in running {
-                let (log, offset) = (RunFolder::of(&self.0.home, &turn).log(), self.log_offset(&turn));
+            self.0.log_offsets.lock().retain(|dispatch, _| running.contains(dispatch));
+            for dispatch in running {
+                let (log, offset) = (RunFolder::of(&self.0.home, &dispatch).log(), self.log_offset(&dispatch));
                 if log.metadata().is_ok_and(|found| found.len() > offset)
-                    && let Ok(Some(sent)) = self.send_file(&turn, &log, Path::new(""), offset, false).await
+                    && let Ok(Some(sent)) = self.send_file(&dispatch, &log, Path::new(""), offset, false).await
                 {
-                    self.0.log_offsets.lock().insert(turn, sent);
+                    self.0.log_offsets.lock().insert(dispatch, sent);
                 }
             }
         }
     }
 
-    fn log_offset(&self, turn: &Turn) -> u64 {
-        self.0.log_offsets.lock().get(turn).copied().unwrap_or(0)
+    fn log_offset(&self, dispatch: &Dispatch) -> u64 {
+        self.0.log_offsets.lock().get(dispatch).copied().unwrap_or(0)
     }
 
     /// The bulk connection can fail while the session lives, and is then dialled again.
-    async fn deliver_patiently(&self, turn: &Turn) -> anyhow::Result<()> {
+    async fn deliver_patiently(&self, dispatch: &Dispatch) -> anyhow::Result<()> {
         loop {
-            match self.deliver(turn).await {
+            match self.deliver(dispatch).await {
                 // An earlier report was acknowledged meanwhile. Losing its files now is no fault of the run's.
-                Err(_) if !RunFolder::of(&self.0.home, turn).exists() => return Ok(()),
+                Err(_) if !RunFolder::of(&self.0.home, dispatch).exists() => return Ok(()),
                 Err(error) if error.downcast_ref().is_some_and(dial::is_unreachable) => {
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
@@ -148,18 +148,18 @@ impl Courier {
         }
     }
 
-    async fn deliver(&self, turn: &Turn) -> anyhow::Result<()> {
-        let place = RunFolder::of(&self.0.home, turn);
-        if !place.exists() {
+    async fn deliver(&self, dispatch: &Dispatch) -> anyhow::Result<()> {
+        let folder = RunFolder::of(&self.0.home, dispatch);
+        if !folder.exists() {
             return Ok(());
         }
-        if place.log().exists()
-            && self.send_file(turn, &place.log(), Path::new(""), self.log_offset(turn), true).await?.is_none()
+        if folder.log().exists()
+            && self.send_file(dispatch, &folder.log(), Path::new(""), self.log_offset(dispatch), true).await?.is_none()
         {
             return Ok(());
         }
-        for (name, _) in place.files_to_send()? {
-            if self.send_file(turn, &place.out().join(&name), &name, 0, true).await?.is_none() {
+        for (name, _) in folder.files_to_send()? {
+            if self.send_file(dispatch, &folder.out().join(&name), &name, 0, true).await?.is_none() {
                 break;
             }
         }
@@ -169,7 +169,7 @@ impl Courier {
     /// The length sent, or `None` if the coordinator no longer wants it.
     async fn send_file(
         &self,
-        turn: &Turn,
+        dispatch: &Dispatch,
         path: &Path,
         name: &Path,
         mut offset: u64,
@@ -184,8 +184,13 @@ impl Courier {
             let length = (&mut file).take(PIECE_BYTES).read_to_end(&mut data).await.with_context(unreadable)? as u64;
             let at_end = length < PIECE_BYTES;
             let name = name.as_os_str().as_bytes().to_vec().into();
-            let piece =
-                v1::Piece { turn: Some(turn.message()), name, offset, data: data.into(), last: at_end && complete };
+            let piece = v1::Piece {
+                dispatch: Some(dispatch.message()),
+                name,
+                offset,
+                data: data.into(),
+                last: at_end && complete,
+            };
             offset += length;
             let wanted = self.bulk().deliver(piece).await?.into_inner().wanted;
             if at_end || !wanted {

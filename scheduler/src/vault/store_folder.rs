@@ -21,10 +21,10 @@ use super::slots::{Slots, runs};
 const DRAFT_LIFE: Duration = Duration::from_secs(24 * 3600);
 const STOP_POLL: Duration = Duration::from_millis(20);
 
-pub struct Shelf {
+pub struct StoreFolder {
     pub folder: PathBuf,
     state: Mutex<State>,
-    turn_ended: Condvar,
+    dispatch_ended: Condvar,
 }
 
 #[derive(Default)]
@@ -56,9 +56,9 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-impl Shelf {
+impl StoreFolder {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, state: Mutex::default(), turn_ended: Condvar::new() }
+        Self { folder, state: Mutex::default(), dispatch_ended: Condvar::new() }
     }
 
     fn map_path(&self, digest: &blake3::Hash) -> PathBuf {
@@ -96,11 +96,11 @@ impl Shelf {
     }
 
     /// Waits until no other transfer of this store is under way.
-    pub fn turn(&self, stop: &Stop) -> anyhow::Result<Turn<'_>> {
+    pub fn dispatch(&self, stop: &Stop) -> anyhow::Result<Dispatch<'_>> {
         let mut state = self.state.lock();
         while state.claimed.is_some() {
             stop.check()?;
-            self.turn_ended.wait_for(&mut state, STOP_POLL);
+            self.dispatch_ended.wait_for(&mut state, STOP_POLL);
         }
         if !self.folder.exists() {
             durable::private_folder(&self.folder)?;
@@ -110,8 +110,8 @@ impl Shelf {
         state.claimed = Some(Slots::default());
         let swept = if state.used.is_none() { self.sweep(&mut state) } else { Ok(()) };
         drop(state);
-        let turn = Turn { shelf: self, tidy: false };
-        swept.map(|()| turn)
+        let dispatch = Dispatch { store_folder: self, tidy: false };
+        swept.map(|()| dispatch)
     }
 
     pub fn retain(&self, keep: &HashSet<String>) -> anyhow::Result<()> {
@@ -192,36 +192,39 @@ impl Shelf {
     }
 }
 
-/// The sole right to add pages and a map to a shelf.
-pub struct Turn<'s> {
-    pub shelf: &'s Shelf,
+/// The sole right to add pages and a map to a store's folder.
+pub struct Dispatch<'s> {
+    pub store_folder: &'s StoreFolder,
     /// Set once it is known that the transfer left no unneeded pages.
     pub tidy: bool,
 }
 
-impl Turn<'_> {
+impl Dispatch<'_> {
     /// The most recent map that is whole.
     pub fn latest(&self) -> io::Result<Option<Arc<Map>>> {
-        let mut state = self.shelf.state.lock();
+        let mut state = self.store_folder.state.lock();
         let mut maps = Vec::new();
-        for path in self.shelf.map_paths()? {
+        for path in self.store_folder.map_paths()? {
             maps.extend(MapFile(File::open(&path)?).header()?.map(|header| (header.sequence, path)));
         }
         maps.sort();
-        maps.iter().rev().find_map(|(_, path)| self.shelf.pin(&mut state, path).transpose()).transpose()
+        maps.iter().rev().find_map(|(_, path)| self.store_folder.pin(&mut state, path).transpose()).transpose()
     }
 
     pub fn require_room(&self, bytes: u64) -> io::Result<()> {
-        if disk::has_room(&self.shelf.folder, bytes) { Ok(()) } else { Err(rustix::io::Errno::NOSPC.into()) }
+        if disk::has_room(&self.store_folder.folder, bytes) { Ok(()) } else { Err(rustix::io::Errno::NOSPC.into()) }
     }
 
     pub fn allocate(&self, count: usize) -> anyhow::Result<Vec<u32>> {
-        let mut state = self.shelf.state.lock();
+        let mut state = self.store_folder.state.lock();
         if state.used.is_none() {
-            self.shelf.sweep(&mut state)?;
+            self.store_folder.sweep(&mut state)?;
         }
         let State { used: Some(used), claimed: Some(claimed), first_free, .. } = &mut *state else {
-            anyhow::bail!("{} was removed during the transfer; take the snapshot again", self.shelf.folder.display());
+            anyhow::bail!(
+                "{} was removed during the transfer; take the snapshot again",
+                self.store_folder.folder.display()
+            );
         };
         let slots: Vec<u32> = (*first_free..u32::MAX).filter(|slot| !used.contains(*slot)).take(count).collect();
         anyhow::ensure!(slots.len() == count, "this store's snapshots have reached 16 TiB; keep fewer of them");
@@ -235,27 +238,27 @@ impl Turn<'_> {
 
     /// Makes the sealed draft a kept snapshot.
     pub fn publish(&self, header: &Header) -> anyhow::Result<Arc<Map>> {
-        let mut state = self.shelf.state.lock();
-        let path = self.shelf.map_path(&header.digest);
-        state.littered |= path.exists() || self.shelf.map_paths()?.len() != state.maps;
+        let mut state = self.store_folder.state.lock();
+        let path = self.store_folder.map_path(&header.digest);
+        state.littered |= path.exists() || self.store_folder.map_paths()?.len() != state.maps;
         state.maps += 1;
-        fs::rename(self.shelf.draft_path(), &path)?;
-        durable::sync_folder(&self.shelf.folder)?;
-        self.shelf
+        fs::rename(self.store_folder.draft_path(), &path)?;
+        durable::sync_folder(&self.store_folder.folder)?;
+        self.store_folder
             .pin(&mut state, &path)?
             .with_context(|| format!("{} reads back damaged; check the disk", path.display()))
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Dispatch<'_> {
     fn drop(&mut self) {
-        let mut state = self.shelf.state.lock();
+        let mut state = self.store_folder.state.lock();
         state.claimed = None;
         if !self.tidy
-            && let Err(error) = self.shelf.sweep(&mut state)
+            && let Err(error) = self.store_folder.sweep(&mut state)
         {
-            tracing::warn!("cannot free unused pages in {}: {error:#}", self.shelf.folder.display());
+            tracing::warn!("cannot free unused pages in {}: {error:#}", self.store_folder.folder.display());
         }
-        self.shelf.turn_ended.notify_one();
+        self.store_folder.dispatch_ended.notify_one();
     }
 }
