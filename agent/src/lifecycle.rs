@@ -1,4 +1,4 @@
-//! The life of a turn on the agent: journalled before it starts, started at most once, and reported
+//! The life of a dispatch on the agent: journalled before it starts, started at most once, and reported
 //! until acknowledged. There is no clock, socket or process here: messages come in, and `commit` says
 //! what to do.
 
@@ -71,7 +71,7 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// A launched turn has ended. Its report need not wait for `commit`: the journal already keeps it from
+    /// A launched dispatch has ended. Its report need not wait for `commit`: the journal already keeps it from
     /// starting again, and the ledger takes only the first outcome that it hears.
     #[must_use]
     pub fn finish(&mut self, dispatch: Dispatch, outcome: Outcome) -> Step {
@@ -111,7 +111,7 @@ impl Lifecycle {
         steps
     }
 
-    /// Keeps of a run's turns only how they ended, which still answers a repeat. Gives each with its state.
+    /// Keeps of a run's dispatches only how they ended, which still answers a repeat. Gives each with its state.
     pub fn purge(&mut self, run: &RunId, now: Timestamp) -> anyhow::Result<Vec<(Dispatch, State)>> {
         self.flush(now)?;
         let mut purged = Vec::new();

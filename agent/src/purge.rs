@@ -1,4 +1,4 @@
-//! The agent's part of `lantern purge`: a run's turns, its changes and their files.
+//! The agent's part of `lantern purge`: a run's dispatches, its changes and their files.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -19,9 +19,9 @@ const WRITEBACKS_FOLDER: &str = "writebacks";
 
 /// Safe to repeat. After an error the coordinator asks again.
 pub fn run(agent: &Agent, run: &RunId) -> anyhow::Result<v1::PurgedOnAgent> {
-    let turns = ask(agent, |done| Event::Purge(run.clone(), done))?;
-    for (turn, _) in &turns {
-        RunFolder::of(&agent.home, turn).erase()?;
+    let dispatches = ask(agent, |done| Event::Purge(run.clone(), done))?;
+    for (dispatch, _) in &dispatches {
+        RunFolder::of(&agent.home, dispatch).erase()?;
     }
     let changes: Vec<Change> = agent.records.of_run(run)?.into_iter().map(|record| record.change).collect();
     let folder = std::path::absolute(agent.home.join(WRITEBACKS_FOLDER))?;
@@ -42,7 +42,7 @@ pub fn run(agent: &Agent, run: &RunId) -> anyhow::Result<v1::PurgedOnAgent> {
             change.backups.retain(|backup| Path::new(backup).exists());
         })?;
     }
-    if !changes.is_empty() || turns.iter().any(|(_, state)| *state == State::Lost) {
+    if !changes.is_empty() || dispatches.iter().any(|(_, state)| *state == State::Lost) {
         remove_strays(agent, &files)?;
     }
     if !files.is_empty() {

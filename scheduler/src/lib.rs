@@ -1,20 +1,3 @@
-//! The coordinator and its command line.
+//! The `lantern` program is `lantern-core` and this demo, which alone may use the agent's crate.
 
-mod bench;
-pub mod catalog;
-pub mod channels;
-pub mod cli;
-pub mod client;
-pub mod coordinator;
-mod demo;
-pub mod engine;
-pub mod home;
-mod input;
-pub mod judges;
-pub mod ledger;
-mod message;
-pub mod planner;
-pub mod run;
-pub mod settings;
-pub mod vault;
-mod web;
+pub mod demo;

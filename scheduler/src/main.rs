@@ -1,3 +1,7 @@
+use lantern_agent::policy::{self, Policy};
+use lantern_core::cli::AgentParts;
+use lantern_jobs::job::schema_of;
+
 fn main() -> std::process::ExitCode {
     lantern_host::process::supervise_if_asked();
     lantern_agent::writeback::work_if_asked();
@@ -6,7 +10,6 @@ fn main() -> std::process::ExitCode {
     {
         return lantern_agent::cli::main(std::env::args_os());
     }
-    let agent_schema =
-        || lantern_jobs::job::schema_of::<lantern_agent::policy::Policy>(lantern_agent::policy::FILE_NAME);
-    lantern::cli::main(std::env::args_os(), agent_schema)
+    let agent_parts = AgentParts { demo: lantern::demo::run, schema: || schema_of::<Policy>(policy::FILE_NAME) };
+    lantern_core::cli::main(std::env::args_os(), agent_parts)
 }

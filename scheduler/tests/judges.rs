@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
-use lantern::judges::{Judge, Setting};
 use lantern_base::config::Source;
 use lantern_base::span::Span;
 use lantern_base::stop::{Halt, Stop};
+use lantern_core::judges::{Judge, Setting};
 use lantern_host::process::{Program, Supervisors};
 use lantern_jobs::report::Judged;
 use lantern_jobs::sql::Row;

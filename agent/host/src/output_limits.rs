@@ -1,4 +1,4 @@
-//! How much an agent sends back from the `$LANTERN_OUT` of one turn.
+//! How much an agent sends back from the `$LANTERN_OUT` of one dispatch.
 
 pub const OUTPUT_BYTES: u64 = 1 << 30;
 pub const OUTPUT_FILES: usize = 10_000;

@@ -75,7 +75,9 @@ fn take(agent: &Arc<Agent>, step: Step, runtime: &tokio::runtime::Handle) {
         Step::Launch(dispatch, start) => launch(agent.clone(), dispatch, start, runtime),
         Step::Halt(dispatch, reason) => agent.active.halt(&Task::Run(dispatch), &reason),
         Step::Report(dispatch, outcome) => {
-            drop(agent.uploader.lock().as_ref().map(|uploader| uploader.report(dispatch, outcome)))
+            if let Some(uploader) = agent.uploader.lock().as_ref() {
+                uploader.report(dispatch, outcome);
+            }
         }
         Step::Discard(dispatch) => {
             let folder = RunFolder::of(&agent.home, &dispatch);

@@ -36,7 +36,7 @@ struct Inner {
     bulk: Mutex<Channel>,
     calls: Semaphore,
     alive: watch::Receiver<()>,
-    /// How much of each running turn's log has been sent.
+    /// How much of each running dispatch's log has been sent.
     log_offsets: Mutex<HashMap<Dispatch, u64>>,
     delivering: Mutex<HashSet<Dispatch>>,
 }
@@ -112,7 +112,7 @@ impl Uploader {
         });
     }
 
-    /// Sends what running turns have logged, as they log it.
+    /// Sends what running dispatches have logged, as they log it.
     pub(super) async fn follow_logs(self, active: Active) {
         loop {
             active.until_busy().await;

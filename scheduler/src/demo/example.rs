@@ -98,7 +98,7 @@ mod tests {
             if let Some(name) = path.strip_prefix("bench/jobs/").and_then(|name| name.strip_suffix(".toml")) {
                 Job::parse(name.parse().unwrap(), text, &TimeZone::UTC).unwrap();
             } else if *path == SETTINGS {
-                crate::settings::Settings::parse(text).unwrap();
+                lantern_core::settings::Settings::parse(text).unwrap();
             } else if *path == "firefly/agent.toml" {
                 Policy::parse(Path::new("/var/lib/lantern-agent"), text).unwrap();
             }

@@ -5,6 +5,7 @@ mod operator;
 mod piper;
 mod processes;
 mod stage;
+pub mod stand_in;
 mod tour;
 mod transcript;
 

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::piper::Piper;
 use super::processes::{Background, Launcher};
-use crate::channels::stand_in::StandIn;
+use crate::demo::stand_in::StandIn;
 
 /// For any one command or wait. It is only there to end a hang, so it allows for a very busy machine.
 const PATIENCE: Span = Span::seconds(60);

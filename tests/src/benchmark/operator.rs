@@ -1,7 +1,7 @@
 //! An operator with an open connection, so that starting the command line is no part of a figure.
 
 use anyhow::{Context, ensure};
-use lantern::client::{self, Client};
+use lantern_core::client::{self, Client};
 use lantern_proto::v1::{self, change_action::Action};
 use tokio::runtime::Runtime;
 

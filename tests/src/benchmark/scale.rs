@@ -5,10 +5,10 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use lantern::run::{Detail, Run};
 use lantern_base::moment;
 use lantern_base::names::{JobName, RunId};
 use lantern_base::state::State;
+use lantern_core::run::{Detail, Run};
 
 use super::gauge::{Samples, processor_time, resident_memory, settle, timed, timed_cli};
 use super::table::{mebibytes, row, time};
@@ -60,11 +60,12 @@ pub fn measure() -> anyhow::Result<()> {
 
 /// Simulated history, written through the ledger's own code. Gives the newest run.
 fn add_past_runs(lab: &Lab) -> anyhow::Result<RunId> {
-    let (mut ledger, now, mut newest) = (lantern::home::open_ledger(lab.bench.home())?, moment::now(), None);
+    let (mut ledger, now, mut newest) = (lantern_core::home::open_ledger(lab.bench.home())?, moment::now(), None);
     for n in 0..PAST_RUNS {
         let (job, due): (JobName, _) =
             (format!("job-{}", n % JOBS).parse()?, moment::plus_ms(now, -1000 * (PAST_RUNS - n) as i64));
-        let mut run = Run::new(RunId::scheduled(&job, None, due), &job, due, Detail { turn: 1, ..Detail::default() });
+        let mut run =
+            Run::new(RunId::scheduled(&job, None, due), &job, due, Detail { dispatch: 1, ..Detail::default() });
         (run.state, run.reason, run.attempt) = (State::Succeeded, "true exited with status 0".into(), 1);
         (run.started_at, run.finished_at, run.exit_code) = (Some(due), Some(moment::plus_ms(due, 3)), Some(0));
         ledger.save_run(&mut run, due)?;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
-use lantern::run::Run;
 use lantern_base::moment::from_ms;
 use lantern_base::names::RunId;
+use lantern_core::run::Run;
 use lantern_host::dispatch::Dispatch;
 use lantern_proto::v1::Outcome;
 

@@ -113,10 +113,10 @@ impl Stores {
     /// Small talk: it writes to every store, and alters none of the figures that the demo checks.
     fn take_a_turn(&self) -> anyhow::Result<()> {
         let now = moment::now();
-        let dispatch = cards::add_dispatch(&self.cards)?;
-        memory::remember(&self.memory, "small talk", &format!("Chatted on turn {dispatch}."), now, 0)?;
+        let turn = cards::add_turn(&self.cards)?;
+        memory::remember(&self.memory, "small talk", &format!("Chatted on turn {turn}."), now, 0)?;
         work::beat(&self.work, now)?;
-        self.events.dispatch(dispatch, now)
+        self.events.turn(turn, now)
     }
 }
 

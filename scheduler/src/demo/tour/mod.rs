@@ -14,7 +14,7 @@ use lantern_base::durable;
 use super::example;
 use super::operator::{Operator, list, text};
 use super::transcript::Dashboard;
-use crate::channels::stand_in::StandIn;
+use crate::demo::stand_in::StandIn;
 
 /// The tour runs these by hand, and a due time that happened to fall inside it would get there first.
 const HELD_JOBS: [&str; 3] = ["insight-check", "outcome-labels", "monday"];

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lantern::run::Run;
 use lantern_base::names::RunId;
 use lantern_base::state::State;
+use lantern_core::run::Run;
 use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::Overlap;
 use lantern_proto::v1::Outcome;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lantern::run::{Origin, Run};
 use lantern_base::moment::from_ms;
 use lantern_base::state::State;
+use lantern_core::run::{Origin, Run};
 
 use super::schedule::MOST_JOBS;
 use super::{Findings, Rule, Step};

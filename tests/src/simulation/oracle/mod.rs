@@ -9,8 +9,8 @@ mod schedule;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use lantern::run::Run;
 use lantern_base::names::RunId;
+use lantern_core::run::Run;
 
 use super::history::{Commit, Fact, History};
 use attempts::Attempts;

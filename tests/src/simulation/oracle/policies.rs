@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lantern::run::{Origin, Run};
 use lantern_base::names::RunId;
 use lantern_base::state::State;
+use lantern_core::run::{Origin, Run};
 use lantern_jobs::job::{CatchUp, Overlap};
 
 use super::attempts::Attempts;

@@ -33,9 +33,9 @@ fn a_huge_offer_or_result_is_refused_and_held_nowhere() {
         [(format!("[{}0]", "[0],".repeat(250_000)), "too large"), ("[".repeat(40_000), "not be read")]
     {
         lab.detach("errand");
-        let turn = rogue.next_turn();
-        rogue.finish(&turn, "succeeded", Some(result));
-        assert_ended(&lab.wait_ended(&turn.run), "failed", words);
+        let dispatch = rogue.next_dispatch();
+        rogue.finish(&dispatch, "succeeded", Some(result));
+        assert_ended(&lab.wait_ended(&dispatch.run), "failed", words);
     }
     assert_peak_under(&lab.bench, 128);
 }

@@ -17,8 +17,8 @@ fn it_is_told_to_upgrade_and_is_asked_again_until_it_has_purged() {
     let lab = Lab::bench_only();
     let mut agent = Rogue::join(&lab);
     let run = lab.detach("errand");
-    let turn = agent.next_turn();
-    agent.finish(&turn, "failed", None);
+    let dispatch = agent.next_dispatch();
+    agent.finish(&dispatch, "failed", None);
     lab.wait_ended(&run);
 
     let purging = lab.bench.spawn(&["purge", &run]);

@@ -1,6 +1,6 @@
 //! Reaching PostgreSQL: passwords, `sslmode`, and databases that will not do.
 
-use lantern::ledger::{Ledger, Location};
+use lantern_core::ledger::{Ledger, Location};
 use lantern_tests::postgres::Postgres;
 use lantern_tests::{Lab, Program, processes};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};

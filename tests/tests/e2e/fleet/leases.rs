@@ -1,6 +1,6 @@
 //! The lease in PostgreSQL, and the fence on each write.
 
-use lantern::ledger::{Claim, Ledger, Location};
+use lantern_core::ledger::{Claim, Ledger, Location};
 use lantern_tests::postgres::Postgres;
 use lantern_tests::wait_for_some;
 
@@ -55,5 +55,5 @@ fn a_check_that_loses_the_database_does_not_call_the_record_broken() {
     let Some(postgres) = Postgres::start() else { return };
     let (mut ledger, _) = two_connections(&postgres);
     postgres.stop();
-    assert!(ledger.verify().unwrap_err().is::<lantern::ledger::Unreachable>());
+    assert!(ledger.verify().unwrap_err().is::<lantern_core::ledger::Unreachable>());
 }

@@ -1,12 +1,12 @@
 //! One suite for both engines, through the ledger's public API.
 
 use jiff::Timestamp;
-use lantern::ledger::{Freeze, Invite, KeptSnapshot, Ledger, Location, Score};
-use lantern::planner::Memory;
-use lantern::run::{Detail, Run};
 use lantern_base::moment::from_ms;
 use lantern_base::names::{ChangeId, JobName, PeerName, RunId};
 use lantern_base::state::State;
+use lantern_core::ledger::{Freeze, Invite, KeptSnapshot, Ledger, Location, Score};
+use lantern_core::planner::Memory;
+use lantern_core::run::{Detail, Run};
 use lantern_jobs::change::{Change, ChangeKind};
 use lantern_proto::token::Role;
 use lantern_tests::postgres::Postgres;

@@ -72,7 +72,11 @@ fn a_move_that_fails_half_way_changes_nothing_and_can_be_made_again() {
     lab.run("hello");
     lab.bench.stop();
     let (before, settings) = (lab.json(&["verify"]), lab.bench.read("lantern.toml"));
-    lantern::ledger::Ledger::create(&lantern::ledger::Location::Postgres { url: url.clone(), password: None }).unwrap();
+    lantern_core::ledger::Ledger::create(&lantern_core::ledger::Location::Postgres {
+        url: url.clone(),
+        password: None,
+    })
+    .unwrap();
     // The events go across before the runs do.
     postgres.sql(&url, "ALTER TABLE runs ADD CONSTRAINT no_room CHECK (false)").ok();
     lab.cli(&["move-ledger", &url]).exits(1).says("no_room").says("stays in use");

@@ -1,7 +1,7 @@
 //! A leader, a standby and an agent, with work under way that a fault must not lose or repeat.
 
 use jiff::Timestamp;
-use lantern::channels::stand_in::StandIn;
+use lantern::demo::stand_in::StandIn;
 use lantern_tests::postgres::Postgres;
 use lantern_tests::{Lab, Machine, Program, Relay, wait_for, wait_for_some};
 use serde_json::Value;

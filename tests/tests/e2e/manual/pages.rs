@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use lantern::settings::Settings;
 use lantern_agent::policy::Policy;
+use lantern_core::settings::Settings;
 use lantern_jobs::job::Job;
 
 pub struct Page {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lantern::channels::stand_in::StandIn;
+use lantern::demo::stand_in::StandIn;
 use lantern_tests::{Lab, wait_for};
 use serde_json::Value;
 

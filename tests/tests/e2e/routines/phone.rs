@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern::channels::stand_in::{Received, StandIn};
+use lantern::demo::stand_in::{Received, StandIn};
 use lantern_tests::{Lab, PATIENCE};
 
 pub struct Phone(pub StandIn);

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use lantern::home;
 use lantern_agent::journal::Attempts;
 use lantern_agent::lifecycle::{Lifecycle, Step};
 use lantern_base::moment;
+use lantern_core::home;
 use lantern_proto::v1;
 use lantern_proto::v1::to_agent::Message;
 use lantern_tests::Lab;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use lantern::catalog::Catalog;
-use lantern::engine::{Clock, Effect, Engine, Setup};
-use lantern::ledger::Ledger;
-use lantern::settings::Settings;
 use lantern_base::moment::from_ms;
 use lantern_base::state::State;
+use lantern_core::catalog::Catalog;
+use lantern_core::engine::{Clock, Effect, Engine, Setup};
+use lantern_core::ledger::Ledger;
+use lantern_core::settings::Settings;
 use lantern_host::outcome;
 use lantern_jobs::job::Job;
 use lantern_proto::token::Role;

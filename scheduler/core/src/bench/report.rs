@@ -1,4 +1,4 @@
-//! A report's turn: snapshots, the operator's program if it has one, then the report.
+//! A report's work: snapshots, the operator's program if it has one, then the report.
 
 use lantern_base::state::State;
 use lantern_host::outcome;
@@ -39,7 +39,7 @@ pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
             .map(|fetched| (fetched.kept.store.to_string(), fetched.kept.taken_at))
             .collect(),
         history: history(shop)?,
-        out: &shop.place.out(),
+        out: &shop.folder.out(),
         stop: &shop.stop,
     };
     let judging = shop.judging();

@@ -32,15 +32,22 @@ struct Context {
     json: bool,
     /// For the times that people read.
     zone: TimeZone,
-    agent_schema: fn() -> serde_json::Value,
+    agent_parts: AgentParts,
 }
 
-/// The schema of `agent.toml` is given, since this crate knows nothing of the agent's policy.
-pub fn main(arguments: impl IntoIterator<Item = OsString>, agent_schema: fn() -> serde_json::Value) -> ExitCode {
+/// The two commands that need the agent's crate, which this one does not know.
+pub struct AgentParts {
+    /// Takes `--serve` and `--json`, and gives the exit status.
+    pub demo: fn(bool, bool) -> anyhow::Result<u8>,
+    /// The JSON Schema of `agent.toml`.
+    pub schema: fn() -> serde_json::Value,
+}
+
+pub fn main(arguments: impl IntoIterator<Item = OsString>, agent_parts: AgentParts) -> ExitCode {
     let Arguments { home, json, command } = terminal::parse(arguments);
     let outcome = lantern_base::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
         let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
-        let context = Context { home, json, zone, agent_schema };
+        let context = Context { home, json, zone, agent_parts };
         match command {
             Command::Offline(command) => offline(&context, command),
             Command::Online(command) => context.connected(async |client| online(&context, client, command).await),
@@ -52,7 +59,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, agent_schema: fn() ->
 
 fn offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
     match command {
-        Offline::Demo { serve } => crate::demo::run(serve, context.json),
+        Offline::Demo { serve } => (context.agent_parts.demo)(serve, context.json),
         Offline::Init(init) => setup::init(context, &init),
         Offline::Serve => {
             terminal::start_logging(context.json);

@@ -154,7 +154,7 @@ pub fn new(context: &Context, kind: JobKind, name: &str) -> anyhow::Result<u8> {
 pub fn schema(context: &Context, file: TomlFile) -> u8 {
     print_json(&match file {
         TomlFile::Job => lantern_jobs::job::schema(),
-        TomlFile::Agent => (context.agent_schema)(),
+        TomlFile::Agent => (context.agent_parts.schema)(),
         TomlFile::Lantern => schema_of::<Settings>(settings::FILE_NAME),
     });
     0

@@ -119,7 +119,7 @@ impl Engine {
         Ok(())
     }
 
-    /// A report on anything but this agent's current turn of a run changes nothing. It is
+    /// A report on anything but this agent's current dispatch of a run changes nothing. It is
     /// acknowledged all the same, or the agent would repeat it for ever.
     fn finished_on(&mut self, name: &PeerName, finished: v1::Finished) -> anyhow::Result<()> {
         let (Some(dispatch), Some(mut outcome)) = (Dispatch::read(finished.dispatch.as_ref()), finished.outcome) else {

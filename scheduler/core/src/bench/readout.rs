@@ -1,4 +1,4 @@
-//! A readout's turn: check the frozen rules, take a snapshot, run, score, and check the rules again.
+//! A readout's work: check the frozen rules, take a snapshot, run, score, and check the rules again.
 
 use std::path::Path;
 
@@ -47,7 +47,7 @@ pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let scored = match program.filter(|program| !succeeded(program)) {
         Some(failed) => Err(anyhow::Error::msg(failed.reason)),
         None => spec.sql.as_ref().map(|_| shop.database()).transpose().and_then(|database| {
-            readout::score(spec, &coordinator.home, &shop.place.out(), database.as_deref(), shop.period)
+            readout::score(spec, &coordinator.home, &shop.folder.out(), database.as_deref(), shop.period)
         }),
     };
     // The job's file may have been edited too while the program ran.

@@ -31,13 +31,13 @@ impl Coordinator {
     pub(super) fn prune_files(&self, now: Timestamp) -> anyhow::Result<()> {
         self.finish_interrupted_purges()?;
         let before = plus_ms(now, -self.settings().retention.files.ms());
-        for turn in RunFolder::all(&self.home) {
-            let folder = RunFolder::of(&self.home, &turn);
+        for dispatch in RunFolder::all(&self.home) {
+            let folder = RunFolder::of(&self.home, &dispatch);
             // Most folders are young, and need no look at the ledger. A standby's may have been purged.
             if self.name.is_none() && folder.modified().is_some_and(|modified| modified > before) {
                 continue;
             }
-            let run = self.read_blocking(|ledger| ledger.run(&turn.run))?;
+            let run = self.read_blocking(|ledger| ledger.run(&dispatch.run))?;
             let expired = |run: &crate::run::Run| {
                 run.detail.purged || (!run.detail.pinned && run.finished_at.is_some_and(|at| at < before))
             };

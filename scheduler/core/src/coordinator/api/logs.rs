@@ -23,7 +23,7 @@ impl Api {
         Ok(self.feed(move |api, outlet| async move {
             let (mut dispatch, mut offset, mut any_earlier) = (Dispatch { run: run.id.clone(), number: 1 }, 0, false);
             loop {
-                // The run was read first, so a log that belongs to an ended turn is whole by now.
+                // The run was read first, so a log that belongs to an ended dispatch is whole by now.
                 let log = RunFolder::of(&api.coordinator.home, &dispatch).log();
                 if log.exists() {
                     if std::mem::take(&mut any_earlier) {

@@ -5,10 +5,7 @@ mod config;
 pub(crate) mod http;
 pub(crate) mod secret;
 mod split;
-pub mod stand_in;
 mod telegram;
-#[cfg(test)]
-mod tests;
 mod webhook;
 
 use std::path::Path;

@@ -24,7 +24,7 @@ const STOP_POLL: Duration = Duration::from_millis(20);
 pub struct StoreFolder {
     pub folder: PathBuf,
     state: Mutex<State>,
-    dispatch_ended: Condvar,
+    write_right_ended: Condvar,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 
 impl StoreFolder {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, state: Mutex::default(), dispatch_ended: Condvar::new() }
+        Self { folder, state: Mutex::default(), write_right_ended: Condvar::new() }
     }
 
     fn map_path(&self, digest: &blake3::Hash) -> PathBuf {
@@ -96,11 +96,11 @@ impl StoreFolder {
     }
 
     /// Waits until no other transfer of this store is under way.
-    pub fn dispatch(&self, stop: &Stop) -> anyhow::Result<Dispatch<'_>> {
+    pub fn write_right(&self, stop: &Stop) -> anyhow::Result<WriteRight<'_>> {
         let mut state = self.state.lock();
         while state.claimed.is_some() {
             stop.check()?;
-            self.dispatch_ended.wait_for(&mut state, STOP_POLL);
+            self.write_right_ended.wait_for(&mut state, STOP_POLL);
         }
         if !self.folder.exists() {
             durable::private_folder(&self.folder)?;
@@ -110,8 +110,8 @@ impl StoreFolder {
         state.claimed = Some(Slots::default());
         let swept = if state.used.is_none() { self.sweep(&mut state) } else { Ok(()) };
         drop(state);
-        let dispatch = Dispatch { store_folder: self, tidy: false };
-        swept.map(|()| dispatch)
+        let write_right = WriteRight { store_folder: self, tidy: false };
+        swept.map(|()| write_right)
     }
 
     pub fn retain(&self, keep: &HashSet<String>) -> anyhow::Result<()> {
@@ -193,13 +193,13 @@ impl StoreFolder {
 }
 
 /// The sole right to add pages and a map to a store's folder.
-pub struct Dispatch<'s> {
+pub struct WriteRight<'s> {
     pub store_folder: &'s StoreFolder,
     /// Set once it is known that the transfer left no unneeded pages.
     pub tidy: bool,
 }
 
-impl Dispatch<'_> {
+impl WriteRight<'_> {
     /// The most recent map that is whole.
     pub fn latest(&self) -> io::Result<Option<Arc<Map>>> {
         let mut state = self.store_folder.state.lock();
@@ -250,7 +250,7 @@ impl Dispatch<'_> {
     }
 }
 
-impl Drop for Dispatch<'_> {
+impl Drop for WriteRight<'_> {
     fn drop(&mut self) {
         let mut state = self.store_folder.state.lock();
         state.claimed = None;
@@ -259,6 +259,6 @@ impl Drop for Dispatch<'_> {
         {
             tracing::warn!("cannot free unused pages in {}: {error:#}", self.store_folder.folder.display());
         }
-        self.store_folder.dispatch_ended.notify_one();
+        self.store_folder.write_right_ended.notify_one();
     }
 }

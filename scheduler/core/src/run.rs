@@ -53,7 +53,7 @@ pub struct Detail {
     /// Its agent, where the job names a group.
     #[serde(skip_serializing_if = "is_default")]
     pub member: Option<PeerName>,
-    /// The agent that has its current turn, and that agent's process. `None` is the bench.
+    /// The agent that has its current dispatch, and that agent's process. `None` is the bench.
     #[serde(skip_serializing_if = "is_default")]
     pub sent_to: Option<(PeerName, String)>,
     /// The agents of earlier dispatches, if the job has been moved since.

@@ -22,7 +22,7 @@ use prost::Message;
 use super::draft::Draft;
 use super::map::Map;
 use super::pool::Pool;
-use super::store_folder::{Dispatch, StoreFolder};
+use super::store_folder::{StoreFolder, WriteRight};
 
 /// Pages are flushed in small amounts as they come, and the transfer waits if the disk falls behind. A
 /// commit of the ledger queues behind one such flush, so this bounds what a snapshot adds to it.
@@ -63,15 +63,16 @@ pub fn receive(
     progress: &mut dyn FnMut(u64, u64),
 ) -> anyhow::Result<Arc<Map>> {
     ensure!(matches!(link.receive()?, Up::Ready(_)), refusal("it did not begin at the beginning"));
-    let outcome = store_folder.dispatch(link.stop).and_then(|mut dispatch| match transfer(&dispatch, link, progress) {
-        Ok((map, wasteful)) => {
-            dispatch.tidy = !wasteful;
-            Ok(map)
-        }
-        // Only an interruption is worth resuming. After a lie or a full disk, the space goes back.
-        Err(error) if link.interrupted || error.is::<Halt>() => Err(error),
-        Err(error) => durable::remove(&store_folder.draft_path()).and(Err(error)),
-    });
+    let outcome =
+        store_folder.write_right(link.stop).and_then(|mut write_right| match transfer(&write_right, link, progress) {
+            Ok((map, wasteful)) => {
+                write_right.tidy = !wasteful;
+                Ok(map)
+            }
+            // Only an interruption is worth resuming. After a lie or a full disk, the space goes back.
+            Err(error) if link.interrupted || error.is::<Halt>() => Err(error),
+            Err(error) => durable::remove(&store_folder.draft_path()).and(Err(error)),
+        });
     outcome.map_err(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
         Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) if !link.interrupted => error.context(format!(
             "the bench's disk is too full to hold it in {}; free some space or keep fewer snapshots",
@@ -83,17 +84,17 @@ pub fn receive(
 
 /// Also says whether the pool may now hold pages that nothing needs.
 fn transfer(
-    dispatch: &Dispatch<'_>,
+    write_right: &WriteRight<'_>,
     link: &mut Link<'_>,
     progress: &mut dyn FnMut(u64, u64),
 ) -> anyhow::Result<(Arc<Map>, bool)> {
-    let pool = &Pool::open(&dispatch.store_folder.folder)?;
-    let mut draft = Draft::open(dispatch, pool)?;
+    let pool = &Pool::open(&write_right.store_folder.folder)?;
+    let mut draft = Draft::open(write_right, pool)?;
     let (format, bytes, digest) = thread::scope(|scope| {
         let (flush, flushes) = mpsc::sync_channel(0);
         let flusher = thread::Builder::new().name("vault-flush".into());
         let flusher = flusher.spawn_scoped(scope, move || flushes.iter().try_for_each(|()| pool.sync()))?;
-        let verified = Receiver { link, dispatch, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
+        let verified = Receiver { link, write_right, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
         // The kernel reports a failed write to one sync only, so this one's error must not be lost.
         flusher.join().map_err(|_| anyhow!("the thread that syncs pages failed"))??;
         verified
@@ -157,7 +158,7 @@ impl Pass {
 
 struct Receiver<'r, 'l, 'd> {
     link: &'r mut Link<'l>,
-    dispatch: &'r Dispatch<'r>,
+    write_right: &'r WriteRight<'r>,
     draft: &'r mut Draft<'d>,
     progress: &'r mut dyn FnMut(u64, u64),
     flush: SyncSender<()>,
@@ -201,7 +202,7 @@ impl Receiver<'_, '_, '_> {
         };
         if pass.bytes > known_bytes {
             let growth = pass.bytes - known_bytes;
-            self.dispatch.require_room(growth).with_context(|| format!("it needs {growth} more bytes"))?;
+            self.write_right.require_room(growth).with_context(|| format!("it needs {growth} more bytes"))?;
         }
         (self.progress)(0, pass.bytes);
         loop {

@@ -182,7 +182,7 @@ impl Engine {
         }
     }
 
-    /// The job that has waited longest for a place that now has room.
+    /// The job that has waited longest for a host that now has room.
     pub(super) fn next_with_room(&mut self) -> Option<JobName> {
         let host = self.queues.keys().find(|host| self.has_room(host.as_ref()))?.clone();
         let queue = self.queues.get_mut(&host)?;

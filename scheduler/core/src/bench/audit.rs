@@ -1,4 +1,4 @@
-//! An audit's turn: snapshots, SQL, the operator's program, then the judges.
+//! An audit's work: snapshots, SQL, the operator's program, then the judges.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::engine::Ending;
 
 pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     shop.take_snapshots(false)?;
-    let mut findings = audit::examine(spec, &*shop.database()?, shop.period, &shop.place.out())?;
+    let mut findings = audit::examine(spec, &*shop.database()?, shop.period, &shop.folder.out())?;
     let dry_run = shop.run.detail.dry_run;
     let program = match &spec.run {
         Some(argv) if dry_run => {

@@ -11,7 +11,7 @@ use crate::run::{Origin, Run};
 const BETWEEN_LOOKS_MS: i64 = 5000;
 
 impl Engine {
-    /// For a run that could otherwise start. It is asked before a turn is dispatched, since every turn goes on record
+    /// For a run that could otherwise start. It is asked before a run is dispatched, since every dispatch goes on record
     /// and the wait can last days.
     pub(super) fn await_sealed_files(&mut self, job: &Job, run: &Run) -> anyhow::Result<Decision> {
         let may_wait = matches!(job.kind, Kind::Readout(_)) && run.detail.origin != Origin::Manual;

@@ -14,10 +14,10 @@ use lantern_proto::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
 use super::map::{Entry, Header, Map, MapFile};
 use super::pool::{self, Pool};
 use super::slots::{Slots, runs};
-use super::store_folder::Dispatch;
+use super::store_folder::WriteRight;
 
 pub struct Draft<'a> {
-    dispatch: &'a Dispatch<'a>,
+    write_right: &'a WriteRight<'a>,
     pool: &'a Pool,
     file: MapFile,
     file_pages: u32,
@@ -33,13 +33,13 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn open(dispatch: &'a Dispatch<'a>, pool: &'a Pool) -> io::Result<Self> {
-        let file = MapFile(pool::open_or_create(&dispatch.store_folder.draft_path())?);
-        let (file_pages, base) = (file.pages()?, dispatch.latest()?);
+    pub fn open(write_right: &'a WriteRight<'a>, pool: &'a Pool) -> io::Result<Self> {
+        let file = MapFile(pool::open_or_create(&write_right.store_folder.draft_path())?);
+        let (file_pages, base) = (file.pages()?, write_right.latest()?);
         let resumed = file_pages > 0;
         let damaged = Slots::default();
         Ok(Self {
-            dispatch,
+            write_right,
             pool,
             file,
             file_pages,
@@ -111,7 +111,7 @@ impl<'a> Draft<'a> {
     }
 
     fn store(&mut self, segment: u32, changed: &[u32], data: &[u8], entries: &mut [Entry]) -> anyhow::Result<()> {
-        self.dispatch.require_room(data.len() as u64)?;
+        self.write_right.require_room(data.len() as u64)?;
         self.touched = true;
         let mut fresh = Vec::new();
         for (place, bytes) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
@@ -123,7 +123,7 @@ impl<'a> Draft<'a> {
             entry.sum = sum;
             self.damaged.remove(page);
         }
-        for (place, slot) in fresh.iter().zip(self.dispatch.allocate(fresh.len())?) {
+        for (place, slot) in fresh.iter().zip(self.write_right.allocate(fresh.len())?) {
             entries[*place].slot = slot;
         }
         let slots: Vec<u32> = changed.iter().map(|place| entries[*place as usize].slot).collect();
@@ -144,13 +144,13 @@ impl<'a> Draft<'a> {
     pub fn commit(self, format: Format, bytes: u64, digest: blake3::Hash) -> anyhow::Result<Arc<Map>> {
         let same = |base: &&Arc<Map>| !self.touched && base.header.digest == digest && base.header.format == format;
         if let Some(base) = self.base.as_ref().filter(same) {
-            durable::remove(&self.dispatch.store_folder.draft_path())?;
+            durable::remove(&self.write_right.store_folder.draft_path())?;
             return Ok(base.clone());
         }
         let sequence = self.base.as_ref().map_or(1, |base| base.header.sequence + 1);
         let header = Header { format, bytes, sequence, digest };
         self.pool.sync()?;
         self.file.seal(&header)?;
-        self.dispatch.publish(&header)
+        self.write_right.publish(&header)
     }
 }

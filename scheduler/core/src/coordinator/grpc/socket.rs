@@ -12,7 +12,7 @@ use tonic::transport::server::{Connected, TcpConnectInfo};
 
 pub struct Socket {
     pub tcp: TcpStream,
-    pub place: Option<OwnedSemaphorePermit>,
+    pub permit: Option<OwnedSemaphorePermit>,
     pub end: Option<Pin<Box<Sleep>>>,
 }
 

@@ -57,7 +57,7 @@ impl Api {
             loop {
                 for run in watch.news().await.ok_or_else(|| coordinator.unavailable())? {
                     let run = Arc::unwrap_or_clone(run);
-                    let has_files = run.state.has_ended() && folder_of(&coordinator, &run).is_some();
+                    let has_files = run.state.has_ended() && run_folder_of(&coordinator, &run).is_some();
                     // Most runs have no files here or elsewhere, and are spared the trip to another thread.
                     let view = if has_files || run.detail.coordinator != coordinator.name {
                         let reader = coordinator.clone();
@@ -130,13 +130,13 @@ impl Api {
     }
 }
 
-/// The folder of its last turn that left anything.
-pub(super) fn folder_of(coordinator: &Coordinator, run: &Run) -> Option<RunFolder> {
-    run.turns().rev().map(|turn| RunFolder::of(&coordinator.home, &turn)).find(RunFolder::exists)
+/// The folder of its last dispatch that left anything.
+pub(super) fn run_folder_of(coordinator: &Coordinator, run: &Run) -> Option<RunFolder> {
+    run.dispatches().rev().map(|dispatch| RunFolder::of(&coordinator.home, &dispatch)).find(RunFolder::exists)
 }
 
 fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyhow::Result<v1::Run> {
-    let folder = folder_of(coordinator, &run);
+    let folder = run_folder_of(coordinator, &run);
     let files_note =
         if folder.is_none() || run.detail.handed_over { absence(coordinator, ledger, &run)? } else { None };
     let listed = folder.iter().filter(|_| run.state.has_ended()).flat_map(|folder| {
@@ -157,7 +157,7 @@ pub(super) fn absence(coordinator: &Coordinator, ledger: &mut Ledger, run: &Run)
         None if run.attempt > 0 && coordinator.name.is_some() => ledger.note(MOVED_FROM_NOTE)?,
         named => named.clone(),
     };
-    // A running turn sends its whole log to whichever coordinator leads.
+    // A running dispatch sends its whole log to whichever coordinator leads.
     let other = holder.filter(|holder| Some(holder) != coordinator.name.as_ref() && run.state != State::Running);
     Ok(match other {
         _ if run.detail.purged => Some("its snapshots, rows, log and files were purged".into()),

@@ -47,7 +47,7 @@ pub fn connections(
                 (acceptor, renew_at) = renewed;
             }
             let _ = tcp.set_nodelay(true);
-            let (handshake, accepted) = (acceptor.accept(Socket { tcp, place: None, end: None }), accepted.clone());
+            let (handshake, accepted) = (acceptor.accept(Socket { tcp, permit: None, end: None }), accepted.clone());
             let (coordinator, agents, strangers) = (coordinator.clone(), agents.clone(), strangers.clone());
             tokio::spawn(async move {
                 if let Ok(Ok(mut connection)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await
@@ -72,16 +72,16 @@ fn find_place(
     let (socket, tls) = connection.get_mut();
     let key = tls.peer_certificates().and_then(|chain| authority::public_key(chain.first()?).ok());
     let Some(key) = key.map(|key| authority::fingerprint(&key)) else {
-        (socket.place, socket.end) = (strangers.take(""), Some(Box::pin(tokio::time::sleep(STRANGER_TIME))));
-        return socket.place.is_some();
+        (socket.permit, socket.end) = (strangers.take(""), Some(Box::pin(tokio::time::sleep(STRANGER_TIME))));
+        return socket.permit.is_some();
     };
     // While it is not serving it knows nobody, and every call is refused at once.
     let is_free = match &*coordinator.standing.borrow() {
         Ok(peers) => peers.get(&key).is_some_and(|peer| peer.role == Role::Operator && !peer.revoked),
         Err(_) => true,
     };
-    socket.place = if is_free { None } else { agents.take(&key) };
-    is_free || socket.place.is_some()
+    socket.permit = if is_free { None } else { agents.take(&key) };
+    is_free || socket.permit.is_some()
 }
 
 /// The server's key is only ever in memory.

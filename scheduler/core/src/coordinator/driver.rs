@@ -110,12 +110,17 @@ impl Driver {
         let Coordinator { home, name, bench, readers, .. } = &*self.coordinator;
         // They may have broken with the engine's own.
         drop(std::mem::take(&mut *readers.lock()));
-        let setup =
-            Setup { home: home.clone(), coordinator: name.clone(), lease, still_running: bench.turns(), id_seed: None };
+        let setup = Setup {
+            home: home.clone(),
+            coordinator: name.clone(),
+            lease,
+            still_running: bench.dispatches(),
+            id_seed: None,
+        };
         let mut engine = Engine::open(ledger, setup, self.coordinator.catalog(), self.clock())?;
         // Another coordinator may have led in between, unseen, and counted these as lost.
-        for turn in bench.turns().iter().filter(|turn| !engine.is_running(turn, None)) {
-            bench.stop(turn, "another coordinator took over");
+        for dispatch in bench.dispatches().iter().filter(|dispatch| !engine.is_running(dispatch, None)) {
+            bench.stop(dispatch, "another coordinator took over");
         }
         if name.is_some() {
             tracing::info!(lease, "leading");
@@ -165,7 +170,7 @@ impl Driver {
         match effect {
             Effect::Send(agent, message) => coordinator.links.send(&agent, message),
             Effect::StartOnBench(job, run) => crate::bench::start(coordinator.clone(), job, *run),
-            Effect::StopOnBench(turn, reason) => coordinator.bench.stop(&turn, &reason),
+            Effect::StopOnBench(dispatch, reason) => coordinator.bench.stop(&dispatch, &reason),
             Effect::Stored(run) => coordinator.watches.tell(&run),
             Effect::Changed(topic) => drop(coordinator.topics.send(topic)),
             Effect::Peers(peers) => {

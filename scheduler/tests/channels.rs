@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use axum::http::{StatusCode, Uri};
+use lantern::demo::stand_in::StandIn;
 use lantern_base::config::Source;
+use lantern_core::channels::*;
 use lantern_jobs::report::{Block, Notice};
 use serde_json::json;
-
-use super::stand_in::StandIn;
-use super::*;
 
 fn parse(text: &str) -> Channel {
     Source { file: "lantern.toml", text }.parse().unwrap()
