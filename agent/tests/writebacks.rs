@@ -81,9 +81,10 @@ impl Machine {
 
     fn run_until(&self, spec: &str, scheduled: bool, stop: &Stop) -> anyhow::Result<Done> {
         let job: JobName = "outcomes".parse().unwrap();
-        let (spec, period) = (parse(spec), Period { since: Timestamp::UNIX_EPOCH, until: moment::now() });
-        let (gate, run) =
-            (Gate::new(&self.policy, Some(&job), Some(&spec.store)), RunId::scheduled(&job, None, period.until));
+        let spec = parse(spec);
+        let period = Period { since: Timestamp::UNIX_EPOCH, until: moment::now() };
+        let gate = Gate::new(&self.policy, Some(&job), Some(&spec.store));
+        let run = RunId::scheduled(&job, None, period.until);
         let order = Order { job, run, by: "operator".into(), spec, input: None, period, dry_run: false, scheduled };
         self.writebacks.run(order, &self.policy, &gate, self.home.path(), stop)
     }
@@ -271,7 +272,8 @@ fn a_change_that_cannot_be_settled_keeps_its_undo() {
     let mut machine = Machine::new();
     let id = machine.label();
     machine.reopen(&id);
-    let (store, away) = (machine.home.path().join("cards.db"), machine.home.path().join("away.db"));
+    let store = machine.home.path().join("cards.db");
+    let away = machine.home.path().join("away.db");
     fs::rename(&store, &away).unwrap();
     machine.restart();
     machine.writebacks.recover().unwrap();

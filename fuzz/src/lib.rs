@@ -83,7 +83,8 @@ pub fn durations(bytes: &[u8]) -> bool {
 /// A time reads back from its RFC 3339 form in any zone, the zone moves it by under a day, and
 /// `instant()` agrees with the reader of job files.
 pub fn timestamps(bytes: &[u8]) -> bool {
-    let (text, zone) = (String::from_utf8_lossy(bytes), moment::zone("America/Los_Angeles").unwrap());
+    let text = String::from_utf8_lossy(bytes);
+    let zone = moment::zone("America/Los_Angeles").unwrap();
     let seconds = instant::of_text(&text, &zone).ok().flatten();
     assert!(seconds.is_none_or(f64::is_finite));
     let Ok(time) = moment::parse(&text, &zone) else { return seconds.is_some() };
@@ -144,9 +145,11 @@ pub fn job_files(bytes: &[u8]) -> bool {
 /// A refusal names the file and keeps no copy. Rows that are kept read back as the same cells.
 pub fn rows(bytes: &[u8]) -> bool {
     let folder = tempfile::tempdir().unwrap();
-    let (given, kept) = (folder.path().join("given"), folder.path().join("kept.jsonl"));
+    let given = folder.path().join("given");
+    let kept = folder.path().join("kept.jsonl");
     std::fs::write(&given, bytes).unwrap();
-    let (mut first, mut second) = (Vec::new(), Vec::new());
+    let mut first = Vec::new();
+    let mut second = Vec::new();
     let keep = |all: &mut Vec<_>, row: &rows::Row<'_>| all.push(row.to_json());
     let saved = rows::save(Source::File(&given), Columns::default(), &kept, |row| {
         keep(&mut first, row);

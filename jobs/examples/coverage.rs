@@ -30,7 +30,8 @@ fn answer(random: &mut Generator, items: u64, chance: f64) -> Tally {
 
 fn group(random: &mut Generator, items: u64, change: Change) -> Vec<Family> {
     let family = |_| {
-        let (before, change) = (between(random, 0.25, 0.45), change(random));
+        let before = between(random, 0.25, 0.45);
+        let change = change(random);
         Family { pre: answer(random, items, before), post: answer(random, items, before + change) }
     };
     (0..FAMILIES).map(family).collect()
@@ -51,7 +52,8 @@ fn main() -> anyhow::Result<()> {
 
     println!("| Simulated trial | Items a phase | `bootstrap` | Width | `t` | Width |\n|{}", " --- |".repeat(6));
     for (name, items, change, mean_change) in SCENARIOS {
-        let (mut bootstrap, mut welch) = (Vec::new(), Vec::new());
+        let mut bootstrap = Vec::new();
+        let mut welch = Vec::new();
         for seed in 0..trials {
             let trial = Trial::new(group(random, items, change), group(random, items, |_| CONTROL_CHANGE));
             let trial = trial.context("a group is empty")?;

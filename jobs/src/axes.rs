@@ -39,7 +39,8 @@ impl Axes {
         let (least, most) = range.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
         let step = round_step((most / 4.0 - least / 4.0).max(most.abs() / 100.0));
         // A value that is on a tick but for rounding needs no further one.
-        let (bottom, top) = ((least / step + 1e-9).floor(), (most / step - 1e-9).ceil());
+        let bottom = (least / step + 1e-9).floor();
+        let top = (most / step - 1e-9).ceil();
         let (bottom, top) = if bottom < top { (bottom, top) } else { (bottom - 1.0, bottom + 1.0) };
         Self { height_px, times, step, lowest: bottom, steps: (top - bottom) as u8 }
     }
@@ -61,7 +62,8 @@ impl Axes {
 
     /// In pixels, as an attribute's value.
     pub fn y(&self, value: f64) -> String {
-        let (share, floor_px) = ((value / self.step - self.lowest) / f64::from(self.steps), self.height_px - BOTTOM_PX);
+        let share = (value / self.step - self.lowest) / f64::from(self.steps);
+        let floor_px = self.height_px - BOTTOM_PX;
         format!("{:.1}", floor_px - share * (floor_px - TOP_PX))
     }
 

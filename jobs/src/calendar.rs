@@ -102,7 +102,8 @@ impl Calendar {
         };
         // Whole days that start alike and are as long hold as many due times.
         let mut whole_days: HashMap<(i64, i64), u64> = HashMap::new();
-        let (mut count, mut cursor) = (0, from);
+        let mut count = 0;
+        let mut cursor = from;
         while let Some(first) = self.next_after(cursor).filter(|first| *first <= to) {
             let day = first.to_zoned_datetime(zone.clone());
             let start = day.start_of_day().map_or(first, |start| start.timestamp());
@@ -164,7 +165,8 @@ mod tests {
 
     #[test]
     fn counting_by_days_agrees_with_walking() {
-        let (from, to) = ("2026-02-03T10:17:00Z".parse().unwrap(), "2027-04-01T03:00:00Z".parse().unwrap());
+        let from = "2026-02-03T10:17:00Z".parse().unwrap();
+        let to = "2027-04-01T03:00:00Z".parse().unwrap();
         for calendar in [new_york("*/20 * * * *"), new_york("30 1,2 * * SUN"), Calendar::Every(Span::hours(7))] {
             let walked: Vec<_> = calendar.after(from).take_while(|due| *due <= to).collect();
             assert_eq!(calendar.count_between(from, to), walked.len() as u64, "{calendar}");

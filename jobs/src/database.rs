@@ -109,14 +109,17 @@ mod tests {
 
     #[test]
     fn a_damaged_file_and_the_log_beside_it_are_left_as_they_are() {
-        let (folder, migrations) = (tempfile::tempdir().unwrap(), ["CREATE TABLE a (x); CREATE TABLE b (x)"]);
-        let (path, log) = (folder.path().join("d.db"), folder.path().join("d.db-wal"));
+        let folder = tempfile::tempdir().unwrap();
+        let migrations = ["CREATE TABLE a (x); CREATE TABLE b (x)"];
+        let path = folder.path().join("d.db");
+        let log = folder.path().join("d.db-wal");
         drop(create(&path, &migrations).unwrap());
         let killed = open(&path, &migrations).unwrap();
         killed.execute("INSERT INTO a VALUES (1)", []).unwrap();
         leave_untouched(&killed, true).unwrap();
         drop(killed);
-        let (whole, logged) = (std::fs::read(&path).unwrap(), std::fs::read(&log).unwrap());
+        let whole = std::fs::read(&path).unwrap();
+        let logged = std::fs::read(&log).unwrap();
         for kept in [0, 4096] {
             let damaged = [&whole[..kept], &vec![0x5a; whole.len() - kept]].concat();
             std::fs::write(&path, &damaged).unwrap();

@@ -45,7 +45,8 @@ impl FromStr for Window {
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let minute = |time: &str| {
             let (hour, minute) = time.trim().split_once(':')?;
-            let (hour, minute) = (i64::from(hour.parse::<u8>().ok()?), i64::from(minute.parse::<u8>().ok()?));
+            let hour = i64::from(hour.parse::<u8>().ok()?);
+            let minute = i64::from(minute.parse::<u8>().ok()?);
             (minute < 60 && hour * 60 + minute <= DAY_MINUTES).then_some((hour * 60 + minute) % DAY_MINUTES)
         };
         let ends = text.split_once(['-', '–']).and_then(|(opens, closes)| minute(opens).zip(minute(closes)));

@@ -47,7 +47,8 @@ impl Credentials {
             async move { Ok(EnrolmentClient::new(channel).enrol(request).await?.into_inner()) }
         });
         let mut credentials = Self::new(&token.name, &token.fingerprint, &key, certificate.await?);
-        (credentials.addresses, credentials.addresses_fixed) = (addresses.to_vec(), !to.is_empty());
+        credentials.addresses = addresses.to_vec();
+        credentials.addresses_fixed = !to.is_empty();
         Ok(credentials)
     }
 
@@ -102,6 +103,7 @@ impl Credentials {
     }
 
     fn adopt(&mut self, certificate: v1::Certificate) {
-        (self.certificate_pem, self.renew_at) = (certificate.certificate_pem, certificate.renew_at);
+        self.certificate_pem = certificate.certificate_pem;
+        self.renew_at = certificate.renew_at;
     }
 }

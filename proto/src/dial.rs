@@ -62,7 +62,8 @@ pub async fn connect(credentials: &Credentials) -> anyhow::Result<Connection> {
 pub fn channel(address: &str, tls: Arc<ClientConfig>) -> Channel {
     let address = address.to_owned();
     let connector = tower::service_fn(move |_| {
-        let (address, tls) = (address.clone(), tls.clone());
+        let address = address.clone();
+        let tls = tls.clone();
         async move {
             let tcp = TcpStream::connect(address).await?;
             tcp.set_nodelay(true)?;

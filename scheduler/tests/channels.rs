@@ -120,7 +120,8 @@ async fn one_enormous_line_is_cut_without_loss() {
 async fn what_breaks_telegrams_rules_is_rejected_for_good() {
     let stand_in = unpaced();
     let sender = Sender::telegram(&stand_in.api_url());
-    let (long, busy) = ("😀".repeat(2049), "<b>x</b>".repeat(101));
+    let long = "😀".repeat(2049);
+    let busy = "<b>x</b>".repeat(101);
     for payload in ["<b>open", "<p>x</p>", "a < b", "a & b", "a > b", "<b><i>x</b></i>", "<b> </b>", &long, &busy] {
         assert!(matches!(sender.send(payload).await, Delivery::Rejected { .. }), "{payload}");
     }
@@ -148,7 +149,8 @@ async fn retry_after_is_passed_on_even_when_it_is_hours() {
 
 #[tokio::test]
 async fn a_migrated_chat_is_reached_by_its_new_number() {
-    let (stand_in, chat_id) = (unpaced(), -1_009_007_199_254_740_993);
+    let stand_in = unpaced();
+    let chat_id = -1_009_007_199_254_740_993;
     stand_in.migrate(chat_id);
     let sender = Sender::telegram(&stand_in.api_url());
     assert_eq!(sender.send("hello").await, Delivery::Moved { chat_id });
@@ -246,7 +248,8 @@ async fn a_webhook_gets_plain_text_and_data() {
 
 #[tokio::test]
 async fn a_heartbeat_counts_only_when_it_is_accepted() {
-    let (stand_in, client) = (unpaced(), client().unwrap());
+    let stand_in = unpaced();
+    let client = client().unwrap();
     ping(&client, &stand_in.heartbeat_url()).await.unwrap();
     stand_in.set_down(true);
     assert!(ping(&client, &stand_in.heartbeat_url()).await.unwrap_err().to_string().contains("502"));

@@ -26,7 +26,8 @@ struct Options {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let (options, mut out) = (Options::parse(), std::io::stdout().lock());
+    let options = Options::parse();
+    let mut out = std::io::stdout().lock();
     let kept = if let Some(seed) = options.seed {
         let (history, violations) = simulation::replay(seed, options.flaw)?;
         write!(out, "{history}")?;

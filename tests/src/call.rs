@@ -22,7 +22,8 @@ pub struct Background {
 impl Background {
     pub fn spawn(mut command: Command) -> Self {
         let file = || NamedTempFile::new().expect("a file for the output");
-        let (stdout, stderr) = (file(), file());
+        let stdout = file();
+        let stderr = file();
         let into = |file: &NamedTempFile| file.reopen().expect("the output's file");
         let program = Path::new(command.get_program()).file_name().unwrap_or_default();
         let words: Vec<_> = [program].into_iter().chain(command.get_args()).map(|w| w.to_string_lossy()).collect();

@@ -29,7 +29,8 @@ pub struct Machine {
 
 impl Machine {
     pub(crate) fn new(root: Arc<TempDir>, program: Program, name: &str) -> Self {
-        let (home, log) = (root.path().join(name), root.path().join(format!("{name}.log")));
+        let home = root.path().join(name);
+        let log = root.path().join(format!("{name}.log"));
         Self { program, home, log, environment: Mutex::default(), server: Mutex::default(), root }
     }
 

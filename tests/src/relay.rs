@@ -117,7 +117,8 @@ impl Drop for Relay {
 
 impl State {
     fn enter(&mut self, mode: Mode) {
-        (self.mode, self.cut_at) = (mode, None);
+        self.mode = mode;
+        self.cut_at = None;
         if matches!(mode, Mode::Cut | Mode::Closed) {
             for socket in self.sockets.drain(..) {
                 let _ = socket.shutdown(Shutdown::Both);
@@ -137,7 +138,9 @@ fn connect(shared: &Arc<Shared>, client: TcpStream, target: SocketAddr) -> std::
     for (from, to, up) in [(&client, &server, true), (&server, &client, false)] {
         from.set_nodelay(true)?;
         state.sockets.push(from.try_clone()?);
-        let (shared, from, to) = (shared.clone(), from.try_clone()?, to.try_clone()?);
+        let shared = shared.clone();
+        let from = from.try_clone()?;
+        let to = to.try_clone()?;
         std::thread::spawn(move || pump(&shared, from, to, up));
     }
     Ok(())

@@ -46,8 +46,10 @@ impl BusyWriter {
         store.busy_timeout(PATIENCE).expect("a busy timeout");
         let set_up = format!("PRAGMA journal_mode = {mode}; PRAGMA synchronous = off; {SCHEMA}");
         store.execute_batch(&set_up).expect("the writer's tables");
-        let (stopping, commits) = (Arc::<AtomicBool>::default(), Arc::<AtomicU64>::default());
-        let (stop, count) = (stopping.clone(), commits.clone());
+        let stopping = Arc::<AtomicBool>::default();
+        let commits = Arc::<AtomicU64>::default();
+        let stop = stopping.clone();
+        let count = commits.clone();
         let thread = std::thread::spawn(move || {
             while !stop.load(Ordering::Relaxed) {
                 transfer(&mut store)?;

@@ -119,14 +119,16 @@ impl RunFolder {
 
     /// The plain files in `out`, with their sizes. Links are never followed.
     pub fn files(&self) -> anyhow::Result<Vec<(PathBuf, u64)>> {
-        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut folders = Vec::new();
         if self.out().symlink_metadata().is_ok_and(|found| found.is_dir()) {
             folders.push(PathBuf::new());
         }
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(self.out().join(&folder)).context("$LANTERN_OUT cannot be read")? {
                 let entry = entry?;
-                let (found, name) = (entry.metadata()?, folder.join(entry.file_name()));
+                let found = entry.metadata()?;
+                let name = folder.join(entry.file_name());
                 if found.is_dir() {
                     folders.push(name);
                 } else if found.is_file() {

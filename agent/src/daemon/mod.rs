@@ -142,8 +142,9 @@ fn start(home: &Path) -> anyhow::Result<Arc<Agent>> {
         .filter(|dispatch| !unsettled.contains(&dispatch))
         .try_for_each(|dispatch| RunFolder::of(home, &dispatch).discard())?;
 
-    let (records, supervisors, interlock) =
-        (Records::open(home)?, Supervisors::of_this_program(), Interlock::default());
+    let records = Records::open(home)?;
+    let supervisors = Supervisors::of_this_program();
+    let interlock = Interlock::default();
     let (events, inbox) = mpsc::channel(1024);
     let agent = Arc::new(Agent {
         home: home.to_owned(),

@@ -103,7 +103,8 @@ fn locate<'a>(text: &'a [u8], key: &'a str) -> anyhow::Result<Option<Place<'a>>>
     }
     let root =
         serde_json::from_str(text).map_err(|cause| anyhow!("it is not valid JSON ({cause}); mend it by hand"))?;
-    let (mut object, mut rest) = (range_in(text, root), key);
+    let mut object = range_in(text, root);
+    let mut rest = key;
     ensure!(text[object.clone()].starts_with('{'), "it is not a JSON object, so it has no `{key}`; mend it by hand");
     loop {
         let entries = serde_json::Deserializer::from_str(&text[object.clone()]).deserialize_map(RawEntries)?;
@@ -111,7 +112,8 @@ fn locate<'a>(text: &'a [u8], key: &'a str) -> anyhow::Result<Option<Place<'a>>>
             entries.iter().rposition(|(name, _)| serde_json::from_str::<String>(name.get()).is_ok_and(|n| n == wanted))
         };
         if let Some((index, tail)) = rest.split_once('.').and_then(|(head, tail)| Some((index_of(head)?, tail))) {
-            (object, rest) = (range_in(text, entries[index].1), tail);
+            object = range_in(text, entries[index].1);
+            rest = tail;
             let parent = &key[..key.len() - tail.len() - 1];
             ensure!(text[object.clone()].starts_with('{'), "`{parent}` is not an object; correct the flag's `key`");
             continue;

@@ -36,7 +36,8 @@ type Outbound = mpsc::Sender<from_agent::Message>;
 pub async fn stay_connected(agent: Arc<Agent>, mut credentials: Credentials) {
     let fresh =
         |credentials: &Credentials| if credentials.addresses.len() > 1 { Pauses::eager() } else { Pauses::new() };
-    let (mut pauses, mut last_cause) = (fresh(&credentials), String::new());
+    let mut pauses = fresh(&credentials);
+    let mut last_cause = String::new();
     loop {
         // A `join` while the agent runs takes effect at the next try.
         if let Some(joined) = identity::load(&agent.home).ok().filter(|joined| joined.key_pem != credentials.key_pem) {
@@ -174,10 +175,12 @@ async fn send_state(agent: Arc<Agent>, outbound: Outbound, heartbeat: Duration) 
 
 async fn send_changes(agent: Arc<Agent>, outbound: Outbound) {
     let mut saves = agent.records.watch();
-    let (mut sent, mut since) = (Vec::new(), Instant::now());
+    let mut sent = Vec::new();
+    let mut since = Instant::now();
     loop {
         if sent.is_empty() || since.elapsed() > REPORT_AGAIN {
-            (sent, since) = (Vec::new(), Instant::now());
+            sent = Vec::new();
+            since = Instant::now();
         }
         let records = agent.records.clone();
         let unreported = match tokio::task::spawn_blocking(move || records.unreported()).await {

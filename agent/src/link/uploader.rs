@@ -43,7 +43,8 @@ struct Inner {
 
 impl Uploader {
     pub(super) fn new(home: PathBuf, outbound: Outbound, bulk: Channel, alive: watch::Receiver<()>) -> Self {
-        let (runtime, bulk) = (tokio::runtime::Handle::current(), Mutex::new(bulk));
+        let runtime = tokio::runtime::Handle::current();
+        let bulk = Mutex::new(bulk);
         Self(Arc::new(Inner {
             home,
             runtime,
@@ -120,7 +121,8 @@ impl Uploader {
             let running = active.runs();
             self.0.log_offsets.lock().retain(|dispatch, _| running.contains(dispatch));
             for dispatch in running {
-                let (log, offset) = (RunFolder::of(&self.0.home, &dispatch).log(), self.log_offset(&dispatch));
+                let log = RunFolder::of(&self.0.home, &dispatch).log();
+                let offset = self.log_offset(&dispatch);
                 if log.metadata().is_ok_and(|found| found.len() > offset)
                     && let Ok(Some(sent)) = self.send_file(&dispatch, &log, Path::new(""), offset, false).await
                 {

@@ -27,7 +27,9 @@ fn a_faulty_entry_is_located_and_leaves_the_others_usable() {
     ] {
         let policy = read(text).unwrap();
         let errors = |name| {
-            let (store, command, flag) = (policy.store(name), policy.command(name), policy.flag(name));
+            let store = policy.store(name);
+            let command = policy.command(name);
+            let flag = policy.flag(name);
             [store.err(), command.err(), flag.err(), policy.service(name).err(), policy.file(name).err()]
         };
         assert!(errors("ok").iter().all(Option::is_none), "{text}");

@@ -192,7 +192,8 @@ impl Sender<'_> {
             changed.iter().map(page).collect::<Vec<_>>().concat()
         };
         let (data, compressed) = self.packer.pack(content)?;
-        let (bytes, started) = (data.len(), Instant::now());
+        let bytes = data.len();
+        let started = Instant::now();
         self.send(Up::Segment(Segment { index, changed: bits.into(), data, compressed }))?;
         self.packer.record_send(bytes, started.elapsed());
         Ok(())

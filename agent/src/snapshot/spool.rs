@@ -39,12 +39,14 @@ impl Spool {
     /// Says whether the file was that long.
     pub fn match_file(&mut self, connection: &Connection, bytes: u64, stop: &Stop) -> anyhow::Result<bool> {
         let store = SqliteFile::database(connection)?;
-        let (mut theirs, mut ours) = (vec![0; PIECE_BYTES], vec![0; PIECE_BYTES]);
+        let mut theirs = vec![0; PIECE_BYTES];
+        let mut ours = vec![0; PIECE_BYTES];
         let mut whole = true;
         for offset in (0..bytes).step_by(PIECE_BYTES) {
             stop.check()?;
             let length = (bytes - offset).min(PIECE_BYTES as u64) as usize;
-            let (theirs, ours) = (&mut theirs[..length], &mut ours[..length]);
+            let theirs = &mut theirs[..length];
+            let ours = &mut ours[..length];
             whole &= store.read_at(theirs, offset)?;
             if offset + length as u64 <= self.bytes {
                 self.read_at(ours, offset)?;

@@ -50,7 +50,8 @@ fn a_stalled_link_holds_up_the_wal_only_until_the_limit() {
 fn the_fallback_backup_copies_the_transactions_state_and_leaves_no_file() {
     let folder = tempfile::tempdir().unwrap();
     let [path, spool, copy] = ["store.db", "spool", "copy.db"].map(|name| folder.path().join(name));
-    let (writer, reader) = (wal_store(&path), access::connect(&path).unwrap());
+    let writer = wal_store(&path);
+    let reader = access::connect(&path).unwrap();
     live::begin(&reader, Duration::ZERO, &Stop::never()).unwrap();
     writer.execute_batch("UPDATE t SET n = 2").unwrap();
 

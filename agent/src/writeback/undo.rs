@@ -41,7 +41,9 @@ impl Writebacks {
         let original =
             original.with_context(|| format!("this agent made no write-back {of}; `lantern changes` lists them"))?;
         let mut change = Change::new(id, ChangeKind::Undo, original.change.names.clone(), by);
-        (change.why, change.undoes, change.job) = (why, Some(of.clone()), original.change.job.clone());
+        change.why = why;
+        change.undoes = Some(of.clone());
+        change.job = original.change.job.clone();
         let mut record = Record { change, detail: original.detail };
 
         // It is held until the undo is on record, or a second one could slip in after the commit.
@@ -53,7 +55,8 @@ impl Writebacks {
         match restored {
             Ok(undone) => {
                 let change = &mut record.change;
-                (change.state, change.outcome) = (State::Succeeded, summary::of_undo(&undone));
+                change.state = State::Succeeded;
+                change.outcome = summary::of_undo(&undone);
                 change.facts.extend(serde_json::from_value::<serde_json::Map<_, _>>(json!(undone))?);
                 if undone.left_alone > 0 {
                     change
@@ -65,7 +68,8 @@ impl Writebacks {
             Err(error) if record.change.revision > 0 => self.settle(&mut record, Some(&error))?,
             Err(error) => {
                 self.remove_files(&record.change.id)?;
-                (record.change.state, record.change.outcome) = (State::Failed, format!("{error:#}"));
+                record.change.state = State::Failed;
+                record.change.outcome = format!("{error:#}");
                 self.records.save(&mut record)?;
             }
         }

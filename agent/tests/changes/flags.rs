@@ -27,7 +27,8 @@ fn a_set_changes_only_the_value_and_is_on_record() {
 #[test]
 fn the_owner_the_mode_and_a_symlink_stay() {
     let machine = Machine::new();
-    let (link, real) = (machine.path("app/card.json"), machine.path("real"));
+    let link = machine.path("app/card.json");
+    let real = machine.path("real");
     fs::rename(&link, &real).unwrap();
     std::os::unix::fs::symlink("../real", &link).unwrap();
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
@@ -54,7 +55,8 @@ fn a_missing_switch_file_is_created_and_the_undo_removes_it() {
 #[test]
 fn bad_usage_is_an_error_that_touches_and_records_nothing() {
     let machine = Machine::new();
-    let (before, unknown) = (machine.app(), Machine::new().ok(set("card", "off")));
+    let before = machine.app();
+    let unknown = Machine::new().ok(set("card", "off"));
     for (order, cause) in [
         (set("cart", "off"), "offers no flag"),
         (set("card", "OFF"), "use one of: on, shadow, off"),
@@ -126,7 +128,8 @@ fn two_operators_lose_nothing_and_a_reader_never_sees_half_a_file() {
 #[test]
 fn an_edit_made_while_the_backup_is_written_is_kept() {
     let mut machine = Machine::new();
-    let (card, edited) = (machine.path("app/card.json"), AtomicBool::new(false));
+    let card = machine.path("app/card.json");
+    let edited = AtomicBool::new(false);
     machine.observe(move |step| {
         if step == Step::BackedUp && !edited.swap(true, Ordering::Relaxed) {
             fs::write(&card, CARD.replace("1.50", "2")).unwrap();

@@ -55,7 +55,8 @@ fn is_whole_or_absent(prepare: impl Fn(&Machine) -> Order) -> BTreeSet<Step> {
         for second in 0.. {
             let mut machine = Machine::new();
             let order = prepare(&machine);
-            let (id, before) = (order.id.clone(), machine.app());
+            let id = order.id.clone();
+            let before = machine.app();
             let Some(step) = kill(&mut machine, nth(first), submitting(order)) else { return met };
             let again = kill(&mut machine, nth(second), |changes, _| changes.recover(None));
             machine.changes.recover(None);
@@ -125,7 +126,9 @@ fn a_revert_killed_at_any_step_still_happens_and_on_one_record() {
     for count in 0.. {
         let mut machine = Machine::new();
         let change = machine.ok(set_for("antecedent", "1", "1ms"));
-        let (records, id, stop) = (machine.records.clone(), change.id.clone(), Stop::never());
+        let records = machine.records.clone();
+        let id = change.id.clone();
+        let stop = Stop::never();
         let killed = kill(&mut machine, nth(count), {
             let stop = stop.clone();
             move |changes, _| {

@@ -63,7 +63,8 @@ impl Machine {
     pub fn with(edits: &[(&str, &str)]) -> Self {
         let home = tempfile::tempdir().unwrap();
         journal::create(home.path()).unwrap();
-        let (records, interlock) = (Records::open(home.path()).unwrap(), Interlock::default());
+        let records = Records::open(home.path()).unwrap();
+        let interlock = Interlock::default();
         let text = edits.iter().fold(POLICY.to_owned(), |text, (old, new)| text.replace(old, new));
         let policy = Policy::parse(home.path(), &text).unwrap();
         let changes = Changes::new(home.path(), records.clone(), supervisors(), interlock.clone());
@@ -87,7 +88,8 @@ impl Machine {
 
     /// A new agent on the same home, with nothing of the old one's memory.
     pub fn start_again(&mut self) {
-        (self.records, self.interlock) = (Records::open(self.home.path()).unwrap(), Interlock::default());
+        self.records = Records::open(self.home.path()).unwrap();
+        self.interlock = Interlock::default();
         self.changes = Changes::new(self.home.path(), self.records.clone(), supervisors(), self.interlock.clone());
     }
 
@@ -156,7 +158,9 @@ impl Machine {
     }
 
     pub fn begin(&self, order: Order, stop: &Stop) -> JoinHandle<Change> {
-        let (changes, policy, stop) = (self.changes.clone(), self.policy.clone(), stop.clone());
+        let changes = self.changes.clone();
+        let policy = self.policy.clone();
+        let stop = stop.clone();
         std::thread::spawn(move || changes.submit(order, &policy, &stop).unwrap())
     }
 
@@ -181,7 +185,8 @@ impl Machine {
     }
 
     pub fn timers(&self) -> Timers {
-        let (changes, stop) = (self.changes.clone(), Stop::never());
+        let changes = self.changes.clone();
+        let stop = Stop::never();
         Timers(stop.clone(), Some(std::thread::spawn(move || changes.run_timers(&stop))))
     }
 

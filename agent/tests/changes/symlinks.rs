@@ -58,7 +58,9 @@ fn a_folder_that_becomes_a_symlink_during_a_change_redirects_no_write_and_no_rol
             machine.write("private/reason.py", "new\n");
         }
         machine.write("sick", "");
-        let (app, moved, before) = (machine.path("app"), machine.path("moved"), machine.read("private/reason.py"));
+        let app = machine.path("app");
+        let moved = machine.path("moved");
+        let before = machine.read("private/reason.py");
         machine.observe(move |step| {
             if step == moment && !app.is_symlink() {
                 fs::rename(&app, &moved).unwrap();

@@ -25,7 +25,8 @@ pub fn load(home: &Path) -> anyhow::Result<Credentials> {
     let identity = text::read(&home.join(IDENTITY_FILE))?;
     let (key, certificate) =
         identity.split_at(identity.find("-----BEGIN CERTIFICATE").with_context(|| damaged(IDENTITY_FILE))?);
-    (credentials.key_pem, credentials.certificate_pem) = (key.to_owned(), certificate.to_owned());
+    credentials.key_pem = key.to_owned();
+    credentials.certificate_pem = certificate.to_owned();
     credentials.authority_pem = text::read(&home.join(AUTHORITY_FILE))?;
     Ok(credentials)
 }

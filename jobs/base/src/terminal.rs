@@ -150,10 +150,12 @@ impl Describe {
     pub fn run(&self, mut command: clap::Command) -> anyhow::Result<u8> {
         match self {
             Self::Completions { shell } => {
-                let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+                let name = command.get_name().to_owned();
+                let mut script = Vec::new();
                 clap_complete::generate(*shell, &mut command, &name, &mut script);
                 // Its bash script spells a hyphen in the name two ways, and then completes no command's flags.
-                let (stray, usual) = (name.replace('-', "__subcmd__"), name.replace('-', "__"));
+                let stray = name.replace('-', "__subcmd__");
+                let usual = name.replace('-', "__");
                 print(String::from_utf8_lossy(&script).replace(&stray, &usual));
             }
             Self::Man { folder } => write_manuals(command, folder)?,

@@ -38,7 +38,8 @@ impl<'a> Reader<'a> {
     pub fn table(&mut self, key: &str, text: &str) -> anyhow::Result<(u64, Vec<Row>)> {
         let mut file = self.file(key)?;
         let room_bytes = self.room_bytes.max(LEAST_BYTES);
-        let (mut shown, mut bytes) = (Vec::new(), 0);
+        let mut shown = Vec::new();
+        let mut bytes = 0;
         let count = self.each_row(text, |columns, row| {
             if bytes < FILE_BYTES {
                 let row = sql::row_json(columns, row);
@@ -74,7 +75,8 @@ impl<'a> Reader<'a> {
         let mut statement = sql::prepare(self.database, text, self.period)?;
         ensure!(statement.readonly() && statement.column_count() > 0, "an audit's SQL can only read; write a SELECT");
         let columns = sql::columns(&statement);
-        let (mut rows, mut count) = (statement.raw_query(), 0);
+        let mut rows = statement.raw_query();
+        let mut count = 0;
         while let Some(row) = rows.next().map_err(sql::explain)? {
             ensure!(row_bytes(&columns, row) <= ROW_BYTES, "a row is over 32 MiB; select fewer or shorter columns");
             visit(&columns, row)?;

@@ -136,7 +136,8 @@ impl<'a> Answers<'a> {
         self.identity.clear();
         push_lower_case(&mut self.identity, &row.get(FAMILY).text());
         if self.statistic == Statistic::Did {
-            let (group, phase) = (choice("group", GROUPS, row.get(GROUP))?, choice("phase", PHASES, row.get(PHASE))?);
+            let group = choice("group", GROUPS, row.get(GROUP))?;
+            let phase = choice("phase", PHASES, row.get(PHASE))?;
             self.family(row, group, spot)?.phases[phase].add(answer);
         }
         if !row.get(ITEM).is_blank() {
@@ -185,7 +186,8 @@ impl<'a> Answers<'a> {
         self.identities.sort_unstable();
         let repeats = self.identities.windows(2).filter(|pair| pair[0].0 == pair[1].0);
         if let Some(pair) = repeats.clone().min_by_key(|pair| pair[1].1) {
-            let (first, again) = (self.sources.place(pair[0].1), self.sources.place(pair[1].1));
+            let first = self.sources.place(pair[0].1);
+            let again = self.sources.place(pair[1].1);
             let count = repeats.count();
             return Some(format!("repeated rows ({count}): {again} has the same family, phase and item as {first}"));
         }

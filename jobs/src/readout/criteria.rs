@@ -77,7 +77,8 @@ impl Criterion {
 
     /// `None` if a figure has no value.
     fn holds(&self, figures: &Figures) -> anyhow::Result<Option<bool>> {
-        let (left, right) = (self.sides[0].value(figures)?, self.sides[1].value(figures)?);
+        let left = self.sides[0].value(figures)?;
+        let right = self.sides[1].value(figures)?;
         Ok(left.zip(right).map(|(left, right)| self.accepted.contains(&compare(left, right))))
     }
 }
@@ -161,7 +162,8 @@ mod tests {
 
     #[test]
     fn keep_needs_every_criterion_and_revert_needs_one() {
-        let (yes, no) = ("estimate > low", "0 > Estimate");
+        let yes = "estimate > low";
+        let no = "0 > Estimate";
         assert_eq!(decision(&[yes, yes], &[yes]), "keep");
         assert_eq!(decision(&[yes, no], &[no, yes]), "revert");
         assert_eq!(decision(&[yes, no], &[no]), "inconclusive");

@@ -9,7 +9,8 @@ use crate::stats::{self, Interval, Tally};
 
 /// `None` if no answer of the run could be scored.
 pub fn measure(answers: &Answers<'_>) -> Option<Measured> {
-    let (run, baseline) = (answers.run.scored, answers.baseline.scored);
+    let run = answers.run.scored;
+    let baseline = answers.baseline.scored;
     let Tally { correct, total } = run + baseline;
     let estimate = run.rate().and((run + baseline).rate())?;
     let Interval { low, high } = stats::wilson(correct, total)?;

@@ -104,7 +104,8 @@ pub fn score(
 }
 
 fn read_run(answers: &mut Answers<'_>, out: &Path) -> anyhow::Result<()> {
-    let (source, columns) = (answers.sources.run, answers.columns());
+    let source = answers.sources.run;
+    let columns = answers.columns();
     let add = |row: &rows::Row<'_>| answers.add(Part::Run, row);
     match source {
         Some(query @ Source::Query { .. }) => rows::save(query, columns, &out.join("rows.jsonl"), add).map(drop),

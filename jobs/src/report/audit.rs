@@ -44,7 +44,8 @@ pub fn run(
     for ((_, case), label) in cases.iter_mut().zip(labels) {
         case.model_label = label.filter(|label| LABELS.contains(&label.as_str()));
     }
-    let (asked, judged) = (rows.len(), cases.iter().filter(|(_, case)| case.model_label.is_some()).count());
+    let asked = rows.len();
+    let judged = cases.iter().filter(|(_, case)| case.model_label.is_some()).count();
     let incomplete =
         incomplete.or_else(|| (judged < asked).then(|| format!("a label must be one of {}", LABELS.join(", "))));
     for family in families.iter_mut().filter(|family| !family.sample.is_empty()) {

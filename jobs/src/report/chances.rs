@@ -124,14 +124,16 @@ fn scan(
 ) -> anyhow::Result<(Chances, Header)> {
     let words = [String::new(), "other values".to_owned()].into();
     let mut chances = Chances { all: Vec::new(), families: IndexSet::new(), words, seed: spec.seed };
-    let (mut rows_read, mut hashed) = (0u32, Vec::new());
+    let mut rows_read = 0u32;
+    let mut hashed = Vec::new();
     let header = rows::read(source, COLUMNS, |row| {
         let ordinal = rows_read;
         rows_read = rows_read.checked_add(1).context("there are too many rows; select only those of the period")?;
         if ordinal.is_multiple_of(ROWS_BETWEEN_CHECKS) {
             setting.stop.check()?;
         }
-        let (id, family) = (row.get(ID), row.get(FAMILY).text());
+        let id = row.get(ID);
+        let family = row.get(FAMILY).text();
         ensure!(!id.is_blank(), "its `id` is blank; every row needs one, so that it counts once");
         let named = || format!("id {:?}", excerpt(&id.text(), WORD_CHARS));
         let (at_seconds, outcome) = check(row, &family, &setting.store_zone).with_context(named)?;

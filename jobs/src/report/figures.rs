@@ -92,7 +92,9 @@ pub struct Case {
 impl Case {
     /// With no text yet.
     pub fn of(chance: &Chance) -> Self {
-        let (ordinal, at, outcome) = (chance.ordinal, time_of(chance.at_seconds), chance.outcome);
+        let ordinal = chance.ordinal;
+        let at = time_of(chance.at_seconds);
+        let outcome = chance.outcome;
         let (id, severity, why, row, model_label) = Default::default();
         Self { ordinal, at, outcome, id, severity, why, row, model_label }
     }

@@ -49,7 +49,8 @@ pub fn page(report: &Report<'_>) -> Markup {
 }
 
 fn card(report: &Report<'_>, family: &Family) -> Markup {
-    let (name, points) = (one_line(&family.family), points(report, family));
+    let name = one_line(&family.family);
+    let points = points(report, family);
     html! {
         section {
             h2 { (name) }

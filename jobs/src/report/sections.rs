@@ -39,7 +39,9 @@ pub fn read(spec: &Spec, setting: &Setting<'_>) -> anyhow::Result<Vec<Section>> 
 
 fn read_one(title: &str, text: &str, file_name: String, setting: &Setting<'_>) -> anyhow::Result<Section> {
     let source = Source::Query { connection: setting.database, text, period: setting.period };
-    let (mut shown, mut total_rows, mut table) = (Vec::new(), 0, None);
+    let mut shown = Vec::new();
+    let mut total_rows = 0;
+    let mut table = None;
     let unfinished = tempfile::Builder::new().prefix(durable::TEMPORARY_PREFIX).tempfile_in(setting.out)?;
     let header = rows::read(source, Columns::default(), |row| {
         setting.stop.check()?;

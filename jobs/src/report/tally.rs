@@ -21,7 +21,8 @@ pub fn count(chances: Chances, spec: &Spec, sample_rows: usize) -> (Vec<Family>,
         place(a).cmp(&place(b)).then_with(|| b.at_seconds.total_cmp(&a.at_seconds).then(b.ordinal.cmp(&a.ordinal)))
     });
     all.dedup_by_key(|chance| (chance.is_previous, chance.key));
-    let (mut found, mut previous) = (BTreeMap::new(), BTreeMap::new());
+    let mut found = BTreeMap::new();
+    let mut previous = BTreeMap::new();
     for group in all.chunk_by(|a, b| (a.is_previous, a.family) == (b.is_previous, b.family)) {
         let name = names[usize::from(group[0].family)].clone();
         if group[0].is_previous {
@@ -78,7 +79,8 @@ impl Cases {
 /// `group` is in the order of its keys, which is a seeded shuffle.
 fn family(name: String, group: &[Chance], words: &IndexSet<String>, sample_rows: usize) -> Family {
     let repeats: Vec<&Chance> = having(group, Outcome::Repeat).collect();
-    let (mut by_time, repeats) = (repeats.clone(), repeats.iter().copied());
+    let mut by_time = repeats.clone();
+    let repeats = repeats.iter().copied();
     let cases = Cases::of(group);
     by_time.sort_unstable_by(|a, b| b.at_seconds.total_cmp(&a.at_seconds).then(b.ordinal.cmp(&a.ordinal)));
     let severities =
@@ -122,6 +124,7 @@ fn counts(values: impl Iterator<Item = u16>, words: &IndexSet<String>) -> Counts
 
 fn spread(mut values: Vec<f64>) -> Option<Spread<f64>> {
     values.sort_unstable_by(f64::total_cmp);
-    let (least, most) = (*values.first()?, *values.last()?);
+    let least = *values.first()?;
+    let most = *values.last()?;
     Some(Spread { least, median: values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]), most })
 }

@@ -29,7 +29,8 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let (database, zone) = (Connection::open_in_memory().unwrap(), moment::zone("America/Los_Angeles").unwrap());
+        let database = Connection::open_in_memory().unwrap();
+        let zone = moment::zone("America/Los_Angeles").unwrap();
         database.execute_batch("CREATE TABLE cases (id, family, at, result, severity, verifier, why, log)").unwrap();
         sql::add_instant(&database, &[("work".into(), zone.clone())]).unwrap();
         Self {

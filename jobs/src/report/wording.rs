@@ -77,7 +77,8 @@ pub fn headline(report: &Report<'_>) -> (String, Option<String>) {
     let mut repeating: Vec<&Family> = report.families.iter().filter(|family| family.now.repeats > 0).collect();
     repeating.sort_by_key(|family| std::cmp::Reverse(family.now.repeats));
     let named = repeating.iter().take(FAMILIES_IN_THE_FINDING).map(|family| {
-        let (name, weak) = (excerpt(&one_line(&family.family), 40), if family.weak { ", weak" } else { "" });
+        let name = excerpt(&one_line(&family.family), 40);
+        let weak = if family.weak { ", weak" } else { "" };
         format!("{name}: {} of {}{weak}", family.now.repeats, family.now.chances)
     });
     let more = repeating.len().checked_sub(FAMILIES_IN_THE_FINDING).filter(|more| *more > 0);
@@ -92,7 +93,8 @@ pub fn headline(report: &Report<'_>) -> (String, Option<String>) {
 /// What the reader must know before trusting the figures.
 pub fn warnings(report: &Report<'_>) -> Vec<String> {
     let audit = report.audit.as_ref().and_then(|audit| {
-        let (cause, asked) = (audit.incomplete.as_ref()?, counted(audit.asked, "row"));
+        let cause = audit.incomplete.as_ref()?;
+        let asked = counted(audit.asked, "row");
         Some(format!("Audit incomplete: {} of {asked} judged. Cause: {cause}", audit.judged))
     });
     let previous = report.previous_fault.iter().map(|fault| format!("Last period's rows cannot be read: {fault}"));
@@ -125,7 +127,8 @@ pub fn sources(report: &Report<'_>) -> Vec<(&'static str, String)> {
 
 /// `up` or `down`, only where the two periods' intervals do not overlap.
 fn clear_change(family: &Family) -> Option<&'static str> {
-    let (now, before) = (family.now, family.previous?);
+    let now = family.now;
+    let before = family.previous?;
     (now.low? > before.high?).then_some("up").or((now.high? < before.low?).then_some("down"))
 }
 
@@ -188,7 +191,8 @@ pub fn cases(report: &Report<'_>, family: &Family) -> Option<Table> {
     let rows: Vec<_> = rows.collect();
     let names = ["Id", "At", "Recorded", "Model's label", "Severity", "Why"];
     let used: Vec<usize> = (0..names.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
-    let (listed, repeats) = (family.latest_repeats.len(), family.now.repeats);
+    let listed = family.latest_repeats.len();
+    let repeats = family.now.repeats;
     (!rows.is_empty()).then(|| Table {
         columns: used.iter().map(|column| names[*column].to_owned()).collect(),
         rows: rows.iter().map(|row| used.iter().map(|column| row[*column].clone()).collect()).collect(),

@@ -60,7 +60,8 @@ impl Header {
         for (_, found) in self.wanted.iter_mut().filter(|(wanted, _)| *wanted == folded) {
             ensure!(found.replace(position).is_none(), "there are two columns named `{folded}`; rename or remove one");
         }
-        let (mut name, mut copies) = (given.clone(), 1);
+        let mut name = given.clone();
+        let mut copies = 1;
         while self.find(&name).is_some() {
             copies += 1;
             name = format!("{given}:{copies}");

@@ -101,7 +101,8 @@ impl Reader {
         if offset == 0 && object.parse(rest).is_ok() {
             return Ok(Some(self.pending.len()));
         }
-        let (mut nesting, mut end) = (Nesting::default(), start);
+        let mut nesting = Nesting::default();
+        let mut end = start;
         loop {
             let closed = self.pending.as_bytes()[end..].iter().position(|byte| nesting.ends_at(*byte));
             end = closed.map_or(self.pending.len(), |last| end + last + 1);
@@ -121,7 +122,9 @@ impl Reader {
 /// The text with `null` for each `NaN`, `Infinity` and `-Infinity` outside its strings. Python writes them, though JSON
 /// has no such numbers.
 pub fn with_finite_numbers(text: &str) -> String {
-    let (mut nesting, mut mended, mut copied) = (Nesting::default(), String::new(), 0);
+    let mut nesting = Nesting::default();
+    let mut mended = String::new();
+    let mut copied = 0;
     for (at, byte) in text.bytes().enumerate() {
         nesting.ends_at(byte);
         if nesting.in_string || at < copied {

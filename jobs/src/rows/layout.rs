@@ -68,7 +68,8 @@ pub fn is_remark(line: &[u8]) -> bool {
 }
 
 fn split(start: &[u8], delimiter: u8) -> Vec<Line> {
-    let (mut parser, mut record) = (reader(delimiter, start), csv::ByteRecord::new());
+    let mut parser = reader(delimiter, start);
+    let mut record = csv::ByteRecord::new();
     let mut lines: Vec<Line> = Vec::new();
     let mut offset = 0;
     while lines.len() < LINES_SEARCHED && parser.read_byte_record(&mut record).unwrap_or(false) {

@@ -67,7 +67,8 @@ pub fn read(
 
 /// The rows that a program left in its `$LANTERN_OUT`.
 pub fn written_in(out: &Path) -> anyhow::Result<PathBuf> {
-    let (csv, jsonl) = (out.join("rows.csv"), out.join("rows.jsonl"));
+    let csv = out.join("rows.csv");
+    let jsonl = out.join("rows.jsonl");
     match (csv.exists(), jsonl.exists()) {
         (true, false) => Ok(csv),
         (false, true) => Ok(jsonl),

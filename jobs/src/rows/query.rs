@@ -25,7 +25,8 @@ pub fn read(
         Ok(statement)
     };
     let mut statement = prepare().context("cannot run the query")?;
-    let (mut rows, mut record) = (statement.raw_query(), Record::default());
+    let mut rows = statement.raw_query();
+    let mut record = Record::default();
     for line in 1.. {
         let place = || Place { file: None, line };
         let Some(row) = rows.next().map_err(sql::explain).with_context(place)? else { break };

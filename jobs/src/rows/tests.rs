@@ -135,11 +135,13 @@ fn an_empty_file_has_no_rows() {
 
 #[test]
 fn saved_rows_read_back_as_the_same_cells() {
-    let (folder, connection) = (tempfile::tempdir().unwrap(), Connection::open_in_memory().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let connection = Connection::open_in_memory().unwrap();
     let path = folder.path().join("rows.jsonl");
     let text = "SELECT :until AS Id, ' =a' || char(13, 10, 34) AS verdict, 1.0 AS x, x'00ff' AS X, 1e999 AS big
                 UNION ALL SELECT NULL, NULL, NULL, NULL, NULL";
-    let (mut first, mut second) = (Vec::new(), Vec::new());
+    let mut first = Vec::new();
+    let mut second = Vec::new();
     let into = |rows: &mut Vec<Value>, row: &Row<'_>| {
         rows.push(row.to_json().into());
         Ok(())
@@ -152,7 +154,8 @@ fn saved_rows_read_back_as_the_same_cells() {
 
 #[test]
 fn a_fault_in_a_query_names_its_row_and_saves_nothing() {
-    let (folder, connection) = (tempfile::tempdir().unwrap(), Connection::open_in_memory().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let connection = Connection::open_in_memory().unwrap();
     let path = folder.path().join("rows.jsonl");
     let error = |text| {
         let saved = save(query(&connection, text), NEEDED, &path, |_| anyhow::bail!("no good"));

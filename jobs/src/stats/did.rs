@@ -67,11 +67,13 @@ impl Trial {
     pub fn bootstrap(&self, seed: u64) -> Option<Interval> {
         self.has_spread().then(|| {
             let mut generator = Generator::new(seed);
-            let (treated, control) = (Urn::of(&self.treated), Urn::of(&self.control));
+            let treated = Urn::of(&self.treated);
+            let control = Urn::of(&self.control);
             let mut estimates: Vec<f64> = (0..self.resamples())
                 .map(|_| difference([treated.resample(&mut generator), control.resample(&mut generator)]))
                 .collect();
-            let (tail, last) = (estimates.len() / 40, estimates.len() - 1);
+            let tail = estimates.len() / 40;
+            let last = estimates.len() - 1;
             let mut ranked = |rank| *estimates.select_nth_unstable_by(rank, f64::total_cmp).1;
             Interval { low: ranked(tail), high: ranked(last - tail) }
         })
@@ -81,7 +83,8 @@ impl Trial {
     /// `None` if a group has only one.
     pub fn welch(&self) -> Option<Interval> {
         self.has_spread().then(|| {
-            let (treated, control) = (Changes::of(&self.treated), Changes::of(&self.control));
+            let treated = Changes::of(&self.treated);
+            let control = Changes::of(&self.control);
             let variance = treated.variance_of_mean + control.variance_of_mean;
             let share = |group: &Changes| (group.variance_of_mean / variance).powi(2) / group.freedom;
             let freedom = 1.0 / (share(&treated) + share(&control));
@@ -126,7 +129,8 @@ struct Changes {
 
 impl Changes {
     fn of(group: &[Family]) -> Self {
-        let (changes, count) = (group.iter().filter_map(|family| family.change()), group.len() as f64);
+        let changes = group.iter().filter_map(|family| family.change());
+        let count = group.len() as f64;
         let mean = changes.clone().sum::<f64>() / count;
         let squares: f64 = changes.map(|change| without_residue(change - mean).powi(2)).sum();
         Self { mean, variance_of_mean: squares / (count - 1.0) / count, freedom: count - 1.0 }
@@ -157,7 +161,8 @@ mod tests {
         let treated = group(&[[1, 10, 9, 10], [2, 8, 3, 8], [0, 5, 4, 6]]);
         let control = group(&[[5, 10, 5, 10], [6, 10, 7, 10], [3, 4, 2, 4], [1, 2, 2, 3], [4, 9, 4, 9]]);
         let Interval { low, high } = Trial::new(treated, control).unwrap().welch().unwrap();
-        let (expected_low, expected_high) = (-0.257051866863, 1.311496311307);
+        let expected_low = -0.257051866863;
+        let expected_high = 1.311496311307;
         assert!((low - expected_low).abs() < 1e-9 && (high - expected_high).abs() < 1e-9, "{low} {high}");
     }
 

@@ -45,7 +45,8 @@ pub fn wilson(successes: u64, total: u64) -> Option<Interval> {
     if total == 0 || successes > total {
         return None;
     }
-    let (hits, trials) = (successes as f64, total as f64);
+    let hits = successes as f64;
+    let trials = total as f64;
     let centre = (hits + Z * Z / 2.0) / (trials + Z * Z);
     let half = Z * (hits * (trials - hits) / trials + Z * Z / 4.0).sqrt() / (trials + Z * Z);
     // Rounding would leave these a hair from 0 and 1, on either side.

@@ -3,7 +3,8 @@
 /// The 97.5th percentile, found by bisection.
 pub fn critical_value(freedom: f64) -> f64 {
     // It falls from 12.71 at one degree of freedom towards the normal's 1.96.
-    let (mut low, mut high) = (1.9, 13.0);
+    let mut low = 1.9;
+    let mut high = 13.0;
     for _ in 0..52 {
         let middle = (low + high) / 2.0;
         if both_tails(middle, freedom) > 0.05 { low = middle } else { high = middle }
@@ -13,7 +14,9 @@ pub fn critical_value(freedom: f64) -> f64 {
 
 /// The incomplete beta function I(x; freedom / 2, 1 / 2), by its continued fraction, which is quick for t² > 3.
 fn both_tails(t: f64, freedom: f64) -> f64 {
-    let (a, b, x) = (freedom / 2.0, 0.5, freedom / (freedom + t * t));
+    let a = freedom / 2.0;
+    let b = 0.5;
+    let x = freedom / (freedom + t * t);
     let mut denominator = 1.0;
     for m in (0..300).rev().map(f64::from) {
         let even = (m + 1.0) * (b - m - 1.0) * x / ((a + 2.0 * m + 1.0) * (a + 2.0 * m + 2.0));

@@ -19,7 +19,8 @@ pub struct Interrupter {
 
 impl Interrupter {
     pub fn start(connection: &Connection, stop: &Stop) -> anyhow::Result<Self> {
-        let (handle, stop) = (connection.get_interrupt_handle(), stop.clone());
+        let handle = connection.get_interrupt_handle();
+        let stop = stop.clone();
         let (alive, dropped) = mpsc::sync_channel(0);
         let watch = move || {
             // Again and again, since SQLite forgets an interrupt that comes between two statements.

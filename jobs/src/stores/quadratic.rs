@@ -60,7 +60,8 @@ fn replace(connection: &Connection, name: &'static str, arguments: usize, stop: 
     connection.create_scalar_function(name, arguments as i32, flags, move |call| {
         let refuse = |cause: String| rusqlite::Error::UserFunctionError(cause.into());
         stop.check().map_err(|halt| refuse(halt.to_string()))?;
-        let (first, second) = (length(call, 0), length(call, 1));
+        let first = length(call, 0);
+        let second = length(call, 1);
         if first * second > LARGEST_PRODUCT {
             return Err(refuse(format!("{name}() on {first} and {second} bytes would take too long")));
         }

@@ -109,7 +109,8 @@ impl Labeller {
             number => self.add_work(crate::sql::json(number).to_string().as_bytes(), evidence, tally),
         }
         if let ValueRef::Text(bytes) | ValueRef::Blob(bytes) = message {
-            let (new, said) = (remembered(&mut self.seen_messages, bytes, |it| self.verdicts.read(it)), evidence.said);
+            let new = remembered(&mut self.seen_messages, bytes, |it| self.verdicts.read(it));
+            let said = evidence.said;
             let passed_over = said.passed_over.or(new.passed_over);
             evidence.said = Reading { good: said.good.or(new.good), bad: said.bad.or(new.bad), passed_over };
         }
@@ -138,7 +139,8 @@ impl Labeller {
             Work::Unknown => {
                 evidence.unknown_work = true;
                 tally.unknown_work += 1;
-                let (values, value) = (&mut tally.unknown_work_values, excerpt(&String::from_utf8_lossy(bytes), 60));
+                let values = &mut tally.unknown_work_values;
+                let value = excerpt(&String::from_utf8_lossy(bytes), 60);
                 if values.len() < MOST_UNKNOWN_VALUES || values.contains_key(&value) {
                     *values.entry(value).or_default() += 1;
                 }

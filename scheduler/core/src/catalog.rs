@@ -116,7 +116,8 @@ impl Scanner {
     }
 
     fn parse(&mut self, files: BTreeMap<JobName, PathBuf>, settings: &Settings) -> bool {
-        let (zone, known) = (settings.zone(), self.parsed.len());
+        let zone = settings.zone();
+        let known = self.parsed.len();
         self.parsed.retain(|name, _| files.contains_key(name));
         let mut changed = self.parsed.len() != known;
         for (name, path) in files {
@@ -189,7 +190,8 @@ fn leader_of(job: &Job) -> Option<&JobName> {
 
 /// Fails if following `after` from this job leads back to it.
 pub fn cycle<'a>(job: &'a Job, find: impl Fn(&JobName) -> Option<&'a Job>) -> Result<(), Invalid> {
-    let (mut chain, mut seen) = (vec![&*job.name], BTreeSet::new());
+    let mut chain = vec![&*job.name];
+    let mut seen = BTreeSet::new();
     for leader in
         std::iter::successors(leader_of(job), |name| leader_of(find(name)?)).take_while(|name| seen.insert(*name))
     {

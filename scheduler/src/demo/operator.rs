@@ -57,7 +57,8 @@ impl<'a> Operator<'a> {
     /// Shows how a run or a change ended. Later steps build on it, so any other state ends the demo.
     pub fn ended(&mut self, record: &Value, state: &str) -> anyhow::Result<()> {
         let words = self.shorten(text(record.get("outcome").unwrap_or(&record["reason"])));
-        let (id, seen) = (text(&record["id"]), text(&record["state"]));
+        let id = text(&record["id"]);
+        let seen = text(&record["state"]);
         ensure!(seen == state, "{id} should have ended as {state}, and is {seen}: {words}");
         self.transcript.result(if words.is_empty() { seen.to_owned() } else { format!("{seen}: {words}") })
     }

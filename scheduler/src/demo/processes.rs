@@ -51,7 +51,8 @@ impl Launcher {
 
     /// Starts a process that is meant to stay up.
     pub fn start(&self, words: &[&str]) -> anyhow::Result<Background> {
-        let (supervisors, program) = (self.supervisors.clone(), self.program(words));
+        let supervisors = self.supervisors.clone();
+        let program = self.program(words);
         Background::spawn(&words.join(" "), move |stop| {
             let mut tail = Vec::new();
             let exit = supervisors.run(&program, stop, |_, bytes| {
@@ -80,8 +81,11 @@ pub struct Background {
 
 impl Background {
     pub fn spawn(name: &str, work: impl FnOnce(&Stop) -> anyhow::Result<()> + Send + 'static) -> anyhow::Result<Self> {
-        let (stop, fault) = (Stop::never(), Arc::new(Mutex::new(None)));
-        let (name, its_stop, its_fault) = (name.to_owned(), stop.clone(), fault.clone());
+        let stop = Stop::never();
+        let fault = Arc::new(Mutex::new(None));
+        let name = name.to_owned();
+        let its_stop = stop.clone();
+        let its_fault = fault.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             *its_fault.lock() = work(&its_stop).err().map(|cause| format!("{name} stopped: {cause:#}"));
         })?;

@@ -55,7 +55,8 @@ pub fn measure() -> anyhow::Result<()> {
     let both = |samples: &Samples| format!("{} and {}", time(samples.median()), time(samples.worst()));
     row("Lateness, median and worst", both(&lateness), format!("a bare loop {}", both(&floor)), "", None);
     row("Lateness, least of 60", time(lateness.quantile(0.0)), "", "never early", lateness.quantile(0.0) >= 0.0);
-    let (work, peer_rate) = ("Runs a second, 16 at once", figure("runs_per_second"));
+    let work = "Runs a second, 16 at once";
+    let peer_rate = figure("runs_per_second");
     row(
         work,
         format!("{rate:.0}"),

@@ -38,13 +38,15 @@ fn on(engine: &str, lab: &Lab) -> anyhow::Result<()> {
     lab.start_bench();
     wait_for_all(lab);
     std::thread::sleep(WARM_UP);
-    let (from, busy) = (moment::now().as_millisecond() as f64 / 1000.0, processor_time(&lab.bench)?);
+    let from = moment::now().as_millisecond() as f64 / 1000.0;
+    let busy = processor_time(&lab.bench)?;
     std::thread::sleep(MEASURED);
     let share = (processor_time(&lab.bench)? - busy) / MEASURED.as_millis() as f64 * 100.0;
     // Those that were due at the very end must have time to be late.
     std::thread::sleep(Duration::from_secs(3));
     let inside = agents.iter().flat_map(stamps).filter(|(due, _)| (from..from + MEASURED.as_secs_f64()).contains(due));
-    let (late, memory) = (inside.map(|(_, late)| late).collect::<Samples>(), peak_memory(&lab.bench)?);
+    let late = inside.map(|(_, late)| late).collect::<Samples>();
+    let memory = peak_memory(&lab.bench)?;
     let work = format!("{engine}: lateness at {:.0} runs a second", late.count() as f64 / MEASURED.as_secs_f64());
     let measured = format!(
         "median {}, 99th percentile {}, worst {}",

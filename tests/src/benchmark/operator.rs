@@ -70,7 +70,8 @@ async fn run_in_turn(mut client: Client, job: String, count: usize) -> anyhow::R
 }
 
 async fn last<T>(response: tonic::Response<tonic::Streaming<T>>) -> anyhow::Result<T> {
-    let (mut stream, mut last) = (response.into_inner(), None);
+    let mut stream = response.into_inner();
+    let mut last = None;
     while let Some(message) = stream.message().await? {
         last = Some(message);
     }

@@ -92,7 +92,8 @@ fn write_backs() -> anyhow::Result<()> {
         let clear = || {
             store.execute_batch("UPDATE lookups SET outcome = NULL; PRAGMA wal_checkpoint(TRUNCATE)").map(|()| settle())
         };
-        let (mut locks, mut expected) = (Vec::new(), 0.0);
+        let mut locks = Vec::new();
+        let mut expected = 0.0;
         let by_hand = Samples::gather(3, |_| {
             clear()?;
             let (done, ms) = timed(|| store.execute_batch(BY_HAND));
@@ -106,7 +107,9 @@ fn write_backs() -> anyhow::Result<()> {
             locks.push(run["result"]["lock_ms"].as_f64().context("no lock time")?);
             Ok(ms)
         })?;
-        let (ms, by_hand, memory) = (ours.median(), by_hand.median(), peak_memory(&lab.agent)?);
+        let ms = ours.median();
+        let by_hand = by_hand.median();
+        let memory = peak_memory(&lab.agent)?;
         let (target, met) = match rows {
             8594 => ("100 ms", ms < 100.0),
             MILLION => ("linear (12.5 times the last), 128 MiB", ms <= 12.5 * previous && memory < 128 << 20),
@@ -132,9 +135,11 @@ fn write_backs() -> anyhow::Result<()> {
 
 fn readout() -> anyhow::Result<()> {
     let lab = Lab::bench_only();
-    let (mut rows, mut chance) = ("family,group,phase,item,correct\n".to_owned(), fastrand::Rng::with_seed(7));
+    let mut rows = "family,group,phase,item,correct\n".to_owned();
+    let mut chance = fastrand::Rng::with_seed(7);
     for n in 0..MILLION {
-        let (family, phase) = (n % 100, ["pre", "post"][(n / 100 % 2) as usize]);
+        let family = n % 100;
+        let phase = ["pre", "post"][(n / 100 % 2) as usize];
         writeln!(rows, "F{family},{},{phase},{n},{}", ["treated", "control"][(family % 2) as usize], chance.u8(0..2))?;
     }
     lab.bench.write("answers.csv", rows);

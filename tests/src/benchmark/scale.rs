@@ -60,14 +60,20 @@ pub fn measure() -> anyhow::Result<()> {
 
 /// Simulated history, written through the ledger's own code. Gives the newest run.
 fn add_past_runs(lab: &Lab) -> anyhow::Result<RunId> {
-    let (mut ledger, now, mut newest) = (lantern_core::home::open_ledger(lab.bench.home())?, moment::now(), None);
+    let mut ledger = lantern_core::home::open_ledger(lab.bench.home())?;
+    let now = moment::now();
+    let mut newest = None;
     for n in 0..PAST_RUNS {
         let (job, due): (JobName, _) =
             (format!("job-{}", n % JOBS).parse()?, moment::plus_ms(now, -1000 * (PAST_RUNS - n) as i64));
         let mut run =
             Run::new(RunId::scheduled(&job, None, due), &job, due, Detail { dispatch: 1, ..Detail::default() });
-        (run.state, run.reason, run.attempt) = (State::Succeeded, "true exited with status 0".into(), 1);
-        (run.started_at, run.finished_at, run.exit_code) = (Some(due), Some(moment::plus_ms(due, 3)), Some(0));
+        run.state = State::Succeeded;
+        run.reason = "true exited with status 0".into();
+        run.attempt = 1;
+        run.started_at = Some(due);
+        run.finished_at = Some(moment::plus_ms(due, 3));
+        run.exit_code = Some(0);
         ledger.save_run(&mut run, due)?;
         newest = Some(run.id);
     }
@@ -83,7 +89,8 @@ fn log_in(lab: &Lab) -> anyhow::Result<String> {
 }
 
 fn get(lab: &Lab, path: &str, cookie: &str) -> anyhow::Result<String> {
-    let (mut connection, mut reply) = (TcpStream::connect(lab.web())?, String::new());
+    let mut connection = TcpStream::connect(lab.web())?;
+    let mut reply = String::new();
     let request =
         format!("GET {path} HTTP/1.1\r\nHost: {}\r\nCookie: {cookie}\r\nConnection: close\r\n\r\n", lab.web());
     connection.write_all(request.as_bytes())?;

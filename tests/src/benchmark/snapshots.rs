@@ -57,7 +57,8 @@ fn local_backup(store: &Path) -> anyhow::Result<f64> {
     let copy = store.with_extension("copy");
     settle();
     let (done, ms) = timed(|| {
-        let (source, mut target) = (Connection::open(store)?, Connection::open(&copy)?);
+        let source = Connection::open(store)?;
+        let mut target = Connection::open(&copy)?;
         rusqlite::backup::Backup::new(&source, &mut target)?.run_to_completion(100, Duration::ZERO, None)
     });
     std::fs::remove_file(copy)?;
@@ -88,7 +89,8 @@ pub fn usual() -> anyhow::Result<()> {
     let baseline = format!("`.backup` {}", time(backup));
 
     let first = audit(&lab, 0)?.0;
-    let (mut changed, mut kept) = (Vec::new(), 0);
+    let mut changed = Vec::new();
+    let mut kept = 0;
     for round in 0..ROUNDS {
         let pages = change(&store, round)?;
         changed.push((audit(&lab, 0)?, pages));
@@ -130,7 +132,8 @@ pub fn large() -> anyhow::Result<()> {
     for rows in [ROWS, 10 * ROWS] {
         let lab = lab();
         let path = lab.agent.path("store.db");
-        let (store, bytes) = (make_store(&path, rows, "WAL")?, path.metadata()?.len());
+        let store = make_store(&path, rows, "WAL")?;
+        let bytes = path.metadata()?.len();
         let first = audit(&lab, 0)?.0;
         let delta = Samples::gather(ROUNDS, |round| change(&store, round).and_then(|_| Ok(audit(&lab, 0)?.0)))?;
         let times = [first, delta.median()];
@@ -153,7 +156,8 @@ pub fn large() -> anyhow::Result<()> {
 }
 
 fn memory(lab: &Lab, limit_mib: u64) -> anyhow::Result<()> {
-    let (bench, agent) = (peak_memory(&lab.bench)?, peak_memory(&lab.agent)?);
+    let bench = peak_memory(&lab.bench)?;
+    let agent = peak_memory(&lab.agent)?;
     let both = format!("coordinator {}, agent {}", mebibytes(bench), mebibytes(agent));
     row("Peak memory", both, "", &format!("{limit_mib} MiB each"), bench.max(agent) <= limit_mib << 20);
     Ok(())
@@ -162,13 +166,15 @@ fn memory(lab: &Lab, limit_mib: u64) -> anyhow::Result<()> {
 /// Flag changes and cancels, alone and then all through first snapshots.
 fn controls(lab: &Lab) -> anyhow::Result<()> {
     lab.job("wait", "kind = 'command'\nagent = 'firefly'\ncommand = 'wait'");
-    let (mut operator, mut values) = (Operator::connect(lab)?, ["on", "off"].into_iter().cycle());
+    let mut operator = Operator::connect(lab)?;
+    let mut values = ["on", "off"].into_iter().cycle();
     let begin = || {
         let run = lab.detach("wait");
         wait_for("the command to start", || lab.agent.has(&run));
         run
     };
-    let (mut alone, mut busy) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+    let mut alone = [Vec::new(), Vec::new()];
+    let mut busy = [Vec::new(), Vec::new()];
     // Gives orders in turn for as long as `goes_on`.
     let mut give_orders = |[flags, cancels]: &mut [Vec<f64>; 2], goes_on: &mut dyn FnMut() -> bool| loop {
         let run = begin();

@@ -15,7 +15,8 @@ const ROUNDS: usize = 3;
 pub fn measure() -> anyhow::Result<()> {
     for journal in ["WAL", "DELETE"] {
         let lab = snapshots::lab();
-        let (path, copy) = (lab.agent.path("store.db"), lab.agent.path("copy.db"));
+        let path = lab.agent.path("store.db");
+        let copy = lab.agent.path("copy.db");
         drop(snapshots::make_store(&path, ROWS, journal)?);
         let vacuum = Samples::gather(ROUNDS, |_| {
             let stall = worst_stall(&path, || {
@@ -27,7 +28,8 @@ pub fn measure() -> anyhow::Result<()> {
         let ours = Samples::gather(ROUNDS, |round| {
             worst_stall(&path, || timed_run(&lab, &format!("audit-{round}")).map(drop))
         })?;
-        let (ours, vacuum) = (ours.median(), vacuum.median());
+        let ours = ours.median();
+        let vacuum = vacuum.median();
         let work =
             format!("Worst stall, {}; no write failed", if journal == "WAL" { "WAL" } else { "rollback journal" });
         row(&work, beside(ours, vacuum), format!("`VACUUM INTO` {}", time(vacuum)), "0.5×", ours <= vacuum / 2.0);
@@ -46,7 +48,8 @@ fn worst_stall(path: &Path, work: impl FnOnce() -> anyhow::Result<()>) -> anyhow
     settle();
     let done = AtomicBool::new(false);
     let write = || {
-        let (store, mut worst) = (open(path)?, 0.0_f64);
+        let store = open(path)?;
+        let mut worst = 0.0_f64;
         while !done.load(Ordering::Relaxed) {
             let (written, ms) =
                 timed(|| store.execute("INSERT INTO memories (retrieved, text) VALUES (0, 'a new memory')", []));

@@ -106,7 +106,8 @@ impl Agent {
             Event::Begin(launch) => self.begin(world, launch),
             Event::End(launch, outcome) => self.end(world, launch, outcome),
             Event::Dispatch(switch) => {
-                let (text, longest_ms) = (world.pick(&switches::FORBIDDING), world.pick(&[100, 5000, 30_000]));
+                let text = world.pick(&switches::FORBIDDING);
+                let longest_ms = world.pick(&[100, 5000, 30_000]);
                 self.dispatch(world, switch, Some(text), false)?;
                 world.after(0..longest_ms, self.event(Event::TurnOn(switch)));
             }
@@ -127,8 +128,8 @@ impl Agent {
         let Some(kept) = self.journal.take() else { return Ok(()) };
         let journal = if world.flaw == Some(Flaw::ForgetfulJournal) { Attempts::in_memory()? } else { kept };
         let instance = format!("{:016x}", world.rng.u64(..));
-        let (lifecycle, offer) =
-            (Lifecycle::open(journal, &instance)?, offer::read(&self.policy.home, Ok(&self.policy), false));
+        let lifecycle = Lifecycle::open(journal, &instance)?;
+        let offer = offer::read(&self.policy.home, Ok(&self.policy), false);
         let (inbox, active, launched) = Default::default();
         self.process =
             Some(Process { lifecycle, instance, inbox, active, launched, offer, session: None, welcomed: false });
@@ -156,9 +157,11 @@ impl Agent {
     fn dial(&mut self, world: &mut World) {
         let Some(process) = self.process.as_mut().filter(|process| process.session.is_none()) else { return };
         let Some(session) = world.dial(self.index) else { return world.after(1000..5000, self.event(Event::Dial)) };
-        (process.session, process.welcomed) = (Some(session), false);
-        let (instance, offer, now_ms) =
-            (process.instance.clone(), Some(process.offer.clone()), START_MS + world.now_ms + self.skew_ms);
+        process.session = Some(session);
+        process.welcomed = false;
+        let instance = process.instance.clone();
+        let offer = Some(process.offer.clone());
+        let now_ms = START_MS + world.now_ms + self.skew_ms;
         world.send(
             session,
             Packet::Up(from_agent::Message::Hello(v1::Hello { instance, offer, now_ms, ..Default::default() })),
@@ -168,14 +171,16 @@ impl Agent {
     fn closed(&mut self, world: &mut World, session: Session) {
         if let Some(process) = self.process.as_mut().filter(|process| process.session == Some(session)) {
             let pause_ms = if process.welcomed { 1..1000 } else { 1000..4000 };
-            (process.session, process.welcomed) = (None, false);
+            process.session = None;
+            process.welcomed = false;
             world.after(pause_ms, self.event(Event::Dial));
         }
     }
 
     fn receive(&mut self, world: &mut World, session: Session, message: to_agent::Message) {
         let Some(process) = &mut self.process else { return };
-        let (current, welcome) = (process.session == Some(session), matches!(message, to_agent::Message::Welcome(_)));
+        let current = process.session == Some(session);
+        let welcome = matches!(message, to_agent::Message::Welcome(_));
         if !welcome {
             self.queue(world, Input::Received(message));
         } else if current && !process.welcomed {
@@ -197,7 +202,8 @@ impl Agent {
     fn batch(&mut self, world: &mut World) -> anyhow::Result<()> {
         let Some(process) = &mut self.process else { return Ok(()) };
         let room = if process.offer.draining { 0 } else { self.policy.max_runs };
-        let (mut ended, mut reports) = (Vec::new(), Vec::new());
+        let mut ended = Vec::new();
+        let mut reports = Vec::new();
         for input in process.inbox.drain(..) {
             match input {
                 Input::Received(message) => process.lifecycle.receive(message, room)?,

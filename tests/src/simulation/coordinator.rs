@@ -147,7 +147,8 @@ impl Coordinator {
 
     fn crash(&mut self, world: &mut World, when: &'static str) {
         let Some(process) = self.process.take() else { return };
-        (self.ledger, world.alarm_ms) = (Some(process.engine.into_ledger()), None);
+        self.ledger = Some(process.engine.into_ledger());
+        world.alarm_ms = None;
         world.record(Fact::Crashed(Side::Bench, when));
         world.cut_all(None);
         let longest_ms = world.pick(&[200, 3000, 30_000]);
@@ -257,7 +258,9 @@ impl Process {
     }
 
     fn obey(&mut self, order: &Order, commit: &mut Commit) -> anyhow::Result<()> {
-        let (engine, name, time) = (&mut self.engine, |job| format!("j{job}"), |ms| from_ms(ms).to_string());
+        let engine = &mut self.engine;
+        let name = |job| format!("j{job}");
+        let time = |ms| from_ms(ms).to_string();
         match *order {
             Order::Run { job, attended, dry_run } => {
                 commit.ordered.extend(engine.run_now(RunOrder {

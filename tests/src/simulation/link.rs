@@ -142,7 +142,8 @@ impl World {
     }
 
     pub fn partition(&mut self) {
-        let (agent, lasting_ms) = (self.any_agent(), self.rng.i64(100..30_000));
+        let agent = self.any_agent();
+        let lasting_ms = self.rng.i64(100..30_000);
         self.record(Fact::Note("partitions", format!("fly-{agent}, for {lasting_ms} ms")));
         self.link.parted_until_ms[agent] = self.now_ms + lasting_ms;
         self.cut_all(Some(agent));

@@ -49,7 +49,8 @@ pub fn replay(seed: u64, flaw: Option<Flaw>) -> anyhow::Result<(History, Vec<Vio
 pub fn sweep(seeds: std::ops::Range<u64>, played: impl Fn() + Sync) -> anyhow::Result<Sweep> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
-        let (folder, mut found) = (tempfile::tempdir()?, Sweep::default());
+        let folder = tempfile::tempdir()?;
+        let mut found = Sweep::default();
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < seeds.end)
         {
             let (history, violations) = simulate(seed, None, folder.path());

@@ -77,7 +77,8 @@ impl World {
         });
         // Rare, since each makes a thousand rows for every repeating job.
         if self.one_in(250) {
-            let (step_ms, at_ms) = (self.pick(&[6 * HOUR_MS, TO_2098_MS]), self.rng.i64(0..STORM_MS / 2));
+            let step_ms = self.pick(&[6 * HOUR_MS, TO_2098_MS]);
+            let at_ms = self.rng.i64(0..STORM_MS / 2);
             self.at(at_ms, Event::Weather(Change::ClockStep(step_ms)));
             self.after(at_ms..STORM_MS, Event::Weather(Change::ClockStep(-step_ms)));
         }

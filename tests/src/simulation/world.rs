@@ -43,8 +43,10 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, flaw: Option<Flaw>, folder: &Path) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (agents, weather) = (rng.usize(1..=2), Weather::draw(&mut rng));
-        let (link, history) = (Link::new(agents), History::new(agents, folder));
+        let agents = rng.usize(1..=2);
+        let weather = Weather::draw(&mut rng);
+        let link = Link::new(agents);
+        let history = History::new(agents, folder);
         Self {
             rng,
             now_ms: 0,

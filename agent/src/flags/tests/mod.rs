@@ -189,7 +189,8 @@ proptest! {
 
     #[test]
     fn env_set_changes_one_value_and_putting_back_gives_the_same_bytes(before in ENV_FILE, value in "[ -~é]{0,6}") {
-        let (flag, other) = (key("f.env", "F"), key("f.env", "G"));
+        let flag = key("f.env", "F");
+        let other = key("f.env", "G");
         let Ok(after) = flag.set(before.as_bytes(), &value, JsonType::String) else {
             prop_assert!(value.contains(['$', '`', '\\']), "{value:?} was refused");
             return Ok(());

@@ -28,7 +28,8 @@ pub(super) fn answer(agent: &Arc<Agent>, uploader: &Uploader, ask: v1::Ask) {
         _ => None,
     }
     .map(|(task, job)| agent.active.add(task, Handle { stop: stop.clone(), job, writes: None }));
-    let (agent, link) = (agent.clone(), uploader.clone());
+    let agent = agent.clone();
+    let link = uploader.clone();
     let work = tokio::task::spawn_blocking(move || {
         let _listed = listed;
         respond(&agent, &link, ask.question, &stop).unwrap_or_else(|cause| Answer::Refused(format!("{cause:#}")))

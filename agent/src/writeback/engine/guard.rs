@@ -167,7 +167,8 @@ impl Rules {
         column: Option<&str>,
         reach: &mut Reach,
     ) -> Result<(), String> {
-        let (schema, trigger) = (context.database_name.unwrap_or_default(), context.accessor);
+        let schema = context.database_name.unwrap_or_default();
+        let trigger = context.accessor;
         // An index writes to its own tables with statements of its own. Defensive mode keeps all others out.
         let shadow = self.shadows.iter().any(|(of, name)| of == schema && name == table);
         if shadow || schema == "temp" && trigger.is_some_and(|name| name.starts_with(OWN_PREFIX)) {

@@ -147,7 +147,8 @@ impl Planner {
             return Ok(());
         };
         let label = plan.tally.labels.count(&group.evidence);
-        let (new, matched) = (ValueRef::Text(label.as_bytes()), key[0] != Value::Null);
+        let new = ValueRef::Text(label.as_bytes());
+        let matched = key[0] != Value::Null;
         let changed = matched && old.as_sql() != new;
         plan.tally.unmatched_keys += u64::from(!matched);
         if changed {

@@ -29,13 +29,15 @@ pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
     let attached = attached.map(|(number, other)| copy(other, &scratch.join(format!("{number}.db")), job.watch));
     let target = Target { store, attached: attached.collect::<anyhow::Result<_>>()?, ..job.target.clone() };
 
-    let (on_copy, record) = (Job { target: &target, scratch, ..*job }, scratch.join("undo.jsonl"));
+    let on_copy = Job { target: &target, scratch, ..*job };
+    let record = scratch.join("undo.jsonl");
     let (mut report, reach) = transaction::pass(&on_copy, &record, &mut |_| Ok(()))?;
     let before = open_to_compare(&before, job.watch)?;
     let after = open_to_compare(&target.store, job.watch)?;
     let mut proof = compare(&before, &after, &reach).context("the rehearsal failed")?;
     drop(after);
-    let (counted, found) = (report.changes.changed, proof.rows_differing);
+    let counted = report.changes.changed;
+    let found = proof.rows_differing;
     ensure!(
         counted == found || reach.by_trigger,
         "the rehearsal failed: {counted} rows were recorded for the undo, but {found} differ"
@@ -128,10 +130,13 @@ fn compare_rows(
     proof: &mut Proof,
 ) -> anyhow::Result<()> {
     let names: Vec<String> = columns.iter().map(|(name, _)| name.clone()).collect();
-    let (selected, order) = (qualified("t", &names).join(", "), qualified("t", order).join(", "));
+    let selected = qualified("t", &names).join(", ");
+    let order = qualified("t", order).join(", ");
     let query = format!("SELECT {selected} FROM {} t ORDER BY {order}", quote(table));
-    let (mut before, mut after) = (before.prepare(&query).map_err(explain)?, after.prepare(&query).map_err(explain)?);
-    let (mut before, mut after) = (before.raw_query(), after.raw_query());
+    let mut before = before.prepare(&query).map_err(explain)?;
+    let mut after = after.prepare(&query).map_err(explain)?;
+    let mut before = before.raw_query();
+    let mut after = after.raw_query();
     proof.tables_compared += 1;
     loop {
         let (old, new) = match (before.next().map_err(explain)?, after.next().map_err(explain)?) {

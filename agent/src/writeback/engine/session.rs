@@ -140,7 +140,8 @@ impl Session {
         }
         connection.set_prepared_statement_cache_capacity(256);
         for other in &target.attached {
-            let (a, b) = (&other.name, &store.name);
+            let a = &other.name;
+            let b = &store.name;
             ensure!(other.identity()? != store.identity()?, "the stores {a} and {b} are one file; do not attach {a}");
             let uri = format!("{}?mode=ro", sql::file_uri(&other.path));
             let attached = connection.execute(&format!("ATTACH ?1 AS {}", quote(&other.name)), [uri]);
@@ -201,7 +202,8 @@ pub fn explain_failure(error: anyhow::Error, target: &Target, watch: &Watch) -> 
     let cause = error.root_cause().to_string();
     if cause.contains("disk image is malformed") && !error.to_string().starts_with("cannot open") {
         let attached: String = target.attached.iter().map(|other| format!(" or {}", other.name)).collect();
-        let (name, path) = (&target.store.name, target.store.path.display());
+        let name = &target.store.name;
+        let path = target.store.path.display();
         return anyhow!("the store {name} ({path}){attached} is corrupt, so nothing was written; restore it: {cause}");
     }
     if cause.contains("readonly database") {

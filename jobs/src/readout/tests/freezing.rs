@@ -10,7 +10,8 @@ fn take(home: &Home, spec: &Spec) -> Result<Seal, String> {
 
 #[test]
 fn every_changed_added_or_removed_file_is_named() {
-    let (home, spec) = (Home::new(), spec("frozen = './sealed/'\nbaseline = 'pre.csv'"));
+    let home = Home::new();
+    let spec = spec("frozen = './sealed/'\nbaseline = 'pre.csv'");
     for name in ["sealed/plan.md", "sealed/episodes/1", "sealed/.keys"] {
         home.write(name, "text");
     }
@@ -36,11 +37,13 @@ fn every_changed_added_or_removed_file_is_named() {
 
 #[test]
 fn the_files_in_the_home_that_run_names_are_frozen() {
-    let (home, elsewhere) = (Home::new(), Home::new());
+    let home = Home::new();
+    let elsewhere = Home::new();
     for name in ["score.py", "key.json", "whole path", "args", "more.sh", "log"] {
         home.write(name, "text");
     }
-    let (inside, outside) = (home.path().join("whole path"), elsewhere.path().join("pre.csv"));
+    let inside = home.path().join("whole path");
+    let outside = elsewhere.path().join("pre.csv");
     let spec = spec(&format!(
         "run = ['python3', './score.py', '--key=key.json', {inside:?}, {outside:?}, '@args', 'out', 'later', '. more.sh >log']"
     ));
@@ -54,7 +57,9 @@ fn the_files_in_the_home_that_run_names_are_frozen() {
 
 #[test]
 fn links_are_followed_and_a_loop_ends() {
-    let (home, elsewhere, spec) = (Home::new(), Home::new(), spec("frozen = 'sealed'\nrun = './scorer'"));
+    let home = Home::new();
+    let elsewhere = Home::new();
+    let spec = spec("frozen = 'sealed'\nrun = './scorer'");
     home.write("sealed/plan.md", "text");
     symlink(elsewhere.path(), home.path().join("sealed/items")).unwrap();
     symlink(".", home.path().join("sealed/again")).unwrap();

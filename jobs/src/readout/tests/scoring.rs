@@ -112,7 +112,8 @@ fn a_rate_says_when_it_includes_a_baseline() {
 
 #[test]
 fn a_querys_rows_are_kept_and_give_the_same_result_again() {
-    let (home, store) = (Home::new(), rusqlite::Connection::open_in_memory().unwrap());
+    let home = Home::new();
+    let store = rusqlite::Connection::open_in_memory().unwrap();
     store.execute_batch("CREATE TABLE t (at, ok); INSERT INTO t VALUES (9, 0), (10, 1), (19, 0), (20, 0)").unwrap();
     let spec = spec("sql = 'SELECT ok AS correct FROM t WHERE at >= :since AND at < :until'");
     let scored = score(&spec, home.path(), &home.path().join("out"), Some(&store), period()).unwrap();

@@ -16,7 +16,8 @@ fn first_rows(count: usize) -> String {
 
 #[test]
 fn a_run_that_stopped_part_way_is_void_even_in_the_middle_of_a_row() {
-    let (home, keys) = (Home::new(), format!("{DID}expect_rows = 288\nmin_rows = 5"));
+    let home = Home::new();
+    let keys = format!("{DID}expect_rows = 288\nmin_rows = 5");
     for rest in ["", "T6,trea"] {
         let scored = home.score_csv(&keys, &(first_rows(128) + rest));
         assert_eq!(void(&home, scored), ("128 rows, and expect_rows is 288".to_owned(), false));
@@ -32,7 +33,8 @@ fn a_bad_row_fails_the_run_however_far_off_its_line_end_is() {
 
 #[test]
 fn a_short_period_has_too_few_rows_whatever_else_is_amiss() {
-    let (home, keys) = (Home::new(), format!("{DID}expect_rows = 288\nmin_rows = 5"));
+    let home = Home::new();
+    let keys = format!("{DID}expect_rows = 288\nmin_rows = 5");
     assert_eq!(
         void(&home, home.score_csv(&keys, &first_rows(4))),
         ("too few rows: 4 rows, and min_rows is 5".to_owned(), true)
@@ -73,7 +75,8 @@ fn unread_answers_are_void_only_past_the_limit() {
 
 #[test]
 fn an_external_scorer_is_held_to_the_same_counts() {
-    let (home, keys) = (Home::new(), "statistic = 'external'\nmin_rows = 3");
+    let home = Home::new();
+    let keys = "statistic = 'external'\nmin_rows = 3";
     home.write("out/metrics.json", r#"{"score": 1, "rows": 2}"#);
     assert!(void(&home, home.score(keys)).1);
     home.write("out/metrics.json", r#"{"score": 1, "rows": 3, "unscorable": 1}"#);

@@ -35,7 +35,8 @@ pub fn read(phrase: &Phrase, tokens: &[Token<'_>], found: Range<usize>) -> Resul
     // Typed in haste, "that worked thanks now the next one" has no comma.
     let ends = |token: &Token<'_>| token.ends_clause() || token.is(THANKS) || matches!(token.text, "please" | "let");
     let end = tokens[found.end..].iter().position(ends).map_or(tokens.len(), |at| found.end + at);
-    let (before, after) = (words(&tokens[start..found.start]), words(&tokens[found.end..end]));
+    let before = words(&tokens[start..found.start]);
+    let after = words(&tokens[found.end..end]);
 
     let subject = subject(phrase, &before).ok_or_else(|| doubt_in(&before))?;
     let subject =

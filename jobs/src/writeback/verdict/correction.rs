@@ -16,7 +16,8 @@ pub fn check(phrase: &Phrase, after: &[Token<'_>]) -> Result<(), Doubt> {
         return Ok(());
     }
     let only_agrees = phrase.words.iter().any(|word| matches!(word.as_str(), "right" | "correct"));
-    let (mut opposed, mut seen) = (false, 0);
+    let mut opposed = false;
+    let mut seen = 0;
     for clause in after.split_inclusive(Token::ends_clause) {
         let mut said = words(clause);
         said.pop_if(|last| last.ends_clause());
@@ -27,7 +28,8 @@ pub fn check(phrase: &Phrase, after: &[Token<'_>]) -> Result<(), Doubt> {
             if !first.quoted && corrects(said, opposed || closer == "though", goes_on, only_agrees) {
                 return Err(Doubt::Correction);
             }
-            (opposed, seen) = (false, seen + 1);
+            opposed = false;
+            seen += 1;
             if seen == NEAR_CLAUSES {
                 break;
             }

@@ -12,7 +12,8 @@ const TRIAL_WORDS: usize = 30;
 
 /// `verdict_end` is where the message's last verdict ended, or 0.
 pub fn check(clause: &Clause, tokens: &[Token<'_>], verdict_end: usize) -> Result<(), Doubt> {
-    let (before, after) = (&tokens[..clause.span.start], &tokens[clause.span.end..]);
+    let before = &tokens[..clause.span.start];
+    let after = &tokens[clause.span.end..];
     check_question(after)?;
     check_afterthought(after)?;
     check_introduction(before)?;

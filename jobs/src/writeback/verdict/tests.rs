@@ -28,7 +28,8 @@ fn the_worked_cases_get_their_verdicts() {
 #[test]
 fn only_an_asserted_clause_about_the_turn_is_a_verdict() {
     let verdicts = verdicts(&[BUILT_IN], &[BUILT_IN]);
-    let (mut expected, mut wrong) = ("", Vec::new());
+    let mut expected = "";
+    let mut wrong = Vec::new();
     for line in include_str!("messages.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(heading) = line.strip_prefix('[') {
             expected = ["good]", "bad]", "both]"].iter().find(|it| **it == heading).map_or("none]", |it| it);

@@ -57,7 +57,9 @@ pub fn classify(tokens: &mut [Token<'_>]) {
 /// `text` must be in lower case.
 pub fn split(text: &str) -> Vec<Token<'_>> {
     let mut tokens = Vec::with_capacity(text.len() / 4 + 2);
-    let (mut rest, mut quote, mut line_start) = (text, None, true);
+    let mut rest = text;
+    let mut quote = None;
+    let mut line_start = true;
     while let Some(first) = rest.chars().next() {
         let length = match first {
             _ if first.is_alphanumeric() => word_length(rest),

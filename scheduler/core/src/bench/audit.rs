@@ -56,14 +56,16 @@ pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
 
 /// Gives a sentence for each sample that was not judged whole. A judge has one budget for all its samples.
 fn judge(shop: &RunContext<'_>, spec: &Spec, findings: &mut AuditResult) -> anyhow::Result<Vec<String>> {
-    let (setting, mut unread) = (shop.judging(), Vec::new());
+    let setting = shop.judging();
+    let mut unread = Vec::new();
     for judge in spec.samples.values().filter_map(|sample| sample.judge.as_deref()).collect::<BTreeSet<_>>() {
         let mut session = shop.settings.judge(judge)?.begin(&setting);
         for (name, sample) in
             findings.samples.iter_mut().filter(|(name, _)| spec.samples[*name].judge.as_deref() == Some(judge))
         {
             let judged = session.label(&sample.rows, None, &shop.stop)?;
-            let (done, asked) = (judged.judged, judged.asked);
+            let done = judged.judged;
+            let asked = judged.asked;
             unread.extend(
                 judged
                     .incomplete

@@ -47,7 +47,8 @@ impl Bench {
 }
 
 pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
-    let (dispatch, stop) = (run.dispatch(), Stop::after(job.timeout));
+    let dispatch = run.dispatch();
+    let stop = Stop::after(job.timeout);
     coordinator.bench.0.lock().insert(dispatch.clone(), stop.clone());
     coordinator.runtime.clone().spawn_blocking(move || {
         let ending = std::panic::catch_unwind(AssertUnwindSafe(|| perform(&coordinator, &job, &run, stop)))
@@ -56,7 +57,8 @@ pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
             });
         // The result waits here for as long as the ledger cannot take it.
         while coordinator.bench.0.lock().contains_key(&dispatch) {
-            let (ended, ending) = (dispatch.clone(), ending.clone());
+            let ended = dispatch.clone();
+            let ending = ending.clone();
             match coordinator.act_blocking(move |engine| engine.ended_on_bench(&ended, ending)) {
                 Ok(()) => drop(coordinator.bench.0.lock().remove(&dispatch)),
                 Err(_) => std::thread::sleep(Duration::from_millis(500)),
@@ -81,7 +83,8 @@ fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Endin
     });
     if let Err(cause) = shop.folder.seal() {
         outcome::spoil(&mut ending.outcome, &format!("{cause:#}"));
-        (ending.headline, ending.notice) = (None, None);
+        ending.headline = None;
+        ending.notice = None;
     }
     ending
 }

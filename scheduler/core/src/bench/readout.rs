@@ -33,7 +33,9 @@ pub fn unfrozen(home: &Path, job: &Job, freezes: &[Freeze]) -> Option<String> {
 }
 
 pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
-    let (began, coordinator, job) = (moment::now(), shop.coordinator, shop.job);
+    let began = moment::now();
+    let coordinator = shop.coordinator;
+    let job = shop.job;
     let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
     if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
         return Ok(shop.unfinished(outcome::new(State::Void, reason)));

@@ -24,7 +24,8 @@ pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
         }
         exit_code = program.exit_code;
     }
-    let (job, since) = (shop.job, shop.period.since);
+    let job = shop.job;
+    let since = shop.period.since;
     let previous = job.period_ending(since, None);
     let setting = report::Setting {
         job: &job.name,

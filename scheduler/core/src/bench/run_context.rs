@@ -35,7 +35,8 @@ pub struct RunContext<'a> {
 
 impl<'a> RunContext<'a> {
     pub fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Run, folder: RunFolder, stop: Stop) -> Self {
-        let (settings, period) = (coordinator.settings(), job.period_ending(run.scheduled_at, run.detail.since));
+        let settings = coordinator.settings();
+        let period = job.period_ending(run.scheduled_at, run.detail.since);
         Self { coordinator, settings, job, run, folder, stop, period, snapshots: Vec::new() }
     }
 

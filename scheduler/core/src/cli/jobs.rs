@@ -30,7 +30,8 @@ pub async fn backfill(
 ) -> anyhow::Result<u8> {
     let made = client.backfill(v1::BackfillRequest { job: job.clone(), from, to }).await?.into_inner();
     Ok(context.say(&made, || {
-        let (queued, left) = (counted(made.runs.len(), "run"), counted(made.already_run, "due time"));
+        let queued = counted(made.runs.len(), "run");
+        let left = counted(made.already_run, "due time");
         format!("Queued {queued}, and left {left} that had run already. `lantern runs {job}` shows how they go.")
     }))
 }

@@ -100,7 +100,8 @@ async fn follow_again(context: &Context, client: &mut Client, runs: &mut IndexMa
 }
 
 pub async fn list(context: &Context, client: &mut Client, job: Option<String>, limit: u32) -> anyhow::Result<u8> {
-    let (mut listed, mut runs) = (client.list_runs(v1::ListRequest { job, limit }).await?.into_inner(), Vec::new());
+    let mut listed = client.list_runs(v1::ListRequest { job, limit }).await?.into_inner();
+    let mut runs = Vec::new();
     while let Some(run) = listed.message().await? {
         runs.push(run);
     }
@@ -130,7 +131,8 @@ pub async fn show(context: &Context, client: &mut Client, id: String) -> anyhow:
 
 pub async fn logs(context: &Context, client: &mut Client, id: String, follow: bool) -> anyhow::Result<u8> {
     let mut chunks = client.read_log(v1::LogRequest { run: id.clone(), follow }).await?.into_inner();
-    let (mut log, mut stdout) = (Vec::new(), std::io::stdout());
+    let mut log = Vec::new();
+    let mut stdout = std::io::stdout();
     while let Some(chunk) = chunks.message().await? {
         if context.json {
             log.extend(chunk.data);

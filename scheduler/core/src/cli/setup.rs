@@ -41,7 +41,8 @@ pub fn init(context: &Context, init: &Init) -> anyhow::Result<u8> {
     home::init(&context.home, &text).map_err(unavailable)?;
     let addresses = Settings::parse(&text)?.addresses();
     Ok(context.say(&json!({ "home": context.home, "addresses": addresses }), || {
-        let (home, addresses) = (context.home.display(), addresses.join(" or "));
+        let home = context.home.display();
+        let addresses = addresses.join(" or ");
         format!(
             "Made {home}. Other machines will dial {addresses}.\nNext: `lantern serve`, then `lantern invite firefly`."
         )
@@ -84,8 +85,8 @@ pub fn invite(context: &Context, name: String, operator: bool, valid_for: Span) 
         Err(error)
             if error.downcast_ref().is_some_and(dial::is_unreachable) && home::is_coordinators(&context.home) =>
         {
-            let (mut ledger, fingerprint) =
-                (home::open_ledger(&context.home).map_err(|_| error)?, home::authority(&context.home)?.fingerprint());
+            let mut ledger = home::open_ledger(&context.home).map_err(|_| error)?;
+            let fingerprint = home::authority(&context.home)?.fingerprint();
             let made =
                 api::token(&mut ledger, fingerprint, &Settings::load(&context.home)?, &request, home::LOCAL_OPERATOR);
             let invitation =
@@ -142,7 +143,8 @@ pub fn backup(context: &Context, out: &Path) -> anyhow::Result<u8> {
     let (mut verdict, broken) = home::back_up(&context.home, out).map_err(unavailable)?;
     if verdict.ok && !broken.is_empty() {
         let fault = format!("these snapshots did not come across whole, so back up again: {}", broken.join(", "));
-        (verdict.ok, verdict.fault) = (false, Some(fault));
+        verdict.ok = false;
+        verdict.fault = Some(fault);
     }
     Ok(tell(context, &verdict, &format!("Backed up to {}, and checked the copy", out.display())))
 }

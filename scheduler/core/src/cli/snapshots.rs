@@ -22,7 +22,8 @@ pub async fn take(context: &Context, client: &mut Client, store: &Target, out: O
     // First, so that a bad path costs the agent nothing.
     let download = out.map(Download::to).transpose()?;
     let mut updates = client.take_snapshot(named(store.to_string())).await?.into_inner();
-    let (bar, mut taken) = (progress_bar("taking"), None);
+    let bar = progress_bar("taking");
+    let mut taken = None;
     while let Some(update) = updates.message().await? {
         bar.set_length(update.total_bytes);
         bar.set_position(update.done_bytes);
@@ -116,7 +117,8 @@ impl<'a> Download<'a> {
 
     async fn save(mut self, mut chunks: Streaming<v1::Chunk>, expected: Option<&v1::Snapshot>) -> anyhow::Result<u64> {
         let unwritable = || format!("cannot write {}", self.path.display());
-        let (bar, mut hasher) = (progress_bar("writing"), blake3::Hasher::new());
+        let bar = progress_bar("writing");
+        let mut hasher = blake3::Hasher::new();
         bar.set_length(expected.map_or(0, |snapshot| snapshot.bytes));
         while let Some(chunk) = chunks.message().await? {
             self.draft.write_all(&chunk.data).with_context(unwritable)?;

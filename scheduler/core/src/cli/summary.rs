@@ -56,7 +56,8 @@ async fn of_result(context: &Context, client: &mut Client, run: &Run, result: &R
 
 async fn report(client: &mut Client, run: &Run) -> Option<String> {
     let request = v1::FileRequest { run: run.id.clone(), name: "report.md".into() };
-    let (mut chunks, mut report) = (client.read_file(request).await.ok()?.into_inner(), Vec::new());
+    let mut chunks = client.read_file(request).await.ok()?.into_inner();
+    let mut report = Vec::new();
     while let Some(chunk) = chunks.message().await.ok()? {
         report.extend(chunk.data);
     }
@@ -64,7 +65,8 @@ async fn report(client: &mut Client, run: &Run) -> Option<String> {
 }
 
 fn log_end(run: &str, tail: &v1::LogTail) -> String {
-    let (end, is_cut) = (String::from_utf8_lossy(&tail.data), tail.total_bytes > tail.data.len() as u64);
+    let end = String::from_utf8_lossy(&tail.data);
+    let is_cut = tail.total_bytes > tail.data.len() as u64;
     let lines: Vec<&str> = end.lines().collect();
     // The first line of a tail may be only the end of one.
     let left_out = lines.len().saturating_sub(SHOWN_ROWS).max(usize::from(is_cut && lines.len() > 1));

@@ -49,7 +49,8 @@ impl Coordinator {
     /// A dispatch that is handed back never started, and is sent again. Files kept for it would give an
     /// agent a fresh allowance each time.
     pub(super) async fn discard_handed_back(self: &Arc<Self>, agent: PeerName, dispatch: Dispatch) {
-        let (folder, asked) = (RunFolder::of(&self.home, &dispatch), dispatch);
+        let folder = RunFolder::of(&self.home, &dispatch);
+        let asked = dispatch;
         if folder.exists() && self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await.unwrap_or(false)
         {
             let _ = self.blocking(move |_| folder.discard()).await;
@@ -58,7 +59,8 @@ impl Coordinator {
 }
 
 fn store(session: &Session, dispatch: &Dispatch, home: &Path, piece: &Piece) -> anyhow::Result<()> {
-    let (folder, is_log) = (RunFolder::of(home, dispatch), piece.name.is_empty());
+    let folder = RunFolder::of(home, dispatch);
+    let is_log = piece.name.is_empty();
     let path = if is_log { folder.log() } else { folder.out().join(inside(&piece.name)?) };
     // Held throughout, so that two pieces at once cannot both fit under a limit.
     let mut delivered = session.delivered.lock();

@@ -29,7 +29,8 @@ impl Coordinator {
     pub(super) fn differing_files(&self) -> anyhow::Result<Vec<String>> {
         let Some(own_name) = &self.name else { return Ok(Vec::new()) };
         // Worked out only if there is another coordinator, since thousands of jobs take a while.
-        let (own, now) = (LazyCell::new(|| digests(&self.catalog())), moment::now());
+        let own = LazyCell::new(|| digests(&self.catalog()));
+        let now = moment::now();
         let others = self.read_blocking(|ledger| ledger.notes::<Published>(FILES_NOTE))?.into_iter();
         // One that has been silent for a day has been taken out of service.
         let others =
@@ -63,7 +64,8 @@ pub async fn publish(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
     loop {
         let catalog = coordinator.catalog();
         if !last.as_ref().is_some_and(|(known, at)| Arc::ptr_eq(known, &catalog) && at.elapsed() < PUBLISH_EVERY) {
-            let (key, files) = (format!("{FILES_NOTE}{name}"), catalog.clone());
+            let key = format!("{FILES_NOTE}{name}");
+            let files = catalog.clone();
             let written = coordinator.read(move |ledger| {
                 ledger.publish_note(&key, &Published { at: moment::now(), digests: digests(&files) })
             });

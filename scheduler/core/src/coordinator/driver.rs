@@ -37,7 +37,8 @@ struct Driver {
 /// Returns once it is known whether this coordinator leads, so that no early caller is turned away.
 pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::Result<()> {
     let holder = format!("{} ({})", coordinator.name.as_deref().unwrap_or_default(), home_mark(&coordinator.home));
-    let (runtime, mut standing) = (coordinator.runtime.clone(), coordinator.standing.subscribe());
+    let runtime = coordinator.runtime.clone();
+    let mut standing = coordinator.standing.subscribe();
     let mut driver =
         Driver { coordinator, inbox, holder, began: Instant::now(), standing_by: false, replies: Vec::new() };
     std::thread::Builder::new().name("engine".into()).spawn(move || {

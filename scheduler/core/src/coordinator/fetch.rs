@@ -81,7 +81,8 @@ impl Coordinator {
             store: store.name.clone(),
             job,
         }));
-        let (asked, unused) = (session.clone(), ticket.clone());
+        let asked = session.clone();
+        let unused = ticket.clone();
         // An answer before the stream is a refusal. Dropping the ticket then ends the wait below.
         let answer = self.runtime.spawn(async move { (answer.await, asked.tickets.lock().remove(&unused)).0 });
         let mut verdict = Verdict { store: store.clone(), answer: Some(answer) };
@@ -117,7 +118,8 @@ impl Coordinator {
             bad_lines: log.map(|log| log.bad_lines),
             first_bad_lines: log.map(|log| log.first_bad_lines.clone()).unwrap_or_default(),
         };
-        let (_not_while_pruning, record) = (self.pruning.lock(), kept.clone());
+        let _not_while_pruning = self.pruning.lock();
+        let record = kept.clone();
         self.act_blocking(move |engine| {
             let now = engine.now();
             engine.ledger().add_snapshot(&record, now)

@@ -72,9 +72,11 @@ impl Links {
     }
 
     fn may_report(&self, agent: &PeerName, bytes: usize) -> bool {
-        let (mut allowances, now) = (self.allowances.lock(), Instant::now());
+        let mut allowances = self.allowances.lock();
+        let now = Instant::now();
         let (left, at) = allowances.entry(agent.clone()).or_insert((REPORT_BYTES, now));
-        (*left, *at) = (REPORT_BYTES.min(*left + (now - *at).as_secs_f64() * REPORT_BYTES_A_SECOND), now);
+        *left = REPORT_BYTES.min(*left + (now - *at).as_secs_f64() * REPORT_BYTES_A_SECOND);
+        *at = now;
         (*left >= bytes as f64).then(|| *left -= bytes as f64).is_some()
     }
 
@@ -168,7 +170,9 @@ impl Coordinator {
         mut inbound: Streaming<v1::FromAgent>,
         alive: watch::Sender<()>,
     ) {
-        let (name, number, mut closing) = (session.agent.clone(), session.number, session.closing.subscribe());
+        let name = session.agent.clone();
+        let number = session.number;
+        let mut closing = session.closing.subscribe();
         let ended =
             match self.act(move |engine| engine.attach(&name, number, hello).map(|()| engine.heartbeat_ms())).await {
                 Err(refusal) => refusal,
@@ -215,7 +219,8 @@ impl Coordinator {
                 }
                 Some(message) => {
                     let Some(message) = self.vet(session, message).await else { continue };
-                    let (name, number) = (session.agent.clone(), session.number);
+                    let name = session.agent.clone();
+                    let number = session.number;
                     drop(self.post(bytes, move |engine| engine.receive(&name, number, message)).await);
                 }
             }
@@ -229,7 +234,8 @@ impl Coordinator {
             from_agent::Message::Hello(_) => return None,
             from_agent::Message::Offer(offer) => offer.bound(),
             from_agent::Message::Finished(v1::Finished { dispatch, outcome }) => {
-                let (dispatch, outcome) = (Dispatch::read(dispatch.as_ref())?, outcome.as_mut()?);
+                let dispatch = Dispatch::read(dispatch.as_ref())?;
+                let outcome = outcome.as_mut()?;
                 if outcome.result_json.take_if(|result| !bounds::json_fits(result)).is_some() {
                     outcome::spoil(outcome, "its result was too large to keep");
                 }

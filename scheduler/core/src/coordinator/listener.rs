@@ -33,7 +33,8 @@ pub fn connections(
     let (mut acceptor, mut renew_at) = certify(&coordinator)?;
     let (accepted, connections) = mpsc::channel(16);
     let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
-    let (agents, strangers) = (Quota::of(AGENT_CONNECTIONS), Quota::of(STRANGERS));
+    let agents = Quota::of(AGENT_CONNECTIONS);
+    let strangers = Quota::of(STRANGERS);
     tokio::spawn(async move {
         while let Ok(permit) = handshakes.clone().acquire_owned().await {
             let Ok((tcp, _)) = listener.accept().await else {
@@ -47,8 +48,11 @@ pub fn connections(
                 (acceptor, renew_at) = renewed;
             }
             let _ = tcp.set_nodelay(true);
-            let (handshake, accepted) = (acceptor.accept(Socket { tcp, permit: None, end: None }), accepted.clone());
-            let (coordinator, agents, strangers) = (coordinator.clone(), agents.clone(), strangers.clone());
+            let handshake = acceptor.accept(Socket { tcp, permit: None, end: None });
+            let accepted = accepted.clone();
+            let coordinator = coordinator.clone();
+            let agents = agents.clone();
+            let strangers = strangers.clone();
             tokio::spawn(async move {
                 if let Ok(Ok(mut connection)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await
                     && find_place(&coordinator, &agents, &strangers, &mut connection)
@@ -72,7 +76,8 @@ fn find_place(
     let (socket, tls) = connection.get_mut();
     let key = tls.peer_certificates().and_then(|chain| authority::public_key(chain.first()?).ok());
     let Some(key) = key.map(|key| authority::fingerprint(&key)) else {
-        (socket.permit, socket.end) = (strangers.take(""), Some(Box::pin(tokio::time::sleep(STRANGER_TIME))));
+        socket.permit = strangers.take("");
+        socket.end = Some(Box::pin(tokio::time::sleep(STRANGER_TIME)));
         return socket.permit.is_some();
     };
     // While it is not serving it knows nobody, and every call is refused at once.

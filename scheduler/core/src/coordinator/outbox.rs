@@ -93,7 +93,8 @@ async fn until_queued(topics: &mut Receiver<Topic>) {
 async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, String>, name: String) {
     let mut retry = Duration::ZERO;
     loop {
-        let (mut topics, channel) = (coordinator.subscribe(), name.clone());
+        let mut topics = coordinator.subscribe();
+        let channel = name.clone();
         let next =
             coordinator.read(move |ledger| Ok((ledger.next_message(&channel)?, ChannelState::load(ledger, &channel)?)));
         let Ok((Some(message), state)) = next.await else { return };
@@ -158,7 +159,8 @@ async fn try_once(
     }
     state.error_run = run;
     state.asked_to_wait = matches!(delivery, Delivery::Wait { .. });
-    (state.error, state.tried_at) = (error, Some(moment::now()));
+    state.error = error;
+    state.tried_at = Some(moment::now());
     // Giving up here would send it again, so wait for the ledger.
     while save(coordinator, &message, &state, settled.clone()).await.is_err() {
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -210,9 +212,11 @@ async fn save(
     state: &ChannelState,
     settled: Option<Option<String>>,
 ) -> Result<bool, Status> {
-    let (message, state) = (message.clone(), state.clone());
+    let message = message.clone();
+    let state = state.clone();
     let saved = coordinator.act(move |engine| {
-        let (now, ledger) = (engine.now(), engine.ledger());
+        let now = engine.now();
+        let ledger = engine.ledger();
         if !is_next(ledger, &message)? {
             return Ok(false);
         }
@@ -224,7 +228,8 @@ async fn save(
 
 /// Healthy means leading, with a ledger that takes a write.
 pub async fn heartbeat(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
-    let (mut client, mut last) = (None, None::<tokio::time::Instant>);
+    let mut client = None;
+    let mut last = None::<tokio::time::Instant>;
     loop {
         let settings = coordinator.settings();
         let due = last.is_none_or(|last| last.elapsed() >= settings.heartbeat_every.duration());

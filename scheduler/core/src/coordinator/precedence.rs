@@ -47,8 +47,10 @@ mod tests {
 
     #[test]
     fn a_transfer_pauses_for_an_order_and_is_not_stalled_by_a_stream_of_them() {
-        let (precedence, began) = (Precedence::default(), Instant::now());
-        let (mut courtesy, mut now) = (precedence.courtesy(began), began);
+        let precedence = Precedence::default();
+        let began = Instant::now();
+        let mut courtesy = precedence.courtesy(began);
+        let mut now = began;
         assert_eq!(courtesy.pause(now), Duration::ZERO);
         precedence.claim(now);
         assert_eq!((courtesy.pause(now), courtesy.pause(now + PAUSE)), (PAUSE, Duration::ZERO));

@@ -54,7 +54,8 @@ impl Engine {
         let Some(job) = self.definition(&run.job).filter(|job| !job.alert.is_empty() && !run.detail.dry_run) else {
             return Ok(None);
         };
-        let (key, now) = (alert_key(run, trouble.words()), self.now());
+        let key = alert_key(run, trouble.words());
+        let now = self.now();
         let mut told = self.slot(&job.name).memory.alerted.get(&key).copied();
         if is_news(told, now) {
             let reminder = if told.is_some() { "Reminder: " } else { "" };
@@ -123,7 +124,8 @@ impl Engine {
     }
 
     pub(super) fn alert_offline_agents(&mut self) -> anyhow::Result<()> {
-        let (now, patience) = (self.now(), self.catalog.settings.offline_after);
+        let now = self.now();
+        let patience = self.catalog.settings.offline_after;
         let due = self.agents.iter().filter(|(_, agent)| {
             agent.enrolled
                 && agent.link.is_none()

@@ -53,7 +53,8 @@ impl Engine {
     }
 
     fn note_step(&mut self, step_ms: i64) -> anyhow::Result<()> {
-        let (way, now) = (if step_ms > 0 { "forward" } else { "back" }, self.now());
+        let way = if step_ms > 0 { "forward" } else { "back" };
+        let now = self.now();
         let to = moment::local(now, &self.catalog.settings.zone());
         let size = Span::roughly(step_ms.abs());
         self.warn(

@@ -13,14 +13,16 @@ use crate::planner::{self, Memory};
 
 impl Engine {
     pub(super) fn restore_jobs(&mut self, stored: Vec<(JobName, Option<String>, Memory)>) {
-        let (catalog, zone) = (self.catalog.clone(), self.catalog.settings.zone());
+        let catalog = self.catalog.clone();
+        let zone = self.catalog.settings.zone();
         for (name, source, memory) in stored {
             let job = source.and_then(|source| match catalog.jobs.get(&name) {
                 Some(Ok(job)) if job.source == source => Some(job.clone()),
                 _ => Job::parse(name.clone(), &source, &zone).ok().map(Arc::new),
             });
             let slot = self.slot(&name);
-            (slot.job, slot.memory) = (job, memory);
+            slot.job = job;
+            slot.memory = memory;
             self.touched.insert(name);
         }
     }
@@ -62,7 +64,8 @@ impl Engine {
     }
 
     fn define(&mut self, job: &Arc<Job>, at_start: bool) -> anyhow::Result<Result<(), Invalid>> {
-        let (name, now) = (&job.name, self.now());
+        let name = &job.name;
+        let now = self.now();
         let old = self.definition(name);
         let schedule = job.trigger.to_string();
         let rescheduled = self.slot(name).memory.schedule != schedule;
@@ -89,11 +92,14 @@ impl Engine {
         if let Some(old) = old.filter(|old| at_start && old.trigger.to_string() != schedule) {
             self.abandon_dues(&old, "missed: the coordinator was down, and the schedule was edited meanwhile")?;
             let counted = self.slot(name).memory.clone();
-            (memory.ended, memory.last, memory.alerted) = (counted.ended, counted.last, counted.alerted);
+            memory.ended = counted.ended;
+            memory.last = counted.last;
+            memory.alerted = counted.alerted;
         }
         self.ledger.define_job(name, Some(&job.source), &memory, now)?;
         let slot = self.slot(name);
-        (slot.job, slot.memory) = (Some(job.clone()), memory);
+        slot.job = Some(job.clone());
+        slot.memory = memory;
         self.touched.insert(name.clone());
         Ok(Ok(()))
     }

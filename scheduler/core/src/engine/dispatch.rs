@@ -57,7 +57,8 @@ impl Engine {
 
     /// Ends the waiting runs that an edit, a revocation or the clock has left with nowhere or no time to go.
     fn withdraw_stranded(&mut self, job: &Job) -> anyhow::Result<()> {
-        let (members, horizon) = (self.members(job), plus_ms(self.now(), STEP_MS));
+        let members = self.members(job);
+        let horizon = plus_ms(self.now(), STEP_MS);
         let is_group = matches!(job.host, Host::Group(_));
         let placeless = |run: &Run| run.detail.member.is_some() != is_group || !members.contains(&run.detail.member);
         // It would hold up its schedule until then. It comes round again with its time.
@@ -199,7 +200,9 @@ impl Engine {
             self.lateness.observe(ms_between(run.scheduled_at, now));
         }
         let agent = runs_on(job, run.detail.member.as_ref()).cloned();
-        (run.state, run.exit_code, run.result) = (State::Running, None, None);
+        run.state = State::Running;
+        run.exit_code = None;
+        run.result = None;
         run.reason = agent.as_ref().map_or("running on the bench".into(), |agent| format!("running on {agent}"));
         run.started_at = run.started_at.or(Some(now));
         run.attempt += 1;

@@ -82,7 +82,8 @@ impl Engine {
         if state == State::Waiting {
             return self.hand_back(run, ending.outcome.obstacle(), reason);
         }
-        (run.exit_code, run.result) = (ending.outcome.exit_code, ending.outcome.result_json.take());
+        run.exit_code = ending.outcome.exit_code;
+        run.result = ending.outcome.result_json.take();
         let job = self.definition(&run.job);
         let may_repeat = run.detail.cancel.is_none() && job.is_some();
         if may_repeat && state == State::Lost && ending.harmless && run.detail.restarts < RESTARTS {
@@ -106,9 +107,10 @@ impl Engine {
     }
 
     fn try_again(&mut self, mut run: Run, state: State, reason: String, pause_ms: i64) -> anyhow::Result<()> {
-        (run.state, run.reason) =
-            (State::Waiting, format!("attempt {} ended as {state}, and another follows: {reason}", run.attempt));
-        (run.detail.setback, run.detail.rest) = (Some((state, reason)), Some((self.now(), pause_ms)));
+        run.state = State::Waiting;
+        run.reason = format!("attempt {} ended as {state}, and another follows: {reason}", run.attempt);
+        run.detail.setback = Some((state, reason));
+        run.detail.rest = Some((self.now(), pause_ms));
         self.store(run)
     }
 
@@ -131,8 +133,9 @@ impl Engine {
             return self.miss(run, format!("missed: {reason}, and {why}"));
         }
         if obstacle == Obstacle::None || run.detail.origin.is_one_off() {
-            (run.state, run.reason, run.detail.rest) =
-                (State::Waiting, format!("waiting, because {reason}"), Some((self.now(), HELD_REST_MS)));
+            run.state = State::Waiting;
+            run.reason = format!("waiting, because {reason}");
+            run.detail.rest = Some((self.now(), HELD_REST_MS));
             return self.store(run);
         }
         match (run.detail.setback.take(), obstacle) {
@@ -203,8 +206,11 @@ impl Engine {
         notice: Option<Notice>,
     ) -> anyhow::Result<()> {
         let now = self.now();
-        (run.state, run.reason, run.finished_at) = (state, reason, Some(now));
-        (run.detail.setback, run.detail.rest) = (None, None);
+        run.state = state;
+        run.reason = reason;
+        run.finished_at = Some(now);
+        run.detail.setback = None;
+        run.detail.rest = None;
         if state != State::Skipped {
             tracing::info!(run = %run.id, job = %run.job, state = state.as_str(), "run ended");
         }

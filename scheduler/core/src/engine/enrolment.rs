@@ -24,7 +24,8 @@ pub fn invitation(
     if holder.is_some_and(|peer| peer.role != role) || &**name == crate::home::LOCAL_OPERATOR {
         return Err(Refusal::Invalid(format!("the name {name} is taken; choose another, or revoke it first")).into());
     }
-    let (secret, expires_at) = (random_hex(16), plus_ms(now, valid_for.ms()));
+    let secret = random_hex(16);
+    let expires_at = plus_ms(now, valid_for.ms());
     ledger.add_invite(&secret, &Invite { name: name.clone(), role, expires_at, used_by: None }, by, now)?;
     Ok((secret, expires_at))
 }
@@ -39,7 +40,8 @@ impl Engine {
         for peer in peers.iter().filter(|peer| peer.role == Role::Agent && !peer.revoked) {
             let agent = self.agents.entry(peer.name.clone()).or_default();
             if !std::mem::replace(&mut agent.enrolled, true) {
-                (agent.seen_at, agent.offline_since_ms) = (peer.seen_at, self.clock.monotonic_ms);
+                agent.seen_at = peer.seen_at;
+                agent.offline_since_ms = self.clock.monotonic_ms;
                 agent.alerted_at = alerted.iter().find(|(name, _)| *name == *peer.name).and_then(|(_, at)| *at);
             }
         }

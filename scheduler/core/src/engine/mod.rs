@@ -134,7 +134,8 @@ struct Slot {
 impl Engine {
     /// Takes up where the ledger left off. Call `commit` before acting on anything.
     pub fn open(mut ledger: Ledger, setup: Setup, catalog: Arc<Catalog>, clock: Clock) -> anyhow::Result<Self> {
-        let (stored_jobs, runs) = (ledger.jobs()?, ledger.active_runs()?);
+        let stored_jobs = ledger.jobs()?;
+        let runs = ledger.active_runs()?;
         let mut engine = Self {
             ledger,
             ids: setup.id_seed.map(fastrand::Rng::with_seed),

@@ -42,7 +42,8 @@ impl Engine {
 
     /// One run, or one for each agent of a group.
     pub fn run_now(&mut self, order: RunOrder) -> anyhow::Result<Vec<RunId>> {
-        let (job, now) = (self.job(&order.job)?, self.now());
+        let job = self.job(&order.job)?;
+        let now = self.now();
         check_params(&job, &order.params)?;
         let followed_at = self.slot(&job.name).memory.followed_at;
         let since =
@@ -144,8 +145,8 @@ impl Engine {
 
     /// Gives the freeze, and how many there have now been.
     pub fn freeze(&mut self, name: &JobName, seal: Seal, by: &str) -> anyhow::Result<(Freeze, usize)> {
-        let (after_a_result, coordinator) =
-            (self.slot(name).memory.has_result, self.setup.coordinator.clone().unwrap_or_default());
+        let after_a_result = self.slot(name).memory.has_result;
+        let coordinator = self.setup.coordinator.clone().unwrap_or_default();
         let freeze = Freeze { at: self.now(), by: by.to_owned(), coordinator, after_a_result, seal };
         self.ledger.add_freeze(name, &freeze)?;
         Ok((freeze, self.ledger.freezes(name)?.len()))
@@ -188,7 +189,8 @@ fn backfill_times(job: &Job, from: &str, to: &str, now: Timestamp) -> anyhow::Re
     let Trigger::Repeating(calendar) = &job.trigger else {
         anyhow::bail!("only a job with `cron` or `every` can be backfilled")
     };
-    let (from, to) = (moment::parse(from, &job.zone)?, moment::parse(to, &job.zone)?);
+    let from = moment::parse(from, &job.zone)?;
+    let to = moment::parse(to, &job.zone)?;
     anyhow::ensure!(from < to, "--from must be before --to");
     anyhow::ensure!(from <= now, "--from is in the future, and a run is never early");
     let dues: Vec<_> = calendar

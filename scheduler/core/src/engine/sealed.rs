@@ -59,12 +59,14 @@ mod tests {
 
     #[test]
     fn a_wait_for_sealed_files_goes_on_record_only_when_its_reason_changes() {
-        let (leader, standby) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let leader = tempfile::tempdir().unwrap();
+        let standby = tempfile::tempdir().unwrap();
         let text = "kind = 'readout'\nat = '1970-01-01T00:01:00Z'\nfrozen = ['items', 'plan']\nrun = ['true']";
         let job = Arc::new(Job::parse("late".parse().unwrap(), text, &TimeZone::UTC).unwrap());
         let Kind::Readout(spec) = &job.kind else { panic!("{job:?}") };
         ["items", "plan"].iter().for_each(|file| std::fs::write(leader.path().join(file), "").unwrap());
-        let (at, seal) = (from_ms(0), Seal::take(leader.path(), &job.name, &job.definition(), spec).unwrap());
+        let at = from_ms(0);
+        let seal = Seal::take(leader.path(), &job.name, &job.definition(), spec).unwrap();
         let freeze = Freeze { at, by: "operator".into(), coordinator: "leader".into(), after_a_result: false, seal };
         let mut ledger = Ledger::in_memory().unwrap();
         ledger.add_freeze(&job.name, &freeze).unwrap();

@@ -90,7 +90,8 @@ impl Engine {
     }
 
     pub(super) fn job_status(&self, name: &JobName, slot: &Slot) -> v1::JobStatus {
-        let (now, text) = (self.now(), |time: Timestamp| time.to_string());
+        let now = self.now();
+        let text = |time: Timestamp| time.to_string();
         let pause = slot.memory.pause_at(now);
         let oldest = slot.waiting.values().next();
         let outside_window = slot

@@ -71,8 +71,8 @@ impl Engine {
     fn agent_warnings(&self, name: &PeerName, Link { offer, skew_ms, .. }: &Link) -> Vec<String> {
         let mut warnings: Vec<_> = offer.faults.iter().map(|fault| format!("{name}: {fault}")).collect();
         if skew_ms.saturating_abs() > SKEW_MS {
-            let (skew, way) =
-                (Span::roughly(skew_ms.saturating_abs()), if *skew_ms > 0 { "ahead of" } else { "behind" });
+            let skew = Span::roughly(skew_ms.saturating_abs());
+            let way = if *skew_ms > 0 { "ahead of" } else { "behind" };
             warnings.push(format!("clock skew: {name} is {skew} {way} the coordinator"));
         }
         if offer.low_disk {

@@ -60,7 +60,9 @@ fn copy_folder(from: &Path, to: &Path, leave_out: &dyn Fn(&str) -> bool) -> anyh
     durable::private_folder(to)?;
     for entry in std::fs::read_dir(from).with_context(|| format!("cannot list {}", from.display()))? {
         let entry = entry?;
-        let (source, target, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        let source = entry.path();
+        let target = to.join(entry.file_name());
+        let kind = entry.file_type()?;
         let copied = match () {
             () if leave_out(&entry.file_name().to_string_lossy()) => Ok(()),
             () if kind.is_dir() => copy_folder(&source, &target, &|_| false),

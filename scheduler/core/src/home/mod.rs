@@ -75,8 +75,8 @@ pub fn init(home: &Path, settings_text: &str) -> anyhow::Result<()> {
 }
 
 pub fn authority(home: &Path) -> anyhow::Result<Authority> {
-    let (certificate, key) =
-        (text::read(&home.join(identity::AUTHORITY_FILE))?, text::read(&home.join(AUTHORITY_KEY))?);
+    let certificate = text::read(&home.join(identity::AUTHORITY_FILE))?;
+    let key = text::read(&home.join(AUTHORITY_KEY))?;
     Authority::load(&certificate, &key)
         .with_context(|| format!("the authority in {} is damaged; restore it from a backup", home.display()))
 }

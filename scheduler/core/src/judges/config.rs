@@ -113,7 +113,8 @@ impl Judge {
     }
 
     fn validate_budget(&self) -> Result<(), Invalid> {
-        let (input, output) = (self.usd_per_million_input, self.usd_per_million_output);
+        let input = self.usd_per_million_input;
+        let output = self.usd_per_million_output;
         let amounts = [
             ("max_usd", self.max_usd),
             ("usd_per_call", self.usd_per_call),

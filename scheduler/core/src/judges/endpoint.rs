@@ -53,7 +53,8 @@ impl<'a> Endpoint<'a> {
 
     /// The row has a message of its own, so that its text is never mixed with the instructions.
     fn body(&self, question: &Question<'_>) -> Value {
-        let (mut label, mut choice) = (json!({"type": "string"}), String::new());
+        let mut label = json!({"type": "string"});
+        let mut choice = String::new();
         if !question.allowed.is_empty() {
             label["enum"] = question.allowed.into();
             choice = format!(" The label is one of {}.", label["enum"]);

@@ -59,7 +59,8 @@ impl Redactor {
             found.filter_map(|found| found.name("secret").or(found.get(0))).map(|part| part.range()).collect();
         hidden.retain(|range| !range.is_empty());
         hidden.sort_by_key(|range| range.start);
-        let (mut shown, mut end) = (String::new(), 0);
+        let mut shown = String::new();
+        let mut end = 0;
         for range in hidden {
             if range.start >= end {
                 shown += &text[end..range.start];
@@ -114,7 +115,8 @@ mod tests {
 
     #[test]
     fn common_secrets_are_hidden_without_configuration() {
-        let (redactor, filler) = (Redactor::new(&[]).unwrap(), "Q7".repeat(18));
+        let redactor = Redactor::new(&[]).unwrap();
+        let filler = "Q7".repeat(18);
         for start in [
             "sk-",
             "sk-ant-api03-",

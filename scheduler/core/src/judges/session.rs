@@ -56,8 +56,11 @@ impl<'a> Session<'a> {
     /// else goes wrong leaves rows without labels, and is told in `incomplete`.
     pub fn label(&mut self, rows: &[Row], allowed: Option<&[&str]>, stop: &Stop) -> Result<Judged, Halt> {
         let own: Vec<&str> = self.judge.labels.iter().map(String::as_str).collect();
-        let (calls_before, nanos_before) = (self.budget.calls, self.budget.spent_nanos);
-        let (mut labels, mut failures, mut ended) = (vec![None; rows.len()], Vec::new(), None);
+        let calls_before = self.budget.calls;
+        let nanos_before = self.budget.spent_nanos;
+        let mut labels = vec![None; rows.len()];
+        let mut failures = Vec::new();
+        let mut ended = None;
         for (row, label) in rows.iter().zip(&mut labels) {
             let answer = match &mut self.line {
                 Ok(line) => line.ask(row, allowed.unwrap_or(&own), self.judge, &mut self.budget, stop),

@@ -29,7 +29,9 @@ pub struct Invite {
 impl Ledger {
     pub fn peers(&mut self) -> anyhow::Result<Vec<Peer>> {
         self.all("SELECT key, name, role, revoked, seen_at FROM peers ORDER BY key", &[], |row| {
-            let (key, name, role) = (row.string(0)?, row.text(1)?.parse()?, role(row, 2)?);
+            let key = row.string(0)?;
+            let name = row.text(1)?.parse()?;
+            let role = role(row, 2)?;
             Ok(Peer { key, name, role, revoked: row.int(3)? != 0, seen_at: row.maybe(4, Row::time)? })
         })
     }

@@ -78,7 +78,8 @@ impl Ledger {
             "SELECT {COLUMNS}, result, events.subject, events.data FROM runs LEFT JOIN events ON events.seq = runs.event
              WHERE runs.seq > ?1 ORDER BY runs.seq LIMIT ?2"
         );
-        let (mut after, mut count) = (i64::MIN, 0);
+        let mut after = i64::MIN;
+        let mut count = 0;
         loop {
             let page = self.all(&select, cells![after, PAGE_ROWS / 20], |row| {
                 let run = run(row)?;
@@ -91,7 +92,8 @@ impl Ledger {
                 ))
             })?;
             let Some((_, last, _)) = page.last() else { break };
-            (after, count) = (*last, count + page.len() as i64);
+            after = *last;
+            count += page.len() as i64;
             if let Some((_, _, id)) = page.iter().find(|(agrees, ..)| !agrees) {
                 anyhow::bail!("the run {id} differs from its last event");
             }

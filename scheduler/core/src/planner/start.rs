@@ -44,7 +44,8 @@ pub fn expiry(job: &Job, run: &Run) -> Option<Timestamp> {
 }
 
 pub fn decide(job: &Job, run: &Run, running: Option<&RunId>, obstruction: Option<Obstruction>, time: Time) -> Decision {
-    let (now, by_hand) = (time.now, run.detail.origin == Origin::Manual);
+    let now = time.now;
+    let by_hand = run.detail.origin == Origin::Manual;
     // A rest that seems to begin in the future was cut short by the clock being set back.
     let rested = run.detail.rest.filter(|(began, _)| *began <= now).map(|(began, ms)| plus_ms(began, ms));
     if let Some(until) = rested.filter(|until| now < *until) {

@@ -29,7 +29,8 @@ fn owed(job: &Job, memory: &mut Memory, now: i64) -> Vec<i64> {
 
 #[test]
 fn a_new_or_edited_schedule_never_fires_for_the_past() {
-    let (slow, quick) = (job("every = '100s'"), job("every = '10s'"));
+    let slow = job("every = '100s'");
+    let quick = job("every = '10s'");
     let mut memory = adopted(&slow, None, 1000);
     assert_eq!(owed(&slow, &mut memory, 1099), [0; 0]);
     adopt(&quick, &mut memory, None, at(1075)).unwrap();
@@ -69,8 +70,8 @@ fn at_with_after_fires_once_at_the_later_of_the_two() {
 
 #[test]
 fn after_fires_for_each_delay_and_an_edited_delay_moves_what_is_pending() {
-    let (first, edited) =
-        (job("after = { job = 'a', delay = ['10s', '50s'] }"), job("after = { job = 'a', delay = '70s' }"));
+    let first = job("after = { job = 'a', delay = ['10s', '50s'] }");
+    let edited = job("after = { job = 'a', delay = '70s' }");
     let mut memory = adopted(&first, Some(100), 120);
     follow(&first, &mut memory, at(130));
     assert_eq!(owed(&first, &mut memory.clone(), 999), [140, 150, 180]);

@@ -37,7 +37,8 @@ impl Time {
 
     /// When the run's first attempt may start.
     pub(super) fn earliest_start(self, job: &Job, run: &Run) -> Timestamp {
-        let (due, detail) = (run.scheduled_at, &run.detail);
+        let due = run.scheduled_at;
+        let detail = &run.detail;
         let extends_from = detail.since.filter(|_| detail.origin == Origin::Extension);
         match detail.origin {
             Origin::Manual => self.now,

@@ -35,7 +35,8 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn open(write_right: &'a WriteRight<'a>, pool: &'a Pool) -> io::Result<Self> {
         let file = MapFile(pool::open_or_create(&write_right.store_folder.draft_path())?);
-        let (file_pages, base) = (file.pages()?, write_right.latest()?);
+        let file_pages = file.pages()?;
+        let base = write_right.latest()?;
         let resumed = file_pages > 0;
         let damaged = Slots::default();
         Ok(Self {
@@ -53,7 +54,10 @@ impl<'a> Draft<'a> {
 
     /// Forgets everything, so that the next pass is a full copy.
     pub fn start_over(&mut self) -> io::Result<()> {
-        (self.file_pages, self.base_shunned, self.touched, self.damaged) = (0, true, true, Slots::default());
+        self.file_pages = 0;
+        self.base_shunned = true;
+        self.touched = true;
+        self.damaged = Slots::default();
         self.file.0.set_len(0)
     }
 
@@ -83,13 +87,15 @@ impl<'a> Draft<'a> {
     /// Stores a segment's changed pages, which are at the rising places `changed`. Unless those are
     /// all its pages, it then fills `content` with the whole segment. Says whether that is undamaged.
     pub fn update(&mut self, segment: u32, changed: &[u32], data: &[u8], content: &mut [u8]) -> anyhow::Result<bool> {
-        let (first, count) = (first_page(segment), content.len().div_ceil(PAGE_BYTES));
+        let first = first_page(segment);
+        let count = content.len().div_ceil(PAGE_BYTES);
         let mut entries = self.entries(segment)?;
         let known = entries.len();
         entries.resize(count, Entry::default());
         let mut intact = true;
         for run in runs((0..count as u32).filter(|place| changed.binary_search(place).is_err())) {
-            let (start, end) = (run.start as usize, run.end as usize);
+            let start = run.start as usize;
+            let end = run.end as usize;
             ensure!(end <= known, super::receiver::refusal("it left out pages that the bench does not have"));
             let bytes = start * PAGE_BYTES..content.len().min(end * PAGE_BYTES);
             for page in self.pool.read(first + run.start, &entries[start..end], &mut content[bytes]) {
@@ -115,7 +121,8 @@ impl<'a> Draft<'a> {
         self.touched = true;
         let mut fresh = Vec::new();
         for (place, bytes) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
-            let (page, entry) = (first_page(segment) + place, &mut entries[*place as usize]);
+            let page = first_page(segment) + place;
+            let entry = &mut entries[*place as usize];
             let sum = pages::page_sum(page, bytes);
             if !(self.damaged.contains(page) && entry.sum == sum && self.is_in_base(page, *entry, bytes.len())?) {
                 fresh.push(*place as usize);

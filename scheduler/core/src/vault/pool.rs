@@ -36,7 +36,8 @@ impl Pool {
     /// Reads pages that follow each other in a snapshot, and gives the numbers of the damaged ones.
     pub fn read(&self, first_page: u32, entries: &[Entry], buffer: &mut [u8]) -> Vec<u32> {
         let mut damaged = Vec::new();
-        let (mut page, mut rest) = (first_page, buffer);
+        let mut page = first_page;
+        let mut rest = buffer;
         for run in entries.chunk_by(|a, b| a.slot.checked_add(1) == Some(b.slot)) {
             let content;
             (content, rest) = rest.split_at_mut(rest.len().min(run.len() * PAGE_BYTES));

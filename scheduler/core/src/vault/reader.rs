@@ -50,7 +50,8 @@ impl Image for Reader {
     fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> anyhow::Result<()> {
         ensure!(offset + buffer.len() as u64 <= self.bytes(), "cannot read past the end of a snapshot");
         while !buffer.is_empty() {
-            let (page, skip) = ((offset / PAGE_BYTES as u64) as u32, offset as usize % PAGE_BYTES);
+            let page = (offset / PAGE_BYTES as u64) as u32;
+            let skip = offset as usize % PAGE_BYTES;
             let length = if skip == 0 && buffer.len() >= PAGE_BYTES {
                 let pages = (buffer.len() / PAGE_BYTES).min(SEGMENT_PAGES - page as usize % SEGMENT_PAGES);
                 self.read_pages(page, &mut buffer[..pages * PAGE_BYTES])?;

@@ -187,7 +187,9 @@ impl StoreFolder {
         runs((0..slots.min(used.end()) as u32).filter(freed)).try_for_each(|run| pool.erase(run))?;
         pool.sync()?;
         state.maps = paths.len();
-        (state.used, state.first_free, state.littered) = (Some(used), 0, !replaced.is_empty());
+        state.used = Some(used);
+        state.first_free = 0;
+        state.littered = !replaced.is_empty();
         Ok(())
     }
 }

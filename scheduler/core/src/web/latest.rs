@@ -32,7 +32,8 @@ impl<T: Clone + Send + Sync + 'static> Latest<T> {
     pub async fn refresh(&self, patience: Duration, read: impl Future<Output = T> + Send + 'static) -> bool {
         let mut news = self.last.subscribe();
         if let Ok(dispatch) = self.dispatch.clone().try_acquire_owned() {
-            let (last, began) = (self.last.clone(), Instant::now());
+            let last = self.last.clone();
+            let began = Instant::now();
             tokio::spawn(async move {
                 let value = read.await;
                 drop(dispatch);

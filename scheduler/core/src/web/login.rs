@@ -95,7 +95,8 @@ pub async fn log_in(
     Query(query): Query<BTreeMap<String, String>>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let (key, now) = (key(&web).await?, moment::now());
+    let key = key(&web).await?;
+    let now = moment::now();
     let ticket = query.get("ticket").and_then(|text| key.redeem(Purpose::Link, text.trim(), now));
     let ticket =
         ticket.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this link has expired, or is not whole"))?;
@@ -110,7 +111,8 @@ pub async fn log_out(Extension(visit): Extension<Visit>, headers: HeaderMap, _: 
 
 /// Turns a request away, or gives it its [`Visit`].
 pub async fn require(State(web): State<Arc<Web>>, mut request: Request, next: Next) -> Result<Response, Problem> {
-    let (key, now) = (key(&web).await?, moment::now());
+    let key = key(&web).await?;
+    let now = moment::now();
     let cookie_name = cookie_name(&key);
     // As bytes, since another program on this host may have set a cookie that is not ASCII.
     let lines = request.headers().get_all(header::COOKIE);

@@ -96,7 +96,8 @@ impl Remembered {
     async fn read(self: Arc<Self>, api: Api, status: v1::AgentStatus, patience: Duration) -> Agent {
         let flags_unknown = if status.online {
             *self.online.lock() = Some(status.clone());
-            let (this, name) = (self.clone(), status.name.clone());
+            let this = self.clone();
+            let name = status.name.clone();
             let read = async move { api.read_flags(&name).await.map(|flags| *this.flags.lock() = flags) };
             self.reading.refresh(patience, read).await;
             match self.reading.last().filter(|last| last.ended.elapsed() < FLAGS_FRESH) {

@@ -49,7 +49,8 @@ impl Key {
     /// Makes one if there is none, so deleting the file logs everyone out.
     pub fn of(home: &Path) -> anyhow::Result<Self> {
         static MAKING: Mutex<()> = Mutex::new(());
-        let (path, _alone) = (home.join(KEY_FILE), MAKING.lock());
+        let path = home.join(KEY_FILE);
+        let _alone = MAKING.lock();
         if !path.exists() {
             let text = format!("{FORMAT} {}\n", names::random_hex(blake3::KEY_LEN));
             durable::write(&path, text.as_bytes(), durable::PRIVATE)?;
@@ -90,7 +91,8 @@ mod tests {
 
     #[test]
     fn a_ticket_holds_only_for_its_key_purpose_and_lifetime() {
-        let (key, now) = (Key([1; 32]), moment::from_ms(1_800_000_000_000));
+        let key = Key([1; 32]);
+        let now = moment::from_ms(1_800_000_000_000);
         let ticket = Ticket { by: "local (zoë.b)".into(), revocations: 2 };
         let link = key.issue(Purpose::Link, &ticket, now);
         let after_minutes = |minutes: i64| moment::plus_ms(now, minutes * 60_000);

@@ -50,7 +50,8 @@ impl Piper {
         ] {
             put(&folder.join(name), text)?;
         }
-        let (stores, pause_ms) = (Stores::create(&folder)?, Arc::new(AtomicU64::new(25)));
+        let stores = Stores::create(&folder)?;
+        let pause_ms = Arc::new(AtomicU64::new(25));
         let its_pause_ms = pause_ms.clone();
         let writer = Background::spawn("the simulated Piper", move |stop| {
             loop {
@@ -100,7 +101,8 @@ struct Stores {
 
 impl Stores {
     fn create(folder: &Path) -> anyhow::Result<Self> {
-        let (now, mut random) = (moment::now(), fastrand::Rng::with_seed(SEED));
+        let now = moment::now();
+        let mut random = fastrand::Rng::with_seed(SEED);
         let runs = work::runs(now, &mut random);
         Ok(Self {
             memory: create(&folder.join("memory.db"), |store| memory::fill(store, now, &mut random))?,

@@ -21,7 +21,9 @@ const TAGS: [&str; 16] = [
 
 /// The text that a reader sees and its number of entities, or what is wrong with the markup.
 pub fn parse(html: &str) -> Result<(String, usize), String> {
-    let (mut text, mut entities, mut open) = (String::new(), 0, Vec::new());
+    let mut text = String::new();
+    let mut entities = 0;
+    let mut open = Vec::new();
     let mut rest = html;
     while let Some(start) = rest.find(['<', '>', '&']) {
         text += &rest[..start];

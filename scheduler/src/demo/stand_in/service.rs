@@ -50,7 +50,8 @@ fn keep<T>(records: &mut Vec<T>, record: T) {
 
 impl Service {
     pub fn new() -> Self {
-        let (pace, chat_id) = (Duration::from_secs(1), StandIn::CHAT_ID);
+        let pace = Duration::from_secs(1);
+        let chat_id = StandIn::CHAT_ID;
         Self { received: Received::default(), down: false, pace, chat_id, next_wait: None, waiting: None }
     }
 

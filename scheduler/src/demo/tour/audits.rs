@@ -53,7 +53,8 @@ pub fn samples(operator: &mut Operator<'_>, earlier_memories: Value) -> anyhow::
     let [random, recent] = ["random", "recent"].map(|name| &result["samples"][name]);
     let [drawn, lately, top] =
         [&random["rows"], &recent["rows"], &result["queries"]["most_retrieved"]].map(|rows| list(rows).len());
-    let (memories, new) = (&random["population"], &recent["population"]);
+    let memories = &random["population"];
+    let new = &recent["population"];
     let transcript = &mut operator.transcript;
     transcript.result(format!("{drawn} of {memories} memories, {lately} of the week's {new}, and the top {top}"))?;
     transcript.note(format!("The store is live: the scheduled audit saw {earlier_memories} memories."))?;

@@ -35,7 +35,8 @@ pub fn restart(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     stage.wait_for("Piper's processes", both_up)?;
     operator.transcript.note("Piper has started a worker.")?;
     operator.transcript.command(&RESTART[..3])?;
-    let (launcher, patience) = (stage.launcher.clone(), stage.patience());
+    let launcher = stage.launcher.clone();
+    let patience = stage.patience();
     let restart = std::thread::Builder::new().spawn(move || launcher.run(&RESTART, &patience))?;
     let waited = watch_the_wait(operator, || restart.is_finished());
     drop(worker);

@@ -104,6 +104,7 @@ fn start_server(operator: &mut Operator<'_>, program: &str) -> anyhow::Result<()
 fn free_addresses() -> std::io::Result<[String; 2]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     // Both are held at once, so that they differ.
-    let (first, second) = (bind()?, bind()?);
+    let first = bind()?;
+    let second = bind()?;
     Ok([first.local_addr()?.to_string(), second.local_addr()?.to_string()])
 }

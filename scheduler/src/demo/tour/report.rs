@@ -23,7 +23,9 @@ pub fn monday(operator: &mut Operator<'_>) -> anyhow::Result<()> {
 }
 
 fn check_families(operator: &mut Operator<'_>, families: &Value) -> anyhow::Result<()> {
-    let (l1, l4, transcript) = (&families[0], &families[1], &mut operator.transcript);
+    let l1 = &families[0];
+    let l4 = &families[1];
+    let transcript = &mut operator.transcript;
     transcript.figure("report.L1.repeats", &l1["repeats"], work::ON_A_SERVER[0])?;
     transcript.figure("report.L1.chances", &l1["chances"], work::THIS_WEEK)?;
     transcript.figure("report.L1.unscorable", &l1["unscorable"], work::LOST)?;
@@ -38,7 +40,8 @@ fn check_sections(operator: &mut Operator<'_>, sections: &Value) -> anyhow::Resu
     let total: usize = simulated.iter().flat_map(|(_, weeks)| weeks).sum();
     for (lesson, [this_week, last_week]) in simulated {
         let row = list(&sections["All timeouts on record"]["rows"]).iter().find(|row| row["lesson"] == lesson);
-        let (seen, share) = (&row.unwrap_or(&Value::Null)["timeouts"], format!("{} of {total}", this_week + last_week));
+        let seen = &row.unwrap_or(&Value::Null)["timeouts"];
+        let share = format!("{} of {total}", this_week + last_week);
         operator.transcript.figure(&format!("report.timeouts.{lesson}"), seen, share)?;
     }
     let guarded = text(&sections["Guards"]["rows"][0]["share"]).split(" (").next();

@@ -44,7 +44,8 @@ pub fn outcomes(operator: &mut Operator<'_>) -> anyhow::Result<String> {
 /// Reads the store back, expects so many labels and per-lesson counts, and gives the lessons.
 fn count_cards(operator: &mut Operator<'_>, name: &str, [labelled, helped, hurt]: [usize; 3]) -> anyhow::Result<Value> {
     let mut queries = operator.run("card-counts")?["queries"].take();
-    let (lessons, lookups) = (queries["lessons"].take(), &queries["lookups"][0]);
+    let lessons = queries["lessons"].take();
+    let lookups = &queries["lookups"][0];
     let transcript = &mut operator.transcript;
     let [total, shown, with_label] = ["total", "shown", "labelled"].map(|column| &lookups[column]);
     transcript.result(format!("{total} lookups, {shown} with a card shown, {with_label} labelled"))?;

@@ -159,7 +159,8 @@ impl<'h> Attempts<'h> {
             format_args!("{} was sent to {side:?}, where its job does not run", run.id),
         );
         let alone = step.definitions(run).all(|job| job.overlap != Overlap::Allow);
-        let (order, crashes_before) = (self.dispatches.len(), self.crashes.get(&side).copied().unwrap_or(0));
+        let order = self.dispatches.len();
+        let crashes_before = self.crashes.get(&side).copied().unwrap_or(0);
         self.dispatches.insert(
             run.dispatch(),
             Sending {

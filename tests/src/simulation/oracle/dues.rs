@@ -93,7 +93,8 @@ impl<'h> Dues<'h> {
 
     /// The due times of `cron` and `every` since the last commit, under the definition in force until now.
     fn repeat(&mut self, step: &Step<'_, 'h>, job: usize, owed: &mut BTreeSet<(usize, i64)>, found: &mut Findings) {
-        let (trigger, wall_ms) = (step.before.trigger(job), step.commit.wall_ms);
+        let trigger = step.before.trigger(job);
+        let wall_ms = step.commit.wall_ms;
         let mut from_ms = self.wall_ms;
         if let Some((first, last, count)) =
             step.commit.runs.iter().filter(|run| index_of(&run.job) == job).find_map(shared_span)
@@ -119,7 +120,8 @@ impl<'h> Dues<'h> {
 
     /// The due times of `at` and `after`.
     fn promise(&mut self, step: &Step<'_, 'h>, job: usize, found: &mut Findings) {
-        let (trigger, wall_ms) = (step.after.trigger(job), step.commit.wall_ms);
+        let trigger = step.after.trigger(job);
+        let wall_ms = step.commit.wall_ms;
         let edited = step.before.trigger(job) != trigger;
         self.keep_promises(step, job, edited, found);
         if edited {

@@ -76,8 +76,12 @@ struct Step<'a, 'h> {
 }
 
 pub fn judge(history: &History) -> Vec<Violation> {
-    let (mut found, mut attempts, mut dues) = (Findings::default(), Attempts::default(), Dues::default());
-    let (mut schedule, mut runs, mut open) = (Schedule::new(history.agents), BTreeMap::new(), BTreeMap::new());
+    let mut found = Findings::default();
+    let mut attempts = Attempts::default();
+    let mut dues = Dues::default();
+    let mut schedule = Schedule::new(history.agents);
+    let mut runs = BTreeMap::new();
+    let mut open = BTreeMap::new();
     let mut clock_stepped = false;
     for (at_ms, fact) in &history.facts {
         found.now_ms = *at_ms;

@@ -96,7 +96,9 @@ fn check_start<'h>(step: &Step<'_, 'h>, open: &Open<'h>, run: &Run, found: &mut 
 }
 
 fn may_skip<'h>(step: &Step<'_, 'h>, open: &Open<'h>, dues: &Dues<'h>, job: &JobFile, run: &Run) -> bool {
-    let (index, at_ms, origin) = (index_of(&run.job), run.scheduled_at.as_millisecond(), run.detail.origin);
+    let index = index_of(&run.job);
+    let at_ms = run.scheduled_at.as_millisecond();
+    let origin = run.detail.origin;
     let needs = match job.host {
         Host::Bench => None,
         Host::Audit => Some(0),

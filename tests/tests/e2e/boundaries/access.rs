@@ -72,10 +72,12 @@ fn no_certificate_gets_nothing_but_enrolment() {
 
 #[test]
 fn a_certificate_from_another_coordinator_is_refused() {
-    let (lab, other) = (Lab::bench_only(), Lab::new());
+    let lab = Lab::bench_only();
+    let other = Lab::new();
     let mut foreign = lantern_base::identity::load(other.bench.home()).unwrap();
     let own = lantern_base::identity::load(lab.bench.home()).unwrap();
-    (foreign.addresses, foreign.fingerprint) = (own.addresses.clone(), own.fingerprint.clone());
+    foreign.addresses = own.addresses.clone();
+    foreign.fingerprint = own.fingerprint.clone();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     assert!(runtime.block_on(dial::connect(&own)).is_ok() && runtime.block_on(dial::connect(&foreign)).is_err());
 }

@@ -15,7 +15,8 @@ fn an_output_cannot_be_named_out_of_its_folder() {
     lab.detach("errand");
     let dispatch = rogue.next_dispatch();
     let planted = lab.bench.path("jobs/planted.toml");
-    let (deep, long) = ("d/".repeat(32) + "x", "x".repeat(1025));
+    let deep = "d/".repeat(32) + "x";
+    let long = "x".repeat(1025);
     let names =
         ["../x", "../../../jobs/planted.toml", planted.to_str().unwrap(), "a/../../x", ".", "a\0b", &deep, &long];
     for name in names {
@@ -40,7 +41,8 @@ fn an_endless_log_is_cut_off_and_handing_the_run_back_keeps_none_of_it() {
     let lab = Lab::bench_only();
     let mut rogue = Rogue::join(&lab);
     lab.detach("errand");
-    let (dispatch, data) = (rogue.next_dispatch(), vec![b'x'; MIB as usize]);
+    let dispatch = rogue.next_dispatch();
+    let data = vec![b'x'; MIB as usize];
     let refused = (0..100).find_map(|index| Some((index, rogue.deliver(&dispatch, "", index * MIB, &data).err()?)));
     assert!(
         refused.as_ref().is_some_and(|(index, why)| *index == 10 && why.message().contains("limit")),

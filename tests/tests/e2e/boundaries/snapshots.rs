@@ -84,7 +84,8 @@ fn a_snapshots_views_cannot_take_time_memory_or_disk_without_end() {
         let columns: Vec<_> = (0..columns).map(|index| format!("zeroblob(30000000) || {index}")).collect();
         format!("SELECT {}", columns.join(", "))
     };
-    let (long, half) = ("hex(zeroblob(8000000))", "hex(zeroblob(4000000)) || 'x'");
+    let long = "hex(zeroblob(8000000))";
+    let half = "hex(zeroblob(4000000)) || 'x'";
     let views = [
         (format!("{endless} SELECT count(*) FROM n"), "2s", "timed_out", "2s"),
         ("SELECT zeroblob(40000000)".to_owned(), "1h", "failed", "too big"),

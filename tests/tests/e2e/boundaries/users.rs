@@ -154,7 +154,8 @@ fn a_services_commands_and_a_files_check_each_run_as_their_owner() {
         [services.reason]\nquiet = '0s'\nhealth_hold = '0s'
         busy = ['sh', 'HERS/note.sh', 'busy']\nhealth = ['sh', 'HERS/note.sh', 'health']
         restart = ['sh', '-c', 'echo restart $(id -u) >> HERS/notes']\n";
-    let (lab, new) = (&her.lab, her.lab.bench.write("new.py", "new"));
+    let lab = &her.lab;
+    let new = her.lab.bench.write("new.py", "new");
     let install = || lab.cli(&["install", "firefly/reason", new.to_str().unwrap()]);
     her.policy(&format!("{policy}user = 'no-such-user'"));
     lab.start();

@@ -111,7 +111,8 @@ fn starting_in_2098_prunes_nothing_on_either_side() {
         "[flags.mode]\nfile = 'mode.env'\nkey = 'MODE'\nvalues = ['a', 'b']\n[stores.log]\npath = 'log.jsonl'",
     );
     lab.start();
-    let (run, change) = (lab.run("note"), lab.json(&["flag", "set", "firefly/mode", "b"]));
+    let run = lab.run("note");
+    let change = lab.json(&["flag", "set", "firefly/mode", "b"]);
     for lines in ["{}\n", "{}\n{}\n"] {
         lab.agent.write("log.jsonl", lines);
         lab.cli(&["snapshot", "firefly/log", "--out", &format!("copy{}", lines.len())]).ok();

@@ -127,7 +127,8 @@ fn on_a_full_agent_nothing_is_half_written_and_work_resumes_with_room() {
     let lab = Lab::empty();
     let Some(disk) = SmallDisk::at(lab.agent.home()) else { return };
     start(&lab);
-    let (code, store) = (vec![b'x'; 3 << 20], std::fs::read(lab.agent.path("cards.db")).unwrap());
+    let code = vec![b'x'; 3 << 20];
+    let store = std::fs::read(lab.agent.path("cards.db")).unwrap();
     std::fs::write(lab.root().join("new.txt"), &code).unwrap();
     let install = ["install", "firefly/code", "new.txt"];
 

@@ -32,7 +32,8 @@ fn a_coordinator_restored_from_a_backup_relearns_finished_work_without_repeating
     lab.agent.write("mode.env", "MODE=a\n");
     lab.agent.configure("[flags.mode]\nfile = 'mode.env'\nkey = 'MODE'\nvalues = ['a', 'b']");
     lab.start();
-    let (before, held) = (lab.run("note"), begin(&lab, "held"));
+    let before = lab.run("note");
+    let held = begin(&lab, "held");
     let backup = lab.root().join("backup");
     lab.cli(&["backup", "--out", backup.to_str().unwrap()]).ok();
 

@@ -44,9 +44,11 @@ fn setting(name: &str, usual: u64) -> u64 {
 
 #[test]
 fn random_kills_break_no_promise() {
-    let (rounds, seed) = (setting("LANTERN_SOAK_ROUNDS", 8), setting("LANTERN_SOAK_SEED", 1));
+    let rounds = setting("LANTERN_SOAK_ROUNDS", 8);
+    let seed = setting("LANTERN_SOAK_SEED", 1);
     println!("seed {seed}, {rounds} rounds");
-    let (lab, mut random) = (prepare(), fastrand::Rng::with_seed(seed));
+    let lab = prepare();
+    let mut random = fastrand::Rng::with_seed(seed);
     let writer = BusyWriter::start(&lab.agent.path("bank.db"), JournalMode::Wal);
     lab.start();
     for round in 0..rounds {
@@ -136,7 +138,8 @@ fn settle(lab: &Lab) {
 fn check_runs(lab: &Lab) {
     let time = |value: &Value| value.as_str().map(|text| text.parse::<Timestamp>().unwrap().as_millisecond());
     for job in JOBS {
-        let (runs, mut states) = (lab.runs(job), BTreeMap::<String, u32>::new());
+        let runs = lab.runs(job);
+        let mut states = BTreeMap::<String, u32>::new();
         for run in &runs {
             let state = run["state"].as_str().unwrap();
             assert!(["succeeded", "skipped", "lost"].contains(&state) && run["reason"] != "", "{run:#}");
@@ -171,7 +174,8 @@ fn last_turn(lab: &Lab, id: &str) -> u32 {
 
 /// Each change is whole or absent, and the record says which.
 fn check_changes(lab: &Lab) {
-    let (changes, mut states) = (changes(lab), BTreeMap::<String, u32>::new());
+    let changes = changes(lab);
+    let mut states = BTreeMap::<String, u32>::new();
     changes
         .iter()
         .for_each(|change| *states.entry(format!("{} {}", change["kind"], change["state"])).or_default() += 1);
@@ -184,7 +188,8 @@ fn check_changes(lab: &Lab) {
         cards.query_row("SELECT min(n), max(n) FROM cards", [], |row| Ok([row.get::<_, usize>(0)?, row.get(1)?]));
     assert_eq!(counts.unwrap(), [done("writeback"); 2]);
 
-    let (a, b) = (lab.agent.read("live/a"), lab.agent.read("live/b"));
+    let a = lab.agent.read("live/a");
+    let b = lab.agent.read("live/b");
     let is_whole = a.lines().count() == 20_000;
     assert!(a == b && is_whole == (done("install") > 0), "a has {} bytes and b {}", a.len(), b.len());
     let left = std::fs::read_dir(lab.agent.path("live")).unwrap().map(|entry| entry.unwrap().file_name());

@@ -15,7 +15,8 @@ fn escaped(machine: &Machine) -> u32 {
 #[test]
 fn the_coordinator_stops_without_waiting_for_an_agents_run_and_loses_nothing() {
     let lab = started_lab();
-    let (done, held) = (lab.run("note"), begin(&lab, "held"));
+    let done = lab.run("note");
+    let held = begin(&lab, "held");
     assert!(lab.bench.stop().success());
     lab.agent.write("go", "");
     lab.start_bench();
@@ -47,7 +48,8 @@ fn a_run_that_outlasts_the_drain_is_ended_and_lost() {
     let lab = escaping_lab();
     lab.agent.configure("drain = '300ms'");
     lab.start();
-    let (id, pid) = (lab.detach("there"), escaped(&lab.agent));
+    let id = lab.detach("there");
+    let pid = escaped(&lab.agent);
     assert!(lab.agent.stop().success());
     assert!(!processes::is_alive(pid));
     lab.start_agent();
@@ -59,7 +61,8 @@ fn killing_either_program_ends_even_a_process_that_called_setsid() {
     let lab = escaping_lab();
     lab.start();
     for (job, machine) in [("there", &lab.agent), ("here", &lab.bench)] {
-        let (id, pid) = (lab.detach(job), escaped(machine));
+        let id = lab.detach(job);
+        let pid = escaped(machine);
         machine.kill();
         wait_for("the escaped process to end", || !processes::is_alive(pid));
         if job == "here" {

@@ -7,7 +7,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 
 /// The URL of a fresh database whose owner needs the password, which is random.
 fn guarded(postgres: &Postgres) -> (String, String) {
-    let (name, password) = (format!("guarded{}", fastrand::u32(..)), format!("p@ss wörd/{}", fastrand::u64(..)));
+    let name = format!("guarded{}", fastrand::u32(..));
+    let password = format!("p@ss wörd/{}", fastrand::u64(..));
     postgres.sql("postgres", &format!("CREATE ROLE {name} LOGIN PASSWORD '{password}'")).ok();
     postgres.sql("postgres", &format!("CREATE DATABASE {name} OWNER {name}")).ok();
     (format!("postgres://{name}@{}/{name}", postgres.address()), password)
@@ -17,7 +18,8 @@ fn guarded(postgres: &Postgres) -> (String, String) {
 fn the_password_comes_from_a_file_and_shows_nowhere() {
     let Some(postgres) = Postgres::start() else { return };
     let ((url, password), lab) = (guarded(&postgres), Lab::empty());
-    let (listen, web) = (lab.listen(), lab.web());
+    let listen = lab.listen();
+    let web = lab.web();
     let file = "bench/password";
     let init = ["init", "--listen", &listen, "--web", &web, "--ledger", &url, "--ledger-password-file", file];
     lab.cli(&init).exits(2).says("bench/password");
@@ -57,7 +59,9 @@ fn the_password_comes_from_the_environment_and_no_job_gets_it() {
 #[test]
 fn a_database_that_will_not_do_is_refused_with_the_cause_and_no_home_is_made() {
     let Some(postgres) = Postgres::start() else { return };
-    let (lab, used, foreign) = (Lab::empty(), postgres.url(), postgres.url());
+    let lab = Lab::empty();
+    let used = postgres.url();
+    let foreign = postgres.url();
     let first = lab.machine(Program::Lantern, "first");
     first.cli(&["init", "--ledger", &used]).ok();
     postgres.sql(&foreign, "CREATE TABLE runs (theirs TEXT)").ok();
@@ -82,7 +86,8 @@ fn a_database_that_will_not_do_is_refused_with_the_cause_and_no_home_is_made() {
 #[test]
 fn the_url_may_list_several_hosts_or_name_a_socket() {
     let Some(postgres) = Postgres::start() else { return };
-    let (url, address) = (postgres.url(), postgres.address());
+    let url = postgres.url();
+    let address = postgres.address();
     let (host, port) = address.split_once(':').unwrap();
     let several = url.replace(&address, &format!("{host}:17431,{address}")) + "?target_session_attrs=read-write";
     Ledger::create(&Location::Postgres { url: several, password: None }).unwrap();
@@ -101,7 +106,9 @@ fn certificate(host: &str, is_ca: bool) -> CertificateParams {
 #[test]
 fn each_sslmode_means_what_it_does_to_libpq() {
     let Some(postgres) = Postgres::start() else { return };
-    let (url, lab, address) = (postgres.url(), Lab::empty(), postgres.address());
+    let url = postgres.url();
+    let lab = Lab::empty();
+    let address = postgres.address();
     let host = address.split(':').next().unwrap();
     let [ours, theirs, own] = ["ours", "theirs", host]
         .map(|name| CertifiedIssuer::self_signed(certificate(name, true), KeyPair::generate().unwrap()).unwrap());

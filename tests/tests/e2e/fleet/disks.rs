@@ -35,8 +35,11 @@ fn the_standby_has_the_record_but_no_files_and_a_readout_waits_for_its_sealed_on
     pair.job("signal", "kind = 'command'\nargv = ['true']");
     pair.job("late", &format!("{readout}after = {{ job = 'signal' }}"));
     ["early", "late"].iter().for_each(|job| _ = lab.cli(&["freeze", job]).ok());
-    let (trial, early, scores) = (lab.run("trial"), lab.run("early"), lab.json(&["scores"]));
-    let (trial, digest) = (trial["id"].as_str().unwrap(), early["result"]["snapshots"][0]["digest"].as_str().unwrap());
+    let trial = lab.run("trial");
+    let early = lab.run("early");
+    let scores = lab.json(&["scores"]);
+    let trial = trial["id"].as_str().unwrap();
+    let digest = early["result"]["snapshots"][0]["digest"].as_str().unwrap();
     pair.start_standby();
     lab.bench.stop();
 

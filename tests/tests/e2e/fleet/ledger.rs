@@ -104,8 +104,12 @@ fn fill(ledger: &mut Ledger) -> anyhow::Result<Filled> {
     ledger.define_job(&"gone".parse()?, None, &Memory::default(), now)?;
     let mut run = run(&job(), 0, State::Running);
     ledger.save_run(&mut run, now)?;
-    (run.state, run.reason, run.exit_code, run.attempt) = (State::Failed, ODD.into(), Some(i32::MIN), 2);
-    (run.started_at, run.finished_at) = (Some(at(1)), Some(at(2)));
+    run.state = State::Failed;
+    run.reason = ODD.into();
+    run.exit_code = Some(i32::MIN);
+    run.attempt = 2;
+    run.started_at = Some(at(1));
+    run.finished_at = Some(at(2));
     run.result = Some(json!({ "odd": ODD, "long": "x".repeat(1 << 20) }).to_string());
     ledger.save_run(&mut run, now)?;
     ledger.add_peer("old key", &agent(), Role::Agent, now)?;
@@ -119,7 +123,8 @@ fn fill(ledger: &mut Ledger) -> anyhow::Result<Filled> {
     let mut change = Change::new(ChangeId::random(), ChangeKind::Flag, vec![ODD.into()], ODD);
     ledger.save_change(&agent(), &change, now)?;
     assert_eq!(ledger.open_changes()?.len(), 1);
-    (change.state, change.revision) = (State::Succeeded, 3);
+    change.state = State::Succeeded;
+    change.revision = 3;
     ledger.save_change(&agent(), &change, now)?;
     let seal = from_value(json!({"format": 1, "job": job(), "definition": "d", "files": { ODD: "hash" }}))?;
     let freeze = Freeze { at: now, by: ODD.into(), coordinator: String::new(), after_a_result: false, seal };
@@ -177,7 +182,8 @@ fn every_table_gives_back_what_was_stored_and_so_does_a_copy(engine: &Engine) {
     ledger.checkpoint().unwrap();
     check(&mut Ledger::open(&location).unwrap(), &filled).unwrap();
 
-    let (mut between, mut copy) = (Ledger::in_memory().unwrap(), engine.fresh().0);
+    let mut between = Ledger::in_memory().unwrap();
+    let mut copy = engine.fresh().0;
     ledger.copy_into(&mut between).unwrap();
     between.copy_into(&mut copy).unwrap();
     check(&mut copy, &filled).unwrap();

@@ -9,10 +9,12 @@ const JOB: &str = "kind = 'command'\nagent = 'firefly'\ncommand = 'hello'";
 #[test]
 fn a_moved_ledger_is_whole_and_its_agent_refuses_the_one_left_behind() {
     let Some(postgres) = Postgres::start() else { return };
-    let (lab, url) = (Lab::with_agent(POLICY), postgres.url());
+    let lab = Lab::with_agent(POLICY);
+    let url = postgres.url();
     lab.job("hello", JOB);
     lab.run("hello");
-    let (runs, settings) = (lab.runs("hello"), lab.bench.read("lantern.toml"));
+    let runs = lab.runs("hello");
+    let settings = lab.bench.read("lantern.toml");
     lab.cli(&["move-ledger", &url]).exits(2).says("already running");
     lab.bench.stop();
     let before = lab.json(&["verify"]);
@@ -67,11 +69,13 @@ fn a_clean_stop_leaves_the_built_in_ledger_whole_in_its_one_file() {
 #[test]
 fn a_move_that_fails_half_way_changes_nothing_and_can_be_made_again() {
     let Some(postgres) = Postgres::start() else { return };
-    let (lab, url) = (Lab::bench_only(), postgres.url());
+    let lab = Lab::bench_only();
+    let url = postgres.url();
     lab.job("hello", "kind = 'command'\nargv = ['true']");
     lab.run("hello");
     lab.bench.stop();
-    let (before, settings) = (lab.json(&["verify"]), lab.bench.read("lantern.toml"));
+    let before = lab.json(&["verify"]);
+    let settings = lab.bench.read("lantern.toml");
     lantern_core::ledger::Ledger::create(&lantern_core::ledger::Location::Postgres {
         url: url.clone(),
         password: None,

@@ -27,7 +27,8 @@ impl Heedless {
     fn serve(&self, lab: &Lab) -> Runtime {
         let tls =
             lantern_core::home::authority(lab.bench.home()).unwrap().server_config(&[], Duration::from_secs(3600));
-        let (runtime, tls) = (Runtime::new().unwrap(), TlsAcceptor::from(Arc::new(tls.unwrap())));
+        let runtime = Runtime::new().unwrap();
+        let tls = TlsAcceptor::from(Arc::new(tls.unwrap()));
         let listener = runtime.block_on(tokio::net::TcpListener::bind(lab.listen())).unwrap();
         let callers = TcpListenerStream::new(listener).then(move |tcp| tls.accept(tcp.unwrap()));
         let server = tonic::transport::Server::builder()

@@ -29,8 +29,12 @@ pub struct Pair {
 
 impl Pair {
     pub fn start() -> Option<Self> {
-        let (postgres, lab, webhook) = (Postgres::start()?, Lab::empty(), StandIn::start().unwrap());
-        let (url, listen, second) = (postgres.url(), lab.listen(), format!("{}:17422", lab.host()));
+        let postgres = Postgres::start()?;
+        let lab = Lab::empty();
+        let webhook = StandIn::start().unwrap();
+        let url = postgres.url();
+        let listen = lab.listen();
+        let second = format!("{}:17422", lab.host());
         lab.cli(&[
             "init",
             "--listen",

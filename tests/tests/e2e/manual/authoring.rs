@@ -50,7 +50,8 @@ fn new_overwrites_nothing_and_stays_inside_the_jobs_folder() {
 #[test]
 fn a_schema_takes_one_string_for_a_list_only_where_the_parser_does() {
     let lab = Lab::empty();
-    let (list, either) = (json!("array"), json!(["array", "string"]));
+    let list = json!("array");
+    let either = json!(["array", "string"]);
     for (file, pointer, expected) in [
         ("job", "/allOf/0/then/properties/argv", &list),
         ("job", "/allOf/0/then/properties/alert", &either),

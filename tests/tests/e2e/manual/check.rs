@@ -58,7 +58,8 @@ fn assert_one(list: &Value, words: &[&str]) {
 
 #[test]
 fn sound_jobs_pass_and_nothing_is_run_copied_or_written() {
-    let (lab, cards) = (lab(), "'firefly/cards'");
+    let lab = lab();
+    let cards = "'firefly/cards'";
     let jobs = [
         ("period", audit(cards, "SELECT id FROM recent WHERE instant(at) BETWEEN :since AND :until")),
         ("two", audit("'firefly/cards', 'firefly/events'", "SELECT json ->> 'at' FROM events.log, cards.lookups")),
@@ -79,7 +80,8 @@ fn sound_jobs_pass_and_nothing_is_run_copied_or_written() {
 
 #[test]
 fn each_missing_thing_is_one_error_with_its_file_and_line() {
-    let (lab, cards) = (lab(), "'firefly/cards'");
+    let lab = lab();
+    let cards = "'firefly/cards'";
     let report = "kind = 'report'\nsnapshot = 'firefly/cards'\nchances = 'SELECT family FROM lookups'".to_owned();
     let jobs = [
         ("store", audit("'firefly/card'", "SELECT 1"), 2, "no store \"card\""),

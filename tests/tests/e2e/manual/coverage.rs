@@ -24,7 +24,8 @@ pub fn commands(machine: &Machine, words: &[&str]) -> Vec<(String, Vec<String>)>
 
 #[test]
 fn every_command_has_a_row_that_names_its_flags() {
-    let (lab, page) = (Lab::empty(), Page::named("commands.md").text);
+    let lab = Lab::empty();
+    let page = Page::named("commands.md").text;
     let (bench_part, agent_part) = page.split_once("\n## lantern-agent").unwrap();
     let mut missing = Vec::new();
     for (machine, part) in [(&lab.bench, bench_part), (&lab.agent, agent_part)] {

@@ -45,7 +45,9 @@ impl Page {
 
     /// The lines outside fences, and the fenced blocks.
     fn split(&self) -> (Vec<&str>, Vec<Block>) {
-        let (mut prose, mut blocks, mut open) = (Vec::new(), Vec::new(), None::<Block>);
+        let mut prose = Vec::new();
+        let mut blocks = Vec::new();
+        let mut open = None::<Block>;
         for (index, line) in self.text.lines().enumerate() {
             match (line.trim().strip_prefix("```"), &mut open) {
                 (Some(language), None) => {
@@ -105,7 +107,8 @@ fn parse(example: &str) -> anyhow::Result<()> {
 
 #[test]
 fn every_toml_example_parses_as_the_file_that_it_names() {
-    let (mut examples, mut faults) = (0, Vec::new());
+    let mut examples = 0;
+    let mut faults = Vec::new();
     for page in pages() {
         for block in page.split().1.iter().filter(|block| block.language.trim().starts_with("toml")) {
             examples += 1;
@@ -128,7 +131,8 @@ fn an_example_that_is_unnamed_or_wrong_is_refused() {
 
 #[test]
 fn every_relative_link_leads_to_a_file_and_its_heading() {
-    let (mut links, mut faults) = (0, Vec::new());
+    let mut links = 0;
+    let mut faults = Vec::new();
     for page in pages() {
         for link in page.links() {
             links += 1;

@@ -57,7 +57,8 @@ fn the_delayed_score_replaces_the_immediate_one_and_suites_stay_apart() {
     frozen_job(&lab, "trial", &readout("immediate", "suite = 'v1'"));
     frozen_job(&lab, "delayed", &readout("delayed", "suite = 'v1'"));
     frozen_job(&lab, "next", &readout("immediate", "suite = 'v2'"));
-    let (trial, delayed) = (lab.run("trial")["result"].clone(), lab.run("delayed")["result"].clone());
+    let trial = lab.run("trial")["result"].clone();
+    let delayed = lab.run("delayed")["result"].clone();
     assert_near(&trial["estimate"], 0.3403, 0.0001);
     assert_near(&trial["score"], 55.06, 0.005);
     assert_near(&delayed["estimate"], 0.3889, 0.0001);

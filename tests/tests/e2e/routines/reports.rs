@@ -35,7 +35,8 @@ fn a_dry_run_prints_the_report_and_only_a_real_run_sends_it() {
     assert!(phone.titles(&lab).is_empty());
 
     let run = lab.run("monday");
-    let (l1, l4) = (&run["result"]["families"][0], &run["result"]["families"][1]);
+    let l1 = &run["result"]["families"][0];
+    let l4 = &run["result"]["families"][1];
     assert_eq!([&l1["chances"], &l1["repeats"], &l1["unscorable"], &l1["pending"]], [799, 6, 1, 1]);
     assert_near(&l1["rate"], 0.00751, 0.00001);
     assert_near(&l1["low"], 0.00345, 0.00001);
@@ -67,7 +68,8 @@ fn a_late_report_covers_its_own_period_from_a_fresh_snapshot() {
     take_agent_offline(&lab);
     lab.run("trial");
     let due = time(&lab.wait_runs("monday", "one to wait", |runs| !runs.is_empty())[0]["scheduled_at"]);
-    let (just_before, week) = (due - SignedDuration::from_millis(1), SignedDuration::from_hours(168));
+    let just_before = due - SignedDuration::from_millis(1);
+    let week = SignedDuration::from_hours(168);
     let late = format!(
         "INSERT INTO cases (id, family, at, result) VALUES (1, 'L4', '{just_before}', 'clean'), (2, 'L4', '{due}', 'repeat')"
     );

@@ -129,8 +129,10 @@ fn a_command_that_is_waiting_hears_the_end_over_a_new_link_and_a_dead_coordinato
 fn files_install_and_roll_back_together() {
     let lab = started();
     let install = |code: &str| {
-        let (reason, extra) = (lab.bench.write("reason.new", code), lab.bench.write("extra.new", "extra\n"));
-        let (reason, extra) = (reason.to_str().unwrap(), extra.to_str().unwrap());
+        let reason = lab.bench.write("reason.new", code);
+        let extra = lab.bench.write("extra.new", "extra\n");
+        let reason = reason.to_str().unwrap();
+        let extra = extra.to_str().unwrap();
         lab.cli(&["install", "firefly/reason", reason, "firefly/extra", extra, "--json"])
     };
     let on_disk = || (lab.agent.read("reason.py"), lab.agent.has("extra.py"), lab.agent.read("loaded"));

@@ -32,7 +32,8 @@ impl Days {
     fn of(keys: &str, ledger: Ledger) -> Self {
         let text = format!("kind = 'command'\nalert = ['hook']\n{keys}");
         let job = Job::parse("job".parse().unwrap(), &text, &TimeZone::UTC).unwrap();
-        let (settings, jobs) = (Settings::parse(SETTINGS).unwrap(), [(job.name.clone(), Ok(Arc::new(job)))]);
+        let settings = Settings::parse(SETTINGS).unwrap();
+        let jobs = [(job.name.clone(), Ok(Arc::new(job)))];
         let catalog = Arc::new(Catalog::checked(Arc::new(settings), jobs.into(), Vec::new()));
         Self { engine: Engine::open(ledger, Setup::default(), catalog.clone(), clock(0)).unwrap(), catalog, hour: 0 }
     }
@@ -44,7 +45,8 @@ impl Days {
 
     /// Goes on an hour at a time, ending each run on the bench in `state`. Gives each message's hour and title.
     fn until(&mut self, last_hour: i64, state: State) -> Vec<String> {
-        let (engine, mut told) = (&mut self.engine, Vec::new());
+        let engine = &mut self.engine;
+        let mut told = Vec::new();
         for hour in self.hour + 1..=last_hour {
             engine.set_clock(clock(hour)).unwrap();
             for effect in engine.commit().unwrap() {

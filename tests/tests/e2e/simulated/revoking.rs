@@ -23,7 +23,8 @@ fn catalog(agents: &str) -> Arc<Catalog> {
 
 #[test]
 fn a_waiting_run_ends_when_its_agent_is_revoked_or_no_longer_matches() {
-    let (mut ledger, now) = (Ledger::in_memory().unwrap(), from_ms(0));
+    let mut ledger = Ledger::in_memory().unwrap();
+    let now = from_ms(0);
     for name in ["fly-a1", "fly-a2", "fly-b1"] {
         ledger.add_peer(name, &name.parse().unwrap(), Role::Agent, now).unwrap();
     }

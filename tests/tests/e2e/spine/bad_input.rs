@@ -92,7 +92,8 @@ fn a_command_or_store_that_the_agent_does_not_offer_is_named() {
 #[test]
 fn a_missing_truncated_or_foreign_store_fails_and_nothing_is_created_or_overwritten() {
     let lab = lab_with_cards("CREATE TABLE t (x); INSERT INTO t VALUES (zeroblob(100000))");
-    let (store, out) = (lab.agent.path("cards.db"), lab.root().join("copy.db"));
+    let store = lab.agent.path("cards.db");
+    let out = lab.root().join("copy.db");
     let whole = std::fs::read(&store).unwrap();
     std::fs::write(&out, "an earlier copy").unwrap();
     let refused =

@@ -42,7 +42,8 @@ fn times_missed_by_the_coordinator_follow_the_policy() {
     let lab = Lab::bench_only();
     define(&lab, QUICK);
     lab.bench.kill();
-    let (down, up) = (Timestamp::now(), from_now(4 * STEP_MS));
+    let down = Timestamp::now();
+    let up = from_now(4 * STEP_MS);
     wait_until(up);
     lab.start_bench();
     assert_caught_up(&lab, down, up, "the coordinator was down");
@@ -54,7 +55,8 @@ fn times_missed_by_the_agent_follow_the_policy() {
     lab.agent.stop();
     lab.wait_online(AGENT, false);
     define(&lab, &on_agent("note"));
-    let (down, up) = (Timestamp::now(), from_now(4 * STEP_MS));
+    let down = Timestamp::now();
+    let up = from_now(4 * STEP_MS);
     wait_until(up);
     lab.start_agent();
     assert_caught_up(&lab, down, up, "offline");

@@ -167,7 +167,8 @@ fn a_read_only_command_writes_only_in_its_own_folders() {
 fn runs_by_hand_have_ids_of_their_own() {
     let lab = Lab::bench_only();
     lab.job("quick", QUICK);
-    let (first, second) = (lab.run("quick"), lab.run("quick"));
+    let first = lab.run("quick");
+    let second = lab.run("quick");
     assert_ne!(first["id"], second["id"]);
     assert_eq!(lab.job_status("quick").unwrap()["next_at"], json!(null));
 }

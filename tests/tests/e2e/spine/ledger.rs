@@ -31,7 +31,8 @@ fn runs_and_logs_survive_a_kill() {
 #[test]
 fn verify_needs_no_coordinator_and_finds_each_kind_of_break() {
     let lab = recorded();
-    let (path, whole) = (lab.bench.path("ledger.db"), lab.root().join("whole.db"));
+    let path = lab.bench.path("ledger.db");
+    let whole = lab.root().join("whole.db");
     execute(&path, &format!("VACUUM INTO '{}'", whole.display()));
     for sql in [
         "UPDATE events SET subject = 'x' WHERE seq = 2",

@@ -48,7 +48,8 @@ fn a_cut_token_or_one_for_the_other_role_is_refused_and_not_spent() {
 
 #[test]
 fn an_agent_refuses_a_coordinator_that_does_not_match_the_fingerprint() {
-    let (lab, other) = (Lab::bench_only(), Lab::bench_only());
+    let lab = Lab::bench_only();
+    let other = Lab::bench_only();
     let token = lab.invite(&[AGENT]);
     let refused = lab.agent.cli(&["join", &token, "--to", &other.listen()]).says("fingerprint");
     assert_ne!(refused.status, Some(0));
@@ -63,7 +64,8 @@ fn keys_are_private_and_the_agents_never_reaches_the_bench() {
         let texts = files.map(|(bytes, path)| (String::from_utf8_lossy(&bytes).into_owned(), path));
         texts.filter(|(text, _)| text.contains("PRIVATE KEY")).collect::<Vec<_>>()
     };
-    let (on_bench, on_agent) = (keys(lab.bench.home()), keys(lab.agent.home()));
+    let on_bench = keys(lab.bench.home());
+    let on_agent = keys(lab.agent.home());
     assert!(!on_bench.is_empty() && !on_agent.is_empty());
     for (_, path) in on_bench.iter().chain(&on_agent) {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());

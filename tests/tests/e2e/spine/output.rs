@@ -14,7 +14,8 @@ fn assert_has(object: &Value, keys: &str) {
 fn a_run_has_the_same_keys_in_every_state_and_command() {
     let lab = Lab::bench_only();
     lab.job("hold", &(on_bench(HOLD) + "overlap = 'queue'"));
-    let (running, waiting) = (lab.json(&["run", "hold", "--detach"]), lab.json(&["run", "hold", "--detach"]));
+    let running = lab.json(&["run", "hold", "--detach"]);
+    let waiting = lab.json(&["run", "hold", "--detach"]);
     assert_eq!([&waiting["started_at"], &waiting["finished_at"], &waiting["exit_code"]], [&Value::Null; 3]);
     let cancelled = lab.json(&["cancel", text(&waiting["id"])]);
     lab.bench.write("go", "");

@@ -49,7 +49,8 @@ fn a_broken_job_file_keeps_its_last_good_definition_even_across_a_restart() {
 fn removing_a_job_lets_its_run_end_and_keeps_its_record() {
     let lab = Lab::bench_only();
     lab.job("hold", &(on_bench(HOLD) + "overlap = 'queue'"));
-    let (running, waiting) = (lab.detach("hold"), lab.detach("hold"));
+    let running = lab.detach("hold");
+    let waiting = lab.detach("hold");
     lab.bench.remove("jobs/hold.toml");
     assert_ended(&lab.wait_ended(&waiting), "cancelled", "removed");
     lab.bench.write("go", "");

@@ -51,7 +51,8 @@ fn what_a_finished_program_leaves_running_is_ended() {
 fn a_cancelled_waiting_run_never_starts_and_an_ended_run_stays_as_it_is() {
     let lab = Lab::bench_only();
     lab.job("hold", &(on_bench(HOLD) + "overlap = 'queue'"));
-    let (first, second) = (lab.detach("hold"), lab.detach("hold"));
+    let first = lab.detach("hold");
+    let second = lab.detach("hold");
     assert_eq!(lab.json(&["cancel", &second])["state"], "cancelled");
     lab.bench.write("go", "");
     let run = lab.wait_state(&first, "succeeded");

@@ -20,7 +20,8 @@ fn each_known_switch_file_is_read_afresh_and_obeyed() {
         if let Some(content) = case["file"].as_str() {
             lab.agent.write("switch.json", content);
         }
-        let (run, means) = (lab.run("outcome-labels"), text(&case["means"]));
+        let run = lab.run("outcome-labels");
+        let means = text(&case["means"]);
         let runs = matches!(means, "on" | "shadow");
         assert_eq!(started(&lab.agent).iter().any(|id| run["id"] == **id), runs, "{case}");
         if !runs {

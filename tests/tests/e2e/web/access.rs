@@ -14,7 +14,8 @@ fn every_page_log_and_file_needs_the_login() {
     let run = format!("/runs/{}", lab.run("hello")["id"].as_str().unwrap());
     let pages = ["/", "/jobs/hello", "/runs", "/scores", "/reports", "/flags", "/changes", "/do/run/hello"];
     let of_run = ["", "/log", "/files/a.txt", "/view/a.txt"].map(|rest| format!("{run}{rest}"));
-    let (stranger, operator) = (Browser::anonymous(&lab), Browser::logged_in(&lab));
+    let stranger = Browser::anonymous(&lab);
+    let operator = Browser::logged_in(&lab);
     for path in pages.into_iter().chain(of_run.iter().map(String::as_str)) {
         stranger.get(path).is(401).says("lantern dashboard").lacks("hello");
         assert!(operator.page(path).header("content-security-policy").contains("default-src 'none'"), "{path}");
@@ -63,7 +64,8 @@ fn revoking_an_operator_ends_their_login_even_if_the_name_is_enrolled_again() {
 #[test]
 fn another_host_name_is_refused_everywhere_until_it_is_listed() {
     let lab = Lab::bench_only();
-    let (browser, link) = (Browser::logged_in(&lab), Browser::link(&lab, &lab.bench));
+    let browser = Browser::logged_in(&lab);
+    let link = Browser::link(&lab, &lab.bench);
     let under = |host, path: &str| browser.send("GET", path, &[("Host", host)], "");
     for path in ["/", "/metrics", "/assets/style.css", "/nowhere", &link] {
         under("bench.example", path).is(403).says("web_hosts");
@@ -77,7 +79,8 @@ fn another_host_name_is_refused_everywhere_until_it_is_listed() {
 fn a_change_needs_a_post_with_this_logins_token_from_this_origin() {
     let lab = Lab::bench_only();
     lab.job("hello", HELLO);
-    let (browser, path) = (Browser::logged_in(&lab), "/do/pause/hello");
+    let browser = Browser::logged_in(&lab);
+    let path = "/do/pause/hello";
     let form = browser.page(path).hidden_fields();
     browser.page(&format!("{path}?{form}"));
     browser.post(path, "").is(403);

@@ -68,7 +68,8 @@ fn a_log_is_read_while_it_grows_and_a_long_one_by_its_end() {
     let lab = Lab::bench_only();
     lab.job("gated", GATED);
     lab.job("long", "kind = 'command'\nargv = ['seq', '-f', 'line %.0f.', '100000']");
-    let (browser, run) = (Browser::logged_in(&lab), format!("/runs/{}", lab.detach("gated")));
+    let browser = Browser::logged_in(&lab);
+    let run = format!("/runs/{}", lab.detach("gated"));
     browser.wait(&run, "first line").lacks("second line");
     lab.bench.write("go", "");
     browser.wait(&run, "✓ succeeded").says("first line second line").lacks("data-every-ms");
@@ -86,7 +87,8 @@ fn logs_store_text_and_files_never_become_the_dashboards_markup() {
         "audit",
         "kind = 'audit'\nsnapshot = ['firefly/work']\nrun = ['./extract']\n[queries]\nall = 'SELECT * FROM notes'",
     );
-    let (browser, run) = (Browser::logged_in(&lab), page_of(&lab.run("audit")));
+    let browser = Browser::logged_in(&lab);
+    let run = page_of(&lab.run("audit"));
     let page = browser.page(&run).says("queries all &lt;u&gt; &lt;script&gt;").lacks(MARKUP).lacks("<u>").lacks("[31m");
     let [view, download] = ["view", "files"].map(|way| browser.page(&page.links(&format!("{run}/{way}/"))[0]));
     assert!(download.header("content-disposition").starts_with("attachment;"));
@@ -130,7 +132,8 @@ fn a_report_shows_denominators_and_charts_a_rerun_once() {
     let keys = "kind = 'report'\nsnapshot = ['firefly/work']\nperiod = '7d'\nfamilies = ['L1', 'L4']";
     lab.job("monday", &format!("{keys}\nchances = 'SELECT * FROM chances'"));
     lab.run("monday");
-    let (browser, run) = (Browser::logged_in(&lab), page_of(&lab.run("monday")));
+    let browser = Browser::logged_in(&lab);
+    let run = page_of(&lab.run("monday"));
     let page = browser.page("/reports").says("0.75% 0.34% to 1.6% 6 repeats in 799 chances").says("L4 no data");
     assert_eq!(page.body.matches("<circle").count(), 2);
     browser.page(&browser.page(&run).links(&format!("{run}/view/report.html"))[0]).says("6 repeats in 799 chances");

@@ -261,7 +261,9 @@ impl Search<'_> {
 
     fn add_probes(&mut self, ties: Ties) {
         for ((input, table), pairs) in ties {
-            let (mut ours, mut theirs, mut equal) = (Vec::new(), Vec::new(), Vec::new());
+            let mut ours = Vec::new();
+            let mut theirs = Vec::new();
+            let mut equal = Vec::new();
             for (at, (of_input, of_table)) in pairs.iter().enumerate() {
                 ours.push(format!("{of_input} AS k{at}"));
                 theirs.push(format!("{of_table} AS k{at}"));

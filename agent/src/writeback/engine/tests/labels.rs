@@ -128,7 +128,9 @@ fn what_is_committed_during_the_wait_for_the_lock_is_labelled_and_is_what_an_und
         .execute_batch("BEGIN IMMEDIATE; UPDATE lookups SET work = 'rejected', outcome = 'theirs' WHERE id = 1")
         .unwrap();
     // The switches are read at each try for the lock, which comes after the reasons are written.
-    let (other, reasons, commits) = (parking_lot::Mutex::new(other), bed.path("labels.jsonl"), AtomicU32::new(0));
+    let other = parking_lot::Mutex::new(other);
+    let reasons = bed.path("labels.jsonl");
+    let commits = AtomicU32::new(0);
     bed.watch = Watch::new(&Stop::never(), move || {
         if reasons.metadata().is_ok_and(|file| file.len() > 0) && commits.fetch_add(1, Ordering::Relaxed) == 0 {
             other.lock().execute_batch("COMMIT").unwrap();
@@ -149,7 +151,8 @@ fn a_row_that_someone_labels_during_the_second_labelling_is_left_for_the_next_ru
          INSERT INTO lookups (work) SELECT 'ok' FROM n",
     );
     // The reasons are more than a pipe holds, so their reader can stop each labelling half-way, and commit.
-    let (reasons, other) = (bed.path("labels.jsonl"), bed.connect());
+    let reasons = bed.path("labels.jsonl");
+    let other = bed.connect();
     assert!(std::process::Command::new("mkfifo").arg(&reasons).status().unwrap().success());
     let meddler = std::thread::spawn(move || {
         for (label, is_last) in [("first", false), ("theirs", true)] {

@@ -106,7 +106,8 @@ impl Bed {
     }
 
     fn job<'a>(&'a self, spec: &'a Spec) -> Job<'a> {
-        let (period, folder) = (Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::MAX }, self.folder.path());
+        let period = Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::MAX };
+        let folder = self.folder.path();
         Job {
             spec,
             input: self.input.as_ref(),
@@ -140,8 +141,9 @@ impl Bed {
     }
 
     fn undo_with(&self, journal: Journal<'_>) -> anyhow::Result<Undone> {
-        let (record, backup, left_alone) =
-            (&self.path("undo.jsonl"), &self.path("redo.jsonl"), &self.path("left.jsonl"));
+        let record = &self.path("undo.jsonl");
+        let backup = &self.path("redo.jsonl");
+        let left_alone = &self.path("left.jsonl");
         let undo =
             Undo { target: &self.target, record, backup, left_alone, scratch: self.folder.path(), watch: &self.watch };
         undo.run(journal)

@@ -39,7 +39,8 @@ fn the_comparison_finds_whatever_might_get_past_the_guard() {
         ("DELETE FROM lessons WHERE id = 'L4'", "number of rows in lessons"),
         ("ALTER TABLE lessons ADD COLUMN x", "sqlite_schema.sql changed"),
     ] {
-        let (before, after) = (Bed::cards(), Bed::cards());
+        let before = Bed::cards();
+        let after = Bed::cards();
         after.execute("UPDATE lookups SET outcome = 'x' WHERE id = 1");
         assert_eq!(compare(&before.connect(), &after.connect(), &reach).unwrap().rows_differing, 1);
         after.execute(damage);

@@ -68,7 +68,8 @@ fn an_undo_deletes_no_row_to_make_room_and_keeps_to_the_policy_of_the_day() {
 #[test]
 fn the_old_values_are_on_disk_before_the_commit() {
     let bed = Bed::cards();
-    let (job, record) = (outcome(SIGNALS), bed.path("undo.jsonl"));
+    let job = outcome(SIGNALS);
+    let record = bed.path("undo.jsonl");
     let stopped = bed.job(&job).apply(&record, &mut |_| {
         assert!(
             std::fs::read_to_string(&record)
@@ -93,7 +94,8 @@ fn the_old_values_are_on_disk_before_the_commit() {
 fn a_damaged_or_newer_record_restores_nothing() {
     let bed = Bed::cards();
     bed.apply(&outcome(SIGNALS));
-    let (text, before) = (std::fs::read_to_string(bed.path("undo.jsonl")).unwrap(), bed.bytes());
+    let text = std::fs::read_to_string(bed.path("undo.jsonl")).unwrap();
+    let before = bed.bytes();
     for (text, cause) in [
         (text[..text.len() - 5].to_owned(), "damaged"),
         (text.replace("[0,[4]", "[1,[4]"), "damaged"),

@@ -55,7 +55,8 @@ impl Api {
 
 /// A channel that was taken out of `lantern.toml` still shows while it has messages.
 pub(super) fn statuses(coordinator: &Coordinator, ledger: &mut Ledger) -> anyhow::Result<Vec<v1::ChannelStatus>> {
-    let (settings, unsent) = (coordinator.settings(), ledger.unsent()?);
+    let settings = coordinator.settings();
+    let unsent = ledger.unsent()?;
     let names = settings.channels.keys().chain(unsent.keys().filter(|name| !settings.channels.contains_key(*name)));
     let status = names.map(|name| {
         let unusable = settings

@@ -34,7 +34,8 @@ impl Api {
         let mut warnings = status.warnings;
         warnings
             .extend(status.agents.into_iter().filter_map(|agent| Some(format!("{}: {}", agent.name, agent.error?))));
-        let (mut errors, mut schemas) = (Vec::new(), Schemas::new());
+        let mut errors = Vec::new();
+        let mut schemas = Schemas::new();
         for job in self.coordinator.catalog().jobs.values().flatten() {
             for (key, fault) in self.inspect(job, &agents, &mut schemas).await {
                 match fault.code() {
@@ -105,7 +106,8 @@ impl Api {
     }
 
     async fn inspect_sql(&self, job: &Job, schemas: &mut Schemas) -> Vec<Fault> {
-        let (mut stores, mut missing) = (Vec::new(), Vec::new());
+        let mut stores = Vec::new();
+        let mut missing = Vec::new();
         for store in job.snapshots() {
             if !schemas.contains_key(store) {
                 let asked = v1::Inspect { subject: Some(Subject::Store(store.name.clone())), input_json: None };

@@ -14,7 +14,8 @@ use crate::ledger::{Ledger, Score};
 impl Api {
     pub async fn pause(&self, request: v1::PauseRequest) -> Result<v1::JobStatus, Status> {
         self.notice_edits().await?;
-        let (lasting, by) = (request.lasting.as_deref().map(parse).transpose()?, self.by.clone());
+        let lasting = request.lasting.as_deref().map(parse).transpose()?;
+        let by = self.by.clone();
         if lasting.is_some_and(|lasting: Span| lasting.ms() == 0) {
             return Err(Status::invalid_argument("a pause must be longer than 0s"));
         }
@@ -40,7 +41,8 @@ impl Api {
             return Err(Status::invalid_argument(broken));
         }
         let job = self.coordinator.act(move |engine| Ok(engine.job(&name)?)).await?;
-        let (name, by) = (job.name.clone(), self.by.clone());
+        let name = job.name.clone();
+        let by = self.by.clone();
         let sealing = self.coordinator.blocking(move |coordinator| {
             let Kind::Readout(spec) = &job.kind else {
                 return Err(
@@ -50,7 +52,8 @@ impl Api {
             Seal::take(&coordinator.home, &job.name, &job.definition(), spec)
                 .map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
         });
-        let (seal, job) = (sealing.await?, name.to_string());
+        let seal = sealing.await?;
+        let job = name.to_string();
         let (freeze, times) = self.coordinator.act(move |engine| engine.freeze(&name, seal, &by)).await?;
         let seal = serde_json::json!(freeze.seal.files().collect::<IndexMap<_, _>>()).to_string();
         Ok(v1::Frozen {

@@ -21,7 +21,9 @@ impl Api {
     pub async fn read_log(&self, request: v1::LogRequest) -> Result<Feed<v1::Chunk>, Status> {
         let mut run = self.stored_run(&request.run).await?;
         Ok(self.feed(move |api, outlet| async move {
-            let (mut dispatch, mut offset, mut any_earlier) = (Dispatch { run: run.id.clone(), number: 1 }, 0, false);
+            let mut dispatch = Dispatch { run: run.id.clone(), number: 1 };
+            let mut offset = 0;
+            let mut any_earlier = false;
             loop {
                 // The run was read first, so a log that belongs to an ended dispatch is whole by now.
                 let log = RunFolder::of(&api.coordinator.home, &dispatch).log();
@@ -32,7 +34,9 @@ impl Api {
                     offset = send(&log, offset, &outlet).await?;
                 }
                 if dispatch.number < run.detail.dispatch {
-                    (dispatch.number, any_earlier, offset) = (dispatch.number + 1, any_earlier || offset > 0, 0);
+                    dispatch.number += 1;
+                    any_earlier = any_earlier || offset > 0;
+                    offset = 0;
                 } else if request.follow && !run.state.has_ended() {
                     tokio::time::sleep(FOLLOW_POLL).await;
                     run = api.stored_run(&request.run).await?;
@@ -45,7 +49,8 @@ impl Api {
 
     /// The end of what `read_log` gives, without reading the rest.
     pub async fn log_tail(&self, request: v1::LogTailRequest) -> Result<v1::LogTail, Status> {
-        let (run, most_bytes) = (self.stored_run(&request.run).await?, CHUNK_BYTES.min(request.most_bytes as usize));
+        let run = self.stored_run(&request.run).await?;
+        let most_bytes = CHUNK_BYTES.min(request.most_bytes as usize);
         let reading = self.coordinator.blocking(move |coordinator| {
             let logs = run.dispatches().map(|dispatch| RunFolder::of(&coordinator.home, &dispatch).log());
             tail(logs, most_bytes).with_context(|| format!("cannot read the log of {}", run.id))
@@ -74,7 +79,8 @@ impl Api {
 }
 
 fn tail(logs: impl Iterator<Item = PathBuf>, most_bytes: usize) -> std::io::Result<v1::LogTail> {
-    let (mut data, mut total_bytes) = (Vec::new(), 0);
+    let mut data = Vec::new();
+    let mut total_bytes = 0;
     for log in logs {
         let mut file = match std::fs::File::open(log) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => continue,

@@ -43,7 +43,8 @@ impl Api {
         fill: impl FnOnce(Self, Outlet<T>) -> F,
     ) -> Feed<T> {
         let (outlet, items) = mpsc::channel(2);
-        let (api, filling) = (self.clone(), fill(self.clone(), outlet.clone()));
+        let api = self.clone();
+        let filling = fill(self.clone(), outlet.clone());
         tokio::spawn(async move {
             let withdrawn = async {
                 match &api.key {

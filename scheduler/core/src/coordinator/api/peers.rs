@@ -30,13 +30,15 @@ pub fn token(
 impl Api {
     pub async fn invite(&self, request: v1::InviteRequest) -> Result<v1::Invitation, Status> {
         self.notice_edits().await?;
-        let (fingerprint, settings, by) =
-            (self.coordinator.authority.fingerprint(), self.coordinator.settings(), self.by.clone());
+        let fingerprint = self.coordinator.authority.fingerprint();
+        let settings = self.coordinator.settings();
+        let by = self.by.clone();
         self.coordinator.act(move |engine| token(engine.ledger(), fingerprint, &settings, &request, &by)).await
     }
 
     pub async fn revoke(&self, name: &str) -> Result<(), Status> {
-        let (name, by) = (parse(name)?, self.by.clone());
+        let name = parse(name)?;
+        let by = self.by.clone();
         self.coordinator.act(move |engine| engine.revoke(&name, &by)).await
     }
 

@@ -76,7 +76,8 @@ impl Api {
 
     /// With its files.
     pub async fn run(&self, id: &str) -> Result<v1::Run, Status> {
-        let (coordinator, asked) = (self.coordinator.clone(), id.to_owned());
+        let coordinator = self.coordinator.clone();
+        let asked = id.to_owned();
         let found = self
             .coordinator
             .read(move |ledger| ledger.run(&asked)?.map(|run| with_files(&coordinator, ledger, run)).transpose())
@@ -95,7 +96,8 @@ impl Api {
     pub async fn list_runs(&self, request: v1::ListRequest) -> Result<Feed<v1::Run>, Status> {
         self.notice_edits().await?;
         Ok(self.feed(move |api, outlet| async move {
-            let (mut left, mut before) = (if request.limit == 0 { u32::MAX } else { request.limit }, None);
+            let mut left = if request.limit == 0 { u32::MAX } else { request.limit };
+            let mut before = None;
             while left > 0 {
                 let job = request.job.clone();
                 let page = api
@@ -119,7 +121,8 @@ impl Api {
     }
 
     pub async fn cancel(&self, id: &str) -> Result<v1::Run, Status> {
-        let (run, by) = (parse(id)?, self.by.clone());
+        let run = parse(id)?;
+        let by = self.by.clone();
         self.coordinator.precedence.claim(Instant::now());
         self.coordinator.act(move |engine| engine.cancel(&run, &by)).await?;
         self.run(id).await

@@ -32,7 +32,8 @@ impl Api {
         self.reach(&store.agent).await?;
         Ok(self.feed(move |api, outlet| async move {
             let guard = StopOnDrop(Stop::after(BY_HAND_TIMEOUT));
-            let (stop, progress) = (guard.0.clone(), outlet.clone());
+            let stop = guard.0.clone();
+            let progress = outlet.clone();
             let fetching = api.coordinator.blocking(move |coordinator| {
                 let mut report = |done_bytes, total_bytes| {
                     drop(progress.try_send(Ok(v1::SnapshotProgress { done_bytes, total_bytes, snapshot: None })))
@@ -111,7 +112,9 @@ fn classify(error: anyhow::Error) -> anyhow::Error {
 
 fn view(kept: KeptSnapshot) -> v1::Snapshot {
     let KeptSnapshot { store, taken_at, digest, bytes, bytes_sent, run, pinned, lines, bad_lines, .. } = kept;
-    let (store, taken_at, run) = (store.to_string(), taken_at.to_string(), run.map(|run| run.to_string()));
+    let store = store.to_string();
+    let taken_at = taken_at.to_string();
+    let run = run.map(|run| run.to_string());
     v1::Snapshot { store, taken_at, digest, bytes, bytes_sent, run, pinned, lines, bad_lines }
 }
 

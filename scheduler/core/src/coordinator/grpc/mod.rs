@@ -46,7 +46,8 @@ pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListe
     let service = Service(coordinator.clone());
     let calls = Quota::of(bounds::CALLS);
     let only = |role: Option<Role>| {
-        let (coordinator, calls) = (coordinator.clone(), calls.clone());
+        let coordinator = coordinator.clone();
+        let calls = calls.clone();
         move |request| admit(&coordinator, &calls, role, request)
     };
     let (reporter, health) = tonic_health::server::health_reporter();

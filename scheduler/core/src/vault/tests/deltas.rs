@@ -49,7 +49,8 @@ fn only_changed_pages_travel_and_snapshots_share_the_rest() {
 #[test]
 fn a_replaced_file_of_the_same_size_and_time_is_sent_afresh() {
     let ((rig, _), (other, _)) = (Rig::sqlite("delete", 2), Rig::sqlite("delete", 2));
-    let (before, modified) = (rig.take(), rig.store.metadata().unwrap().modified().unwrap());
+    let before = rig.take();
+    let modified = rig.store.metadata().unwrap().modified().unwrap();
     fs::copy(&other.store, &rig.store).unwrap();
     fs::File::open(&rig.store).unwrap().set_modified(modified).unwrap();
     let after = rig.take();
@@ -63,7 +64,8 @@ fn pruning_erases_the_pages_that_no_kept_snapshot_has() {
     writer.execute_batch("PRAGMA secure_delete = ON; UPDATE t SET note = 'a private remark' WHERE id = 700").unwrap();
     let old = rig.take();
     writer.execute_batch("UPDATE t SET note = '', noise = randomblob(1500) WHERE id > 500").unwrap();
-    let (old_digest, new_digest) = (old.digest.clone(), rig.take().digest);
+    let old_digest = old.digest.clone();
+    let new_digest = rig.take().digest;
 
     let reader = database(&old);
     drop(old);
@@ -131,7 +133,8 @@ fn a_uri_can_be_attached_and_sorted_but_not_written() {
 #[test]
 fn a_private_copy_is_writable_and_changes_nothing_else() {
     let (rig, _writer) = Rig::sqlite("wal", 1);
-    let (snapshot, path) = (rig.take(), rig.folder.join("copy.db"));
+    let snapshot = rig.take();
+    let path = rig.folder.join("copy.db");
     let stopped = Stop::never();
     stopped.cancel("no longer wanted");
     snapshot.private_copy(&path, &stopped).unwrap_err();

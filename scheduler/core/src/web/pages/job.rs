@@ -23,7 +23,8 @@ const BARS_PX: f64 = 110.0;
 const FEWEST_PLACES: usize = 24;
 
 pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, Query(cursor): Query<Cursor>) -> Shown {
-    let (coordinator, asked) = (&visit.api.coordinator, name.clone());
+    let coordinator = &visit.api.coordinator;
+    let asked = name.clone();
     let ((status, job), history) = tokio::try_join!(
         coordinator.act(move |engine| Ok((engine.status_of_job(&asked), engine.job(&asked).ok()))),
         runs::read(&visit, Some(name.clone()), cursor),

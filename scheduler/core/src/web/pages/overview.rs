@@ -62,7 +62,8 @@ pub async fn show(
         rows(&visit, &jobs[paging.range()]),
         web.coordinator.read(Ledger::open_changes),
     );
-    let (rows, needs) = (rows?, attention::gather(&status, &open_changes?));
+    let rows = rows?;
+    let needs = attention::gather(&status, &open_changes?);
     let headline = match needs.len() {
         0 => "Nothing needs you".to_owned(),
         1 => "1 thing needs you".to_owned(),
@@ -93,7 +94,8 @@ pub async fn show(
 
 /// Those that need the operator come first. Running does not move a job, or rows would jump under the pointer.
 fn chosen<'a>(jobs: &'a [v1::JobStatus], filter: &Filter) -> Vec<&'a v1::JobStatus> {
-    let (part, group) = (filter.q.trim().to_lowercase(), GROUPS.iter().find(|(word, ..)| *word == filter.show));
+    let part = filter.q.trim().to_lowercase();
+    let group = GROUPS.iter().find(|(word, ..)| *word == filter.show);
     let fits = |job: &&v1::JobStatus| {
         group.is_none_or(|(.., holds)| holds(job))
             && (part.is_empty() || job.name.to_lowercase().contains(&part) || job.kind.as_ref() == Some(&part))
@@ -105,7 +107,8 @@ fn chosen<'a>(jobs: &'a [v1::JobStatus], filter: &Filter) -> Vec<&'a v1::JobStat
 
 async fn rows<'a>(visit: &Visit, jobs: &[&'a v1::JobStatus]) -> Result<Vec<Row<'a>>, tonic::Status> {
     let names: Vec<String> = jobs.iter().map(|job| job.name.clone()).collect();
-    let (coordinator, catalog) = (&visit.api.coordinator, visit.api.coordinator.catalog());
+    let coordinator = &visit.api.coordinator;
+    let catalog = visit.api.coordinator.catalog();
     let recent = move |ledger: &mut Ledger| -> anyhow::Result<Vec<_>> {
         names.iter().map(|name| ledger.runs(Some(name), None, timeline::RECENT, false)).collect()
     };
@@ -117,7 +120,8 @@ async fn rows<'a>(visit: &Visit, jobs: &[&'a v1::JobStatus]) -> Result<Vec<Row<'
 fn tally(status: &v1::Status) -> String {
     let online = status.agents.iter().filter(|agent| agent.online && !agent.draining()).count();
     let (running, waiting) = status.jobs.iter().fold((0, 0), |sum, job| (sum.0 + job.running, sum.1 + job.waiting));
-    let (agents, jobs) = (counted(status.agents.len(), "agent"), counted(status.jobs.len(), "job"));
+    let agents = counted(status.agents.len(), "agent");
+    let jobs = counted(status.jobs.len(), "job");
     format!("{online} of {agents} online · {jobs} · {running} running · {waiting} waiting")
 }
 

@@ -69,7 +69,9 @@ fn read(ledger: &mut Ledger, job: JobName) -> anyhow::Result<Report> {
     let setback = runs.first().filter(|run| look(run.state).0 <= Tone::Warn).cloned();
     runs.retain(|run| run.state == State::Succeeded);
     runs.sort_by_key(|run| std::cmp::Reverse(run.scheduled_at));
-    let (mut issues, mut reached, mut opened) = (Vec::new(), Timestamp::MAX, 0);
+    let mut issues = Vec::new();
+    let mut reached = Timestamp::MAX;
+    let mut opened = 0;
     for run in runs {
         // A period ends at its run's due time.
         if run.scheduled_at > reached || opened == OPENED_RESULTS || issues.len() == CHARTED_PERIODS {

@@ -40,7 +40,8 @@ struct Log {
 pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
     let mut run = visit.api.run(&id).await?;
     let state: State = run.state.parse().map_err(|_| Status::internal("the run has an unknown state"))?;
-    let (result, zone) = (run.result.take(), visit.zone.clone());
+    let result = run.result.take();
+    let zone = visit.zone.clone();
     let outline = move |_: &_| {
         let result = result.as_deref().and_then(RunResult::read);
         Ok(result.map(|result| result.outline(TABLE_ROWS, &zone)).unwrap_or_default())
@@ -97,7 +98,8 @@ async fn read_log(visit: &Visit, run: &str) -> Result<Log, Status> {
 }
 
 fn facts(visit: &Visit, run: &v1::Run) -> Markup {
-    let (started, finished) = (time(&run.started_at), time(&run.finished_at));
+    let started = time(&run.started_at);
+    let finished = time(&run.finished_at);
     let end = finished.or((run.state == State::Running.as_str()).then_some(visit.now));
     html! {
         dl.figures {

@@ -38,7 +38,8 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(cursor): Query<Curso
 }
 
 pub async fn read(visit: &Visit, job: Option<String>, Cursor { before }: Cursor) -> Result<History, Status> {
-    let (coordinator, of_one_job) = (&visit.api.coordinator, job.is_some());
+    let coordinator = &visit.api.coordinator;
+    let of_one_job = job.is_some();
     let mut runs =
         coordinator.read(move |ledger| ledger.runs(job.as_deref(), before, PAGE_RUNS as u32 + 1, false)).await?;
     let has_older = runs.len() > PAGE_RUNS;
