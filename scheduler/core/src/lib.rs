@@ -1,5 +1,6 @@
 //! The coordinator and its command line.
 
+mod api;
 mod bench;
 pub mod catalog;
 pub mod channels;
@@ -7,6 +8,7 @@ pub mod cli;
 pub mod client;
 pub mod coordinator;
 pub mod engine;
+mod grpc;
 pub mod home;
 mod input;
 pub mod judges;
@@ -14,6 +16,9 @@ pub mod ledger;
 mod message;
 pub mod planner;
 pub mod run;
+mod serve;
 pub mod settings;
 pub mod vault;
-pub mod web;
+mod web;
+
+pub use api::LINK_MINUTES;

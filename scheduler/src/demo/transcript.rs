@@ -9,7 +9,7 @@ use lantern_base::terminal::printable;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use lantern_core::web::LINK_MINUTES;
+use lantern_core::LINK_MINUTES;
 
 /// With its indent, a line then fits 100 columns.
 const LINE_CHARACTERS: usize = 95;

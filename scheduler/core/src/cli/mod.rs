@@ -63,7 +63,7 @@ fn offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
         Offline::Init(init) => setup::init(context, &init),
         Offline::Serve => {
             terminal::start_logging(context.json);
-            crate::coordinator::serve(&context.home).map(|()| 0)
+            crate::serve::serve(&context.home).map(|()| 0)
         }
         Offline::Invite { name, operator, valid_for } => setup::invite(context, name, operator, valid_for),
         Offline::Join { token, to } => setup::join(context, &token, &to),

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::arguments::Init;
 use super::{Context, block_on, named, note};
+use crate::api;
 use crate::client::Client;
-use crate::coordinator::api;
 use crate::engine::Refusal;
 use crate::home;
 use crate::ledger::{Unreachable, Verdict};
@@ -125,7 +125,7 @@ pub async fn revoke(context: &Context, client: &mut Client, name: String) -> any
 
 pub async fn dashboard(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
     let url = client.dashboard_link(v1::Nothing {}).await?.into_inner().name;
-    note(format!("The link works for {} minutes.", crate::web::LINK_MINUTES));
+    note(format!("The link works for {} minutes.", api::LINK_MINUTES));
     Ok(context.say(&json!({ "url": url }), || url.clone()))
 }
 

@@ -28,7 +28,7 @@ pub struct Usage {
 
 impl Coordinator {
     /// False if that dispatch is not running on this agent, in which case nothing is stored.
-    pub(super) async fn deliver(self: &Arc<Self>, agent: PeerName, piece: Piece) -> Result<bool, Status> {
+    pub(crate) async fn deliver(self: &Arc<Self>, agent: PeerName, piece: Piece) -> Result<bool, Status> {
         let session = self.links.session(&agent).ok_or_else(|| Status::unavailable("the agent is not attached"))?;
         let dispatch = Dispatch::read(piece.dispatch.as_ref())
             .ok_or_else(|| Status::invalid_argument("the piece names no run"))?;

@@ -26,7 +26,7 @@ struct Published {
 
 impl Coordinator {
     /// Names the jobs whose files differ on another coordinator.
-    pub(super) fn differing_files(&self) -> anyhow::Result<Vec<String>> {
+    pub(crate) fn differing_files(&self) -> anyhow::Result<Vec<String>> {
         let Some(own_name) = &self.name else { return Ok(Vec::new()) };
         // Worked out only if there is another coordinator, since thousands of jobs take a while.
         let own = LazyCell::new(|| digests(&self.catalog()));

@@ -77,7 +77,7 @@ fn subscribe(notices: &OwnedFd, folder: &Path) -> bool {
 
 impl Coordinator {
     /// Whether `refresh_catalog` has nothing to do. It is quick enough for an async task.
-    pub(super) fn catalog_is_fresh(&self) -> bool {
+    pub(crate) fn catalog_is_fresh(&self) -> bool {
         self.watcher.try_lock().is_some_and(|mut watcher| !watcher.is_stale())
     }
 

@@ -10,7 +10,7 @@ use crate::ledger::LEASE;
 
 impl Coordinator {
     /// Asks the database, since a clock may have stood still along with the machine.
-    pub(super) async fn prove_lead(&self) -> Result<(), Status> {
+    pub(crate) async fn prove_lead(&self) -> Result<(), Status> {
         if self.name.is_none() {
             return Ok(());
         }

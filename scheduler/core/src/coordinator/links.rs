@@ -124,7 +124,7 @@ impl Session {
 
 impl Coordinator {
     /// Takes an agent on, and gives the stream of messages for it.
-    pub(super) async fn attach(
+    pub(crate) async fn attach(
         self: &Arc<Self>,
         peer: Peer,
         hello: v1::Hello,

@@ -89,7 +89,7 @@ impl Coordinator {
         answer
     }
 
-    pub(super) fn unavailable(&self) -> Status {
+    pub(crate) fn unavailable(&self) -> Status {
         let cause = self
             .standing
             .borrow()
@@ -100,7 +100,7 @@ impl Coordinator {
     }
 
     /// Ends the engine between two commits, and hands the lead on.
-    pub(super) fn resign(&self) {
+    pub(crate) fn resign(&self) {
         let (done, resigned) = mpsc::sync_channel(1);
         if self.mailbox.letters.try_send(Letter::Resign(done)).is_ok() {
             let _ = resigned.recv_timeout(LEASE);

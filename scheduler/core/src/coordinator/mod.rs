@@ -1,22 +1,20 @@
 //! The threads, sockets and timers around the engine, and the state that they share.
 
-pub mod api;
+mod callers;
 mod deliveries;
 mod drift;
 mod driver;
 mod fetch;
 mod files;
-mod grpc;
 mod housekeeping;
 mod leadership;
 mod links;
-mod listener;
 mod mailbox;
 mod outbox;
 mod precedence;
 mod purge;
 mod retention;
-mod serve;
+mod start;
 mod watches;
 
 use std::collections::HashMap;
@@ -37,7 +35,11 @@ use crate::ledger::{Ledger, Location, Peer};
 use crate::settings::Settings;
 use crate::vault::Vault;
 pub use fetch::{Fetched, Purpose, Unfetched};
-pub use serve::serve;
+pub(crate) use files::Watcher;
+pub(crate) use links::Session;
+pub(crate) use mailbox::status_of;
+pub(crate) use outbox::ChannelState;
+pub(crate) use watches::Watch;
 
 /// Connections for reading the ledger beside the engine.
 const READERS: usize = 4;
@@ -56,15 +58,15 @@ pub struct Coordinator {
     pub runtime: tokio::runtime::Handle,
     pub supervisors: Supervisors,
     pub(crate) bench: Bench,
-    authority: Authority,
-    vault: Vault,
-    precedence: precedence::Precedence,
-    location: Location,
+    pub(crate) authority: Authority,
+    pub(crate) vault: Vault,
+    pub(crate) precedence: precedence::Precedence,
+    pub(crate) location: Location,
     mailbox: mailbox::Mailbox,
     standing: watch::Sender<Standing>,
     topics: broadcast::Sender<Topic>,
-    watches: watches::Watches,
-    links: links::Links,
+    pub(crate) watches: watches::Watches,
+    pub(crate) links: links::Links,
     watcher: Mutex<files::Watcher>,
     catalog: RwLock<Arc<Catalog>>,
     /// Each with when it was last used.
@@ -86,14 +88,6 @@ impl Coordinator {
     /// Hears of each change and message as it is committed.
     pub fn subscribe(&self) -> broadcast::Receiver<Topic> {
         self.topics.subscribe()
-    }
-
-    /// Whether a certificate of this name is in force.
-    pub fn admits(&self, name: &str) -> bool {
-        self.standing
-            .borrow()
-            .as_ref()
-            .is_ok_and(|peers| peers.values().any(|peer| *peer.name == *name && !peer.revoked))
     }
 
     /// Reads what has been committed, without holding up the engine.

@@ -33,7 +33,7 @@ const LOG_PATIENCE: Duration = Duration::from_secs(5);
 struct TooOld;
 
 impl Coordinator {
-    pub(super) async fn purge(self: &Arc<Self>, id: RunId, by: String) -> Result<v1::Purged, Status> {
+    pub(crate) async fn purge(self: &Arc<Self>, id: RunId, by: String) -> Result<v1::Purged, Status> {
         let purging = self.act(move |engine| {
             let purged = engine.purge(&id, &by)?;
             ChannelState::purge(engine.ledger(), &id, &purged.withdrawn_from)?;

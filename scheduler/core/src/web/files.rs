@@ -11,7 +11,7 @@ use tokio_stream::StreamExt;
 use super::Problem;
 use super::login::Visit;
 use super::widgets::escaped;
-use crate::coordinator::api::Feed;
+use crate::api::Feed;
 
 /// No script, no form, no request, and an origin of its own.
 const SANDBOX: &str = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";

@@ -9,7 +9,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::{Problem, Web};
-use crate::settings::{Settings, split_address};
+use crate::api::DashboardHosts;
+use crate::settings::split_address;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -26,12 +27,12 @@ const RESTRICTIONS: [(&str, &str); 7] = [
 ];
 
 pub async fn check(State(web): State<Arc<Web>>, request: Request, next: Next) -> Response {
-    let settings = web.coordinator.settings();
+    let hosts = web.gate.dashboard_hosts();
     let host = text(request.headers(), header::HOST.as_str()).unwrap_or_default();
-    let mut response = if !is_ours(host, web.coordinator.web.ip(), &settings) {
+    let mut response = if !is_ours(host, &hosts) {
         let why = "the dashboard is not served under this host name; add the name to `web_hosts` in lantern.toml\n";
         (StatusCode::FORBIDDEN, why).into_response()
-    } else if !request.method().is_safe() && is_cross_site(request.headers(), host, &settings.web_hosts) {
+    } else if !request.method().is_safe() && is_cross_site(request.headers(), host, &hosts.listed) {
         Problem::new(StatusCode::FORBIDDEN, "the request came from another site, so nothing was changed")
             .into_response()
     } else {
@@ -48,11 +49,11 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 /// A name that someone else's DNS points here is not ours. The port is free, since a tunnel changes it.
-fn is_ours(host: &str, bound: IpAddr, settings: &Settings) -> bool {
+fn is_ours(host: &str, hosts: &DashboardHosts) -> bool {
     let name = without_port(host);
     let address = name.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    let mut named = settings.web_hosts.iter().chain([&settings.web]).map(|known| without_port(authority(known)));
-    address.is_ok_and(|address| address.is_loopback() || address == bound || bound.is_unspecified())
+    let mut named = hosts.listed.iter().chain([&hosts.configured]).map(|known| without_port(authority(known)));
+    address.is_ok_and(|address| address.is_loopback() || address == hosts.bound || hosts.bound.is_unspecified())
         || name.eq_ignore_ascii_case("localhost")
         || !name.is_empty() && named.any(|known| known.eq_ignore_ascii_case(name))
 }
@@ -78,8 +79,13 @@ mod tests {
 
     #[test]
     fn only_loopback_the_bound_address_and_listed_names_are_ours() {
-        let settings = Settings { web_hosts: vec!["https://Bench.example/".into()], ..Settings::default() };
-        let ours = |host, bound: &str| is_ours(host, bound.parse().unwrap(), &settings);
+        let ours = |host, bound: &str| {
+            let listed = vec!["https://Bench.example/".into()];
+            is_ours(
+                host,
+                &DashboardHosts { bound: bound.parse().unwrap(), configured: "127.0.0.1:7421".into(), listed },
+            )
+        };
         for host in ["localhost", "LOCALHOST:9", "127.0.0.1:7421", "[::1]:80", "[::1]", "bench.example:8443"] {
             assert!(ours(host, "127.0.0.1"), "{host}");
         }

@@ -14,12 +14,13 @@ pub struct Read<T> {
 
 pub struct Latest<T> {
     last: watch::Sender<Option<Read<T>>>,
-    dispatch: Arc<Semaphore>,
+    /// Held by the one read that is under way.
+    under_way: Arc<Semaphore>,
 }
 
 impl<T> Default for Latest<T> {
     fn default() -> Self {
-        Self { last: watch::Sender::new(None), dispatch: Arc::new(Semaphore::new(1)) }
+        Self { last: watch::Sender::new(None), under_way: Arc::new(Semaphore::new(1)) }
     }
 }
 
@@ -31,12 +32,12 @@ impl<T: Clone + Send + Sync + 'static> Latest<T> {
     /// Starts `read` unless one is under way, and says whether one ended within `patience`.
     pub async fn refresh(&self, patience: Duration, read: impl Future<Output = T> + Send + 'static) -> bool {
         let mut news = self.last.subscribe();
-        if let Ok(dispatch) = self.dispatch.clone().try_acquire_owned() {
+        if let Ok(permit) = self.under_way.clone().try_acquire_owned() {
             let last = self.last.clone();
             let began = Instant::now();
             tokio::spawn(async move {
                 let value = read.await;
-                drop(dispatch);
+                drop(permit);
                 last.send_replace(Some(Read { value, took: began.elapsed(), ended: Instant::now() }));
             });
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Context;
 use axum::extract::{FromRequest, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
@@ -12,15 +11,10 @@ use axum::{Extension, Form};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_base::moment;
-use lantern_proto::token::Role;
 use maud::{Markup, html};
 
-use super::ticket::{Key, Purpose, Ticket};
 use super::{Problem, Web, guard};
-use crate::coordinator::Coordinator;
-use crate::coordinator::api::Api;
-use crate::ledger::Ledger;
-use crate::settings;
+use crate::api::{Api, Key, Purpose};
 
 const TOKEN_FIELD: &str = "token";
 
@@ -41,43 +35,6 @@ impl Visit {
     }
 }
 
-/// A link that logs `by` in. It blocks.
-pub fn login_link(coordinator: &Coordinator, by: &str) -> anyhow::Result<String> {
-    let revocations = coordinator.read_blocking(|ledger| standing(ledger, by))?;
-    let revocations = revocations.with_context(|| format!("{by} holds no operator's certificate"))?;
-    let ticket = Ticket { by: by.to_owned(), revocations };
-    let ticket = Key::of(&coordinator.home)?.issue(Purpose::Link, &ticket, moment::now());
-    Ok(format!("http://{}/login?ticket={ticket}", settings::on_this_machine(&coordinator.web.to_string())))
-}
-
-/// How many certificates of the operator's name have been revoked, if one is still in force.
-fn standing(ledger: &mut Ledger, by: &str) -> anyhow::Result<Option<usize>> {
-    let mut peers = ledger.peers()?;
-    peers.retain(|peer| *peer.name == *certificate_name(by));
-    let in_force = peers.iter().any(|peer| !peer.revoked && peer.role == Role::Operator);
-    Ok(in_force.then(|| peers.iter().filter(|peer| peer.revoked).count()))
-}
-
-fn certificate_name(by: &str) -> &str {
-    by.split(' ').next().unwrap_or(by)
-}
-
-async fn key(web: &Web) -> Result<Key, Problem> {
-    Ok(web.coordinator.blocking(|coordinator| Key::of(&coordinator.home)).await?)
-}
-
-async fn admit(web: &Web, ticket: &Ticket) -> Result<(), Problem> {
-    let by = ticket.by.clone();
-    if web.coordinator.read(move |ledger| standing(ledger, &by)).await? != Some(ticket.revocations) {
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, "the certificate behind this login has been revoked"));
-    }
-    if !web.coordinator.admits(certificate_name(&ticket.by)) {
-        // It is starting or standing by, and the engine's refusal says which.
-        web.coordinator.act(|_| Ok(())).await?;
-    }
-    Ok(())
-}
-
 /// Browsers share cookies between ports, so two coordinators on one machine need different names.
 fn cookie_name(key: &Key) -> String {
     format!("lantern_{}", &key.sign("cookie name", "").to_hex()[..8])
@@ -95,12 +52,12 @@ pub async fn log_in(
     Query(query): Query<BTreeMap<String, String>>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let key = key(&web).await?;
+    let key = web.gate.ticket_key().await?;
     let now = moment::now();
     let ticket = query.get("ticket").and_then(|text| key.redeem(Purpose::Link, text.trim(), now));
     let ticket =
         ticket.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this link has expired, or is not whole"))?;
-    admit(&web, &ticket).await?;
+    web.gate.for_ticket(&ticket).await?;
     let seconds = Purpose::Cookie.lifetime().ms() / 1000;
     Ok(set_cookie(&cookie_name(&key), &key.issue(Purpose::Cookie, &ticket, now), seconds, &headers))
 }
@@ -111,7 +68,7 @@ pub async fn log_out(Extension(visit): Extension<Visit>, headers: HeaderMap, _: 
 
 /// Turns a request away, or gives it its [`Visit`].
 pub async fn require(State(web): State<Arc<Web>>, mut request: Request, next: Next) -> Result<Response, Problem> {
-    let key = key(&web).await?;
+    let key = web.gate.ticket_key().await?;
     let now = moment::now();
     let cookie_name = cookie_name(&key);
     // As bytes, since another program on this host may have set a cookie that is not ASCII.
@@ -123,9 +80,8 @@ pub async fn require(State(web): State<Arc<Web>>, mut request: Request, next: Ne
         .filter_map(|cookie| cookie.trim().strip_prefix(&cookie_name)?.strip_prefix('='))
         .find_map(|value| Some((key.redeem(Purpose::Cookie, value, now)?, key.sign("form", value))))
         .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "you are not logged in"))?;
-    admit(&web, &ticket).await?;
-    let api = Api { coordinator: web.coordinator.clone(), by: ticket.by, key: None };
-    let zone = web.coordinator.settings().zone();
+    let api = web.gate.for_ticket(&ticket).await?;
+    let zone = api.zone();
     request.extensions_mut().insert(Visit { api, now, zone, form_token, cookie_name });
     Ok(next.run(request).await)
 }

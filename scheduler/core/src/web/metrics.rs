@@ -13,8 +13,7 @@ use lantern_proto::v1;
 
 use super::Web;
 use super::widgets::time;
-use crate::engine::Histogram;
-use crate::ledger::Ledger;
+use crate::api::Histogram;
 
 /// A metric's name, its help, and its value for one job or agent, if it has one.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
@@ -41,21 +40,21 @@ const JOB_GAUGES: [Gauge<v1::JobStatus>; 7] = [
 ];
 
 pub async fn show(Shared(web): Shared<Arc<Web>>) -> impl IntoResponse {
-    let figures = web.coordinator.act(|engine| Ok((engine.status(), engine.ended_counts(), engine.lateness()))).await;
+    let figures = web.gate.metrics().await;
     let mut text = Exposition::default();
     text.family("build_info", "gauge", "The coordinator's version.");
     text.sample("build_info", &[("version", env!("CARGO_PKG_VERSION"))], 1);
     text.family("leader", "gauge", "Whether this coordinator is scheduling. If not, it gives no other figures.");
     text.sample("leader", &[], u8::from(figures.is_ok()));
-    if let Ok((status, ended, lateness)) = figures {
-        text.runs(&ended);
-        text.lateness(&lateness);
-        text.gauges(&AGENT_GAUGES, &status.agents, |agent| ("agent", &agent.name));
-        text.gauges(&JOB_GAUGES, &status.jobs, |job| ("job", &job.name));
-        if let Ok(unsent) = web.coordinator.read(Ledger::unsent).await {
+    if let Ok(figures) = figures {
+        text.runs(&figures.ended);
+        text.lateness(&figures.lateness);
+        text.gauges(&AGENT_GAUGES, &figures.agents, |agent| ("agent", &agent.name));
+        text.gauges(&JOB_GAUGES, &figures.jobs, |job| ("job", &job.name));
+        if let Some(unsent) = &figures.unsent {
             text.family("outbox_unsent", "gauge", "Messages that wait to be sent.");
-            for channel in web.coordinator.settings().channels.keys() {
-                text.sample("outbox_unsent", &[("channel", channel)], unsent.get(channel).copied().unwrap_or(0));
+            for (channel, count) in unsent {
+                text.sample("outbox_unsent", &[("channel", channel)], count);
             }
         }
     }

@@ -10,7 +10,7 @@ mod metrics;
 mod page;
 mod pages;
 mod readings;
-mod ticket;
+mod verb;
 mod widgets;
 
 use std::sync::Arc;
@@ -22,19 +22,17 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
 use axum::serve::ListenerExt;
 
-use crate::coordinator::Coordinator;
-pub use login::login_link;
+use crate::api::Gate;
 use page::Problem;
-pub use ticket::LINK_MINUTES;
 
 /// What all requests share.
 struct Web {
-    coordinator: Arc<Coordinator>,
+    gate: Gate,
     readings: readings::Readings,
 }
 
-pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
-    let web = Arc::new(Web { coordinator, readings: Default::default() });
+pub async fn serve(gate: Gate, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
+    let web = Arc::new(Web { gate, readings: Default::default() });
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     axum::serve(listener, router(web)).await.context("the dashboard stopped")
 }

@@ -67,7 +67,7 @@ impl Visit {
             footer {
                 span { "lantern " (env!("CARGO_PKG_VERSION")) }
                 span { "Times are in " (self.zone.iana_name().unwrap_or("the coordinator's zone")) }
-                form method="post" action="/logout" { (self.api.by) " " (self.token_field()) button.link { "Log out" } }
+                form method="post" action="/logout" { (self.api.operator()) " " (self.token_field()) button.link { "Log out" } }
             }
         };
         document(title, body)
@@ -112,6 +112,7 @@ impl From<Status> for Problem {
     fn from(status: Status) -> Self {
         let code = match status.code() {
             Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::FailedPrecondition => StatusCode::CONFLICT,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

@@ -12,7 +12,7 @@ use tonic::Status;
 
 use super::latest::Latest;
 use super::widgets::time;
-use crate::coordinator::api::Api;
+use crate::api::Api;
 
 /// The full status hashes the readouts' frozen files, which may be large.
 const STATUS_PATIENCE: Duration = Duration::from_millis(100);
@@ -53,10 +53,6 @@ impl Agent {
     }
 }
 
-pub async fn agent_statuses(api: &Api) -> Result<Vec<v1::AgentStatus>, Status> {
-    api.coordinator.act(|engine| Ok(engine.agent_statuses())).await
-}
-
 impl Readings {
     /// Agents and jobs are always as they are now. Warnings that are slow to find may be from a moment ago.
     pub async fn status(&self, api: &Api) -> Result<Arc<v1::Status>, Status> {
@@ -69,8 +65,8 @@ impl Readings {
             Some(last) if is_new => return last.value,
             last => last.and_then(|last| last.value.ok()),
         };
-        let (mut status, warnings) = api.coordinator.act(|engine| Ok((engine.status(), engine.warnings()))).await?;
-        let mut warnings: IndexSet<String> = warnings.iter().map(ToString::to_string).collect();
+        let mut status = api.quick_status().await?;
+        let mut warnings: IndexSet<String> = status.warnings.drain(..).collect();
         if let Some(earlier) = earlier {
             warnings.extend(earlier.warnings.iter().cloned());
             status.channels = earlier.channels.clone();

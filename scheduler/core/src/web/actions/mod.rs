@@ -11,56 +11,17 @@ use axum::response::{IntoResponse, Redirect, Response};
 use lantern_base::names::ChangeId;
 use lantern_proto::v1;
 use lantern_proto::v1::change_action::Action;
-use maud::{Markup, html};
-use serde::Deserialize;
 use tokio_stream::StreamExt;
 
 use super::login::{Submitted, Visit};
 use super::page::{Problem, Shown};
-use super::widgets::{change_path, escaped, job_path, run_path};
+use super::verb::Verb;
+use super::widgets::{change_path, job_path, run_path};
 
 /// How long an agent has to say that it took a change on.
 const ACKNOWLEDGEMENT: Duration = Duration::from_secs(20);
 /// Starts the names of the fields that hold a command's parameters.
 const PARAM: &str = "param.";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verb {
-    Run,
-    Pause,
-    Snooze,
-    Resume,
-    Cancel,
-    Set,
-    Restore,
-    Restart,
-    Undo,
-    /// Cancels a change that is waiting.
-    Withdraw,
-}
-
-impl Verb {
-    fn path(self, subject: &str) -> String {
-        format!("/do/{}/{}", format!("{self:?}").to_lowercase(), escaped(subject))
-    }
-
-    /// Leads to the confirmation.
-    pub fn button(self, subject: &str) -> Markup {
-        let label = match self {
-            Self::Run => "Run now",
-            Self::Pause => "Pause",
-            Self::Snooze => "Snooze",
-            Self::Resume => "Resume",
-            Self::Cancel | Self::Withdraw => "Cancel",
-            Self::Set => "Set",
-            Self::Restore => "Restore",
-            Self::Restart => "Restart",
-            Self::Undo => "Undo",
-        };
-        html! { a.button href=(self.path(subject)) aria-label={ (label) ": " (subject) } { (label) } }
-    }
-}
 
 pub async fn confirm(Extension(visit): Extension<Visit>, Path((verb, subject)): Path<(Verb, String)>) -> Shown {
     question::page(&visit, verb, &subject, &Submitted::default(), None).await

@@ -6,11 +6,11 @@ use lantern_jobs::change::ChangeKind;
 use lantern_jobs::job::Kind;
 use maud::{Markup, html};
 
-use super::{PARAM, Verb, target};
+use super::{PARAM, target};
 use crate::web::login::{Submitted, Visit};
 use crate::web::page::{Pace, Problem, Shown, Tab};
-use crate::web::pages::changes;
-use crate::web::widgets::{change_path, fact, job_path, prose, run_path, sentence, state};
+use crate::web::verb::Verb;
+use crate::web::widgets::{change_path, change_title, fact, job_path, prose, run_path, sentence, state};
 
 struct Question {
     title: String,
@@ -42,8 +42,7 @@ pub async fn page(visit: &Visit, verb: Verb, subject: &str, form: &Submitted, re
 }
 
 async fn of_job(visit: &Visit, verb: Verb, name: &str, form: &Submitted) -> Result<Question, Problem> {
-    let asked = name.to_owned();
-    let job = visit.api.coordinator.act(move |engine| Ok(engine.job(&asked)?)).await?;
+    let job = visit.api.job(name.to_owned()).await?;
     let skipped = "Each due time meanwhile is recorded as skipped. A run that is under way carries on.";
     let (button, body) = match verb {
         Verb::Pause => ("Pause", html! { p { "It stays paused until you resume it. " (skipped) } }),
@@ -148,7 +147,7 @@ async fn of_change(visit: &Visit, verb: Verb, id: &str, form: &Submitted) -> Res
     let is_writeback = change.kind == ChangeKind::Writeback;
     let body = html! {
         dl.facts {
-            (fact("Change", changes::title(&found)))
+            (fact("Change", change_title(&found)))
             (fact("Made", html! { (visit.absolute(change.at)) " by " (change.by) }))
             (fact("State", state(change.state)))
             (fact("Outcome", prose(&change.outcome)))

@@ -8,12 +8,11 @@ use lantern_jobs::change::{Change, ChangeKind};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::ledger::AgentChange;
-use crate::web::actions::Verb;
+use crate::api::AgentChange;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
-use crate::web::readings::agent_statuses;
-use crate::web::widgets::{Tone, change_path, fact, job_path, look, prose, run_path, state, tag};
+use crate::web::verb::Verb;
+use crate::web::widgets::{Tone, change_path, change_title, fact, job_path, look, prose, run_path, state, tag};
 
 const PAGE_CHANGES: u32 = 50;
 const MOST_PAGES: u32 = 100;
@@ -25,11 +24,8 @@ pub struct Page {
 
 pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Query<Page>) -> Shown {
     let page = page.unwrap_or(1).clamp(1, MOST_PAGES);
-    let reading = visit
-        .api
-        .coordinator
-        .read(move |ledger| Ok((ledger.open_changes()?, ledger.changes(page * PAGE_CHANGES + 1)?)));
-    let (open, mut changes) = reading.await?;
+    let (open, mut changes) =
+        tokio::try_join!(visit.api.open_changes(), visit.api.latest_changes(page * PAGE_CHANGES + 1))?;
     let has_older = changes.len() > (page * PAGE_CHANGES) as usize;
     changes = changes.into_iter().skip(((page - 1) * PAGE_CHANGES) as usize).take(PAGE_CHANGES as usize).collect();
     changes.retain(|each| !open.iter().any(|open| open.change.id == each.change.id));
@@ -52,10 +48,10 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
 
 pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
     let known = visit.api.change(&id).await?;
-    let (AgentChange { agent, change }, title) = (&known.reported, title(&known.reported));
+    let AgentChange { agent, change } = &known.reported;
+    let title = change_title(&known.reported);
     let is_open = !change.state.has_ended() || change.revert_at.is_some();
-    let is_unknown =
-        is_open && !agent_statuses(&visit.api).await?.iter().any(|each| each.online && each.name == **agent);
+    let is_unknown = is_open && !visit.api.agents().await?.iter().any(|each| each.online && each.name == **agent);
     let content = html! {
         div.heading #top { h1 { (title) " " (state(change.state)) } div.buttons { (action(change)) } }
         @if is_unknown { p.notice.warn { (agent) " is offline. This is the last that it reported; how the change stands now is unknown." } }
@@ -66,19 +62,6 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
         section.card #facts { (facts(&visit, change)) }
     };
     Ok(visit.page(Tab::Changes, &title, if change.state.has_ended() { Pace::Live } else { Pace::Quick }, content))
-}
-
-pub fn title(AgentChange { agent, change }: &AgentChange) -> String {
-    let verb = match change.kind {
-        ChangeKind::Flag => "Set",
-        ChangeKind::Restore => "Restore",
-        ChangeKind::Revert => "Revert",
-        ChangeKind::Install => "Install",
-        ChangeKind::Restart => "Restart",
-        ChangeKind::Writeback => "Write to",
-        ChangeKind::Undo => "Undo on",
-    };
-    format!("{verb} {}", change.names.iter().map(|name| format!("{agent}/{name}")).collect::<Vec<_>>().join(", "))
 }
 
 fn action(change: &Change) -> Markup {
@@ -121,7 +104,7 @@ fn table(visit: &Visit, changes: &[AgentChange]) -> Markup {
                         td.tight { (state(change.state)) }
                         td.tight { (visit.absolute(change.at)) }
                         td.wide {
-                            a.name href=(change_path(&change.id)) { (title(each)) } " "
+                            a.name href=(change_path(&change.id)) { (change_title(each)) } " "
                             @if change.forced { (tag(Tone::Warn, "forced")) }
                             @if change.undone_by.is_some() { (tag(Tone::Quiet, "undone")) }
                             @if let Some(at) = change.revert_at { span.tag.busy { "revert due " (visit.relative(at)) } }

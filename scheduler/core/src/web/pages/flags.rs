@@ -11,20 +11,20 @@ use lantern_jobs::change::Change;
 use lantern_proto::v1;
 use maud::{Markup, html};
 
-use crate::ledger::{AgentChange, Ledger};
+use crate::api::AgentChange;
 use crate::web::Web;
-use crate::web::actions::Verb;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
-use crate::web::readings::{Agent, agent_statuses};
+use crate::web::readings::Agent;
+use crate::web::verb::Verb;
 use crate::web::widgets::{Tone, change_path, prose, tag, time};
 
 /// Longer than the overview's, since here the flags are the point.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub async fn show(State(web): State<Arc<Web>>, Extension(visit): Extension<Visit>) -> Shown {
-    let agents = web.readings.agents(&visit.api, &agent_statuses(&visit.api).await?, PATIENCE).await;
-    let open = web.coordinator.read(Ledger::open_changes).await?;
+    let agents = web.readings.agents(&visit.api, &visit.api.agents().await?, PATIENCE).await;
+    let open = visit.api.open_changes().await?;
     let content = html! {
         div.heading { h1 { "Flags and switches" } p.quiet { "Read from each agent's own files" } }
         @if agents.is_empty() { section.card { p.empty { "No agents yet. " code { "lantern invite NAME" } " enrols one." } } }
@@ -87,7 +87,7 @@ fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, open: &[AgentChange])
 
 fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
     let online = agent.status.online;
-    let row = |name: &str, kind: &str, word: Option<&str>, cause: Option<&String>, place: &str| {
+    let row = |name: &str, kind: &str, word: Option<&str>, cause: Option<&String>, source: &str| {
         html! {
             tr.unknown[!online] {
                 td { b { (name) } div.sub { (kind) } }
@@ -98,7 +98,7 @@ fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
                     }
                 }
                 td.tight { @if let Some(at) = agent.switches_read_at() { (visit.absolute(at)) } }
-                td.wide colspan="2" { code.path { (place) } }
+                td.wide colspan="2" { code.path { (source) } }
             }
         }
     };

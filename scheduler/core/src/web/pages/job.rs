@@ -8,34 +8,29 @@ use lantern_base::text::counted;
 use lantern_jobs::job::{Host, Job};
 use lantern_proto::v1;
 use maud::{Markup, html};
-use tonic::Status;
 
 use super::runs::{self, Cursor};
 use super::timeline;
-use crate::run::Run;
-use crate::web::actions::Verb;
+use crate::api::{KnownJob, RunSummary};
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
+use crate::web::verb::Verb;
 use crate::web::widgets::{Tone, fact, job_path, look, prose, run_path, tag, time, words};
 
 const BARS_PX: f64 = 110.0;
 /// With fewer runs than this, the bars keep their width.
-const FEWEST_PLACES: usize = 24;
+const FEWEST_BARS: usize = 24;
 
 pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, Query(cursor): Query<Cursor>) -> Shown {
-    let coordinator = &visit.api.coordinator;
-    let asked = name.clone();
-    let ((status, job), history) = tokio::try_join!(
-        coordinator.act(move |engine| Ok((engine.status_of_job(&asked), engine.job(&asked).ok()))),
-        runs::read(&visit, Some(name.clone()), cursor),
-    )?;
+    let (KnownJob { status, definition: job }, history) =
+        tokio::try_join!(visit.api.find_job(name.clone()), runs::read(&visit, Some(name.clone()), cursor))?;
     if status.is_none() && history.runs.is_empty() {
-        return Err(Status::not_found(coordinator.catalog().no_such_job(&name)).into());
+        return Err(visit.api.no_such_job(&name).into());
     }
     let content = html! {
         div.heading #top {
             h1 { (name) " " @if let Some(status) = &status { (tags(status)) } }
-            @if let Some(status) = status.as_ref().filter(|_| job.is_some()) {
+            @if job.is_some() && let Some(status) = &status {
                 div.buttons {
                     (Verb::Run.button(&name))
                     @if status.paused { (Verb::Resume.button(&name)) } @else { (Verb::Pause.button(&name)) }
@@ -97,12 +92,12 @@ fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
 }
 
 /// A bar for each run that started and ended, oldest on the left.
-fn durations(visit: &Visit, runs: &[Run]) -> Markup {
-    let took = |run: &Run| Some(ms_between(run.started_at?, run.finished_at?).max(0));
-    let timed: Vec<(&Run, i64)> = runs.iter().rev().filter_map(|run| Some((run, took(run)?))).collect();
+fn durations(visit: &Visit, runs: &[RunSummary]) -> Markup {
+    let took = |run: &RunSummary| Some(ms_between(run.started_at?, run.finished_at?).max(0));
+    let timed: Vec<(&RunSummary, i64)> = runs.iter().rev().filter_map(|run| Some((run, took(run)?))).collect();
     let mut sorted: Vec<i64> = timed.iter().map(|(_, ms)| *ms).collect();
     sorted.sort_unstable();
-    let host = 100.0 / timed.len().max(FEWEST_PLACES) as f64;
+    let bar_percent = 100.0 / timed.len().max(FEWEST_BARS) as f64;
     html! {
         section.card #durations {
             header { h2 { "Durations" } }
@@ -114,13 +109,14 @@ fn durations(visit: &Visit, runs: &[Run]) -> Markup {
                         text x="0" y="11" { (Span::roughly(longest)) }
                         @for y in [16.0, 16.0 + BARS_PX] { line.grid x1="0" x2="100%" y1=(y) y2=(y) {} }
                         @for (index, (run, ms)) in timed.iter().enumerate() {
-                            @let ((tone, sign), height) = (look(run.state), (BARS_PX * *ms as f64 / longest.max(1) as f64).max(2.0));
-                            @let left = 100.0 - (timed.len() - index) as f64 * host;
+                            @let (tone, sign) = look(run.state);
+                            @let height = (BARS_PX * *ms as f64 / longest.max(1) as f64).max(2.0);
+                            @let left = 100.0 - (timed.len() - index) as f64 * bar_percent;
                             a class=(tone.class()) href=(run_path(&run.id)) tabindex="-1" {
                                 title { (Span::roughly(*ms)) ", " (words(run.state)) ", due " (moment::local(run.scheduled_at, &visit.zone)) }
-                                rect x=(format!("{:.2}%", left + host * 0.12)) width=(format!("{:.2}%", host * 0.76))
+                                rect x=(format!("{:.2}%", left + bar_percent * 0.12)) width=(format!("{:.2}%", bar_percent * 0.76))
                                     y=(format!("{:.1}", 16.0 + BARS_PX - height)) height=(format!("{height:.1}")) rx="1.5" {}
-                                @if tone != Tone::Good { text x=(format!("{:.2}%", left + host / 2.0)) y=(BARS_PX + 30.0) text-anchor="middle" { (sign) } }
+                                @if tone != Tone::Good { text x=(format!("{:.2}%", left + bar_percent / 2.0)) y=(BARS_PX + 30.0) text-anchor="middle" { (sign) } }
                             }
                         }
                     }

@@ -1,4 +1,4 @@
-//! The pages that only read. Each reads a bounded number of rows by an index, however long the record is.
+//! The pages that only read.
 
 mod attention;
 pub mod changes;

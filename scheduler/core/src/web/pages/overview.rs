@@ -12,13 +12,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{attention, flags, job, timeline};
-use crate::ledger::Ledger;
-use crate::run::Run;
+use crate::api::RunSummary;
 use crate::web::Web;
-use crate::web::actions::Verb;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::readings::Agent;
+use crate::web::verb::Verb;
 use crate::web::widgets::{self, Paging, Tone, escaped, job_path, prose, run_path, tag, time};
 
 const PAGE_JOBS: usize = 40;
@@ -46,7 +45,7 @@ pub struct Filter {
 struct Row<'a> {
     status: &'a v1::JobStatus,
     job: Option<Arc<Job>>,
-    runs: Vec<Run>,
+    runs: Vec<RunSummary>,
 }
 
 pub async fn show(
@@ -60,7 +59,7 @@ pub async fn show(
     let (agents, rows, open_changes) = tokio::join!(
         web.readings.agents(&visit.api, &status.agents, FLAGS_PATIENCE),
         rows(&visit, &jobs[paging.range()]),
-        web.coordinator.read(Ledger::open_changes),
+        visit.api.open_changes(),
     );
     let rows = rows?;
     let needs = attention::gather(&status, &open_changes?);
@@ -107,19 +106,15 @@ fn chosen<'a>(jobs: &'a [v1::JobStatus], filter: &Filter) -> Vec<&'a v1::JobStat
 
 async fn rows<'a>(visit: &Visit, jobs: &[&'a v1::JobStatus]) -> Result<Vec<Row<'a>>, tonic::Status> {
     let names: Vec<String> = jobs.iter().map(|job| job.name.clone()).collect();
-    let coordinator = &visit.api.coordinator;
-    let catalog = visit.api.coordinator.catalog();
-    let recent = move |ledger: &mut Ledger| -> anyhow::Result<Vec<_>> {
-        names.iter().map(|name| ledger.runs(Some(name), None, timeline::RECENT, false)).collect()
-    };
-    let job = |name: &str| catalog.jobs.get(name)?.as_ref().ok().cloned();
-    let rows = jobs.iter().zip(coordinator.read(recent).await?);
-    Ok(rows.map(|(status, runs)| Row { status, job: job(&status.name), runs }).collect())
+    let recent = visit.api.recent_runs(names, timeline::RECENT).await?;
+    let rows = jobs.iter().zip(recent);
+    Ok(rows.map(|(status, runs)| Row { status, job: visit.api.job_as_written(&status.name), runs }).collect())
 }
 
 fn tally(status: &v1::Status) -> String {
     let online = status.agents.iter().filter(|agent| agent.online && !agent.draining()).count();
-    let (running, waiting) = status.jobs.iter().fold((0, 0), |sum, job| (sum.0 + job.running, sum.1 + job.waiting));
+    let running: u32 = status.jobs.iter().map(|job| job.running).sum();
+    let waiting: u32 = status.jobs.iter().map(|job| job.waiting).sum();
     let agents = counted(status.agents.len(), "agent");
     let jobs = counted(status.jobs.len(), "job");
     format!("{online} of {agents} online · {jobs} · {running} running · {waiting} waiting")

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use axum::Extension;
 use axum::extract::Path;
 use indicatif::HumanBytes;
+use jiff::tz::TimeZone;
 use lantern_base::moment::ms_between;
 use lantern_base::span::Span;
 use lantern_base::state::State;
@@ -16,10 +17,10 @@ use maud::{Markup, html};
 use regex::Regex;
 use tonic::Status;
 
-use crate::web::actions::Verb;
 use crate::web::files::shown_as;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
+use crate::web::verb::Verb;
 use crate::web::widgets::{
     self, Tone, change_path, escaped, fact, job_path, look, prose, run_path, sentence, tag, time,
 };
@@ -40,13 +41,7 @@ struct Log {
 pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
     let mut run = visit.api.run(&id).await?;
     let state: State = run.state.parse().map_err(|_| Status::internal("the run has an unknown state"))?;
-    let result = run.result.take();
-    let zone = visit.zone.clone();
-    let outline = move |_: &_| {
-        let result = result.as_deref().and_then(RunResult::read);
-        Ok(result.map(|result| result.outline(TABLE_ROWS, &zone)).unwrap_or_default())
-    };
-    let (sections, log) = tokio::try_join!(visit.api.coordinator.blocking(outline), read_log(&visit, &id))?;
+    let (sections, log) = tokio::try_join!(outline(run.result.take(), visit.zone.clone()), read_log(&visit, &id))?;
     let path = run_path(&id);
     let content = html! {
         div.heading #top {
@@ -83,6 +78,15 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
     Ok(visit.page(Tab::Runs, &format!("{} {}", run.job, widgets::words(state)), pace, content))
 }
 
+/// On a thread of its own, since a result can hold megabytes.
+async fn outline(result: Option<String>, zone: TimeZone) -> Result<Vec<Section>, Status> {
+    let outlining = tokio::task::spawn_blocking(move || {
+        let result = result.as_deref().and_then(RunResult::read);
+        result.map(|result| result.outline(TABLE_ROWS, &zone)).unwrap_or_default()
+    });
+    outlining.await.map_err(|_| Status::internal("the coordinator hit a bug; its log has the details"))
+}
+
 async fn read_log(visit: &Visit, run: &str) -> Result<Log, Status> {
     /// A terminal's colours and other controls, which a page would show as litter.
     static CONTROLS: LazyLock<Regex> = LazyLock::new(|| {
@@ -93,7 +97,10 @@ async fn read_log(visit: &Visit, run: &str) -> Result<Log, Status> {
     // The cut moves in whole steps, so that the text does not slide under a reader at each update.
     let cut = (bytes / u64::from(LOG_STEP_BYTES)).saturating_sub(1) * u64::from(LOG_STEP_BYTES);
     let tail = String::from_utf8_lossy(&data[data.len().saturating_sub((bytes - cut) as usize)..]);
-    let lines = tail.split_once('\n').filter(|(_, rest)| cut > 0 && !rest.is_empty()).map_or(&*tail, |(_, rest)| rest);
+    let lines = match tail.split_once('\n') {
+        Some((_, whole_lines)) if cut > 0 && !whole_lines.is_empty() => whole_lines,
+        _ => &tail,
+    };
     Ok(Log { tail: CONTROLS.replace_all(lines, "").into_owned(), is_whole: cut == 0, bytes })
 }
 

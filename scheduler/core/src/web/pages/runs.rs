@@ -7,22 +7,22 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use tonic::Status;
 
-use crate::run::{Origin, Run};
-use crate::web::actions::Verb;
+use crate::api::{Origin, RunSummary};
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
+use crate::web::verb::Verb;
 use crate::web::widgets::{Tone, job_path, prose, run_path, state, tag};
 
 const PAGE_RUNS: usize = 50;
 
-/// A place in the ledger, so that the last page is as quick as the first.
+/// A position in the record, so that the last page is as quick as the first.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Cursor {
     before: Option<i64>,
 }
 
 pub struct History {
-    pub runs: Vec<Run>,
+    pub runs: Vec<RunSummary>,
     of_one_job: bool,
     has_newer: bool,
     has_older: bool,
@@ -38,10 +38,8 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(cursor): Query<Curso
 }
 
 pub async fn read(visit: &Visit, job: Option<String>, Cursor { before }: Cursor) -> Result<History, Status> {
-    let coordinator = &visit.api.coordinator;
     let of_one_job = job.is_some();
-    let mut runs =
-        coordinator.read(move |ledger| ledger.runs(job.as_deref(), before, PAGE_RUNS as u32 + 1, false)).await?;
+    let mut runs = visit.api.history(job, before, PAGE_RUNS as u32 + 1).await?;
     let has_older = runs.len() > PAGE_RUNS;
     runs.truncate(PAGE_RUNS);
     Ok(History { runs, of_one_job, has_newer: before.is_some(), has_older })
@@ -69,18 +67,18 @@ pub fn table(visit: &Visit, history: &History, path: &str) -> Markup {
         @if history.has_newer || history.has_older {
             nav.pager aria-label="More runs" {
                 @if history.has_newer { a.button href=(path) { "Newest" } }
-                @if let Some(last) = history.runs.last().filter(|_| history.has_older) {
-                    a.button rel="next" href={ (path) "?before=" (last.seq) } { "Older" }
+                @if history.has_older && let Some(last) = history.runs.last() {
+                    a.button rel="next" href={ (path) "?before=" (last.position) } { "Older" }
                 }
             }
         }
     }
 }
 
-fn tags(run: &Run) -> Markup {
+fn tags(run: &RunSummary) -> Markup {
     html! {
-        @if run.detail.dry_run { (tag(Tone::Quiet, "rehearsal")) }
-        @if !matches!(run.detail.origin, Origin::Schedule | Origin::Once) { (tag(Tone::Quiet, run.detail.origin.as_str())) }
-        @if let Some(member) = &run.detail.member { (tag(Tone::Quiet, member)) }
+        @if run.dry_run { (tag(Tone::Quiet, "rehearsal")) }
+        @if !matches!(run.origin, Origin::Schedule | Origin::Once) { (tag(Tone::Quiet, run.origin.as_str())) }
+        @if let Some(member) = &run.member { (tag(Tone::Quiet, member)) }
     }
 }

@@ -21,8 +21,8 @@ pub async fn show(Extension(visit): Extension<Visit>) -> Shown {
         @if lines.is_empty() { section.card { p.empty { "No scores yet. A readout that names a " code { "series" } " adds its result here." } } }
         div.panels {
             @for suites in lines.chunk_by(|a, b| a.series == b.series) {
-                @for (index, line) in suites.iter().enumerate() {
-                    @for (place, scores) in by_scale(line).values().enumerate() { (panel(&visit, line, scores, index + place == 0)) }
+                @for (suite_index, line) in suites.iter().enumerate() {
+                    @for (scale_index, scores) in by_scale(line).values().enumerate() { (panel(&visit, line, scores, suite_index == 0 && scale_index == 0)) }
                 }
             }
         }
@@ -33,7 +33,9 @@ pub async fn show(Extension(visit): Extension<Visit>) -> Shown {
 /// A rate and a score do not belong on one line either. Newest first.
 fn by_scale(line: &Series) -> IndexMap<&str, Vec<&Score>> {
     let mut scales: IndexMap<&str, Vec<&Score>> = IndexMap::new();
-    line.headline.iter().chain(&line.history).for_each(|score| scales.entry(&score.scale).or_default().push(score));
+    for score in line.headline.iter().chain(&line.history) {
+        scales.entry(&score.scale).or_default().push(score);
+    }
     scales
 }
 

@@ -1,6 +1,6 @@
 //! A job's recent and coming runs as a row of marks on either side of now.
 //!
-//! Each run takes one place, whatever its time, so a job of every second and one of every week both read at a glance.
+//! Each run takes one mark, whatever its time, so a job of every second and one of every week both read at a glance.
 
 use jiff::Timestamp;
 use lantern_base::moment;
@@ -10,7 +10,7 @@ use lantern_jobs::job::{Job, Trigger};
 use lantern_proto::v1;
 use maud::{Markup, html};
 
-use crate::run::Run;
+use crate::api::RunSummary;
 use crate::web::login::Visit;
 use crate::web::widgets::{self, look, run_path, time, words};
 
@@ -30,7 +30,7 @@ pub fn is_paused_at(status: &v1::JobStatus, due: Timestamp) -> bool {
 }
 
 /// `runs` are newest first. The marks are no tab stops, since the job's page lists the same runs.
-pub fn strip(visit: &Visit, status: &v1::JobStatus, runs: &[Run], coming: &[Timestamp]) -> Markup {
+pub fn strip(visit: &Visit, status: &v1::JobStatus, runs: &[RunSummary], coming: &[Timestamp]) -> Markup {
     html! {
         div.strip {
             div.past {

@@ -10,7 +10,7 @@ use lantern_proto::v1::ask::Question;
 use tonic::Status;
 
 use super::{Api, parse};
-use crate::coordinator::links::Session;
+use crate::coordinator::Session;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -30,6 +30,16 @@ impl Api {
         self.coordinator.read(move |ledger| ledger.change(&id)?.map(|found| complete(ledger, found)).transpose()).await
     }
 
+    /// Those that are under way, or have a revert to come.
+    pub async fn open_changes(&self) -> Result<Vec<AgentChange>, Status> {
+        self.coordinator.read(Ledger::open_changes).await
+    }
+
+    /// Newest first, as their agents reported them.
+    pub async fn latest_changes(&self, limit: u32) -> Result<Vec<AgentChange>, Status> {
+        self.coordinator.read(move |ledger| ledger.changes(limit)).await
+    }
+
     /// Newest first.
     pub async fn changes(&self, limit: u32) -> Result<Vec<v1::Change>, Status> {
         let limit = if limit == 0 { u32::MAX } else { limit };

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::view;
-use crate::coordinator::api::agents::accept;
-use crate::coordinator::api::{Api, Feed, Outlet, parse};
+use crate::api::agents::accept;
+use crate::api::{Api, Feed, Outlet, parse};
 use crate::engine::Topic;
 
 /// How long the operator is kept waiting for an agent whose link broke in the middle of a change.

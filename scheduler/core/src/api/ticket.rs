@@ -47,7 +47,7 @@ pub struct Key([u8; blake3::KEY_LEN]);
 
 impl Key {
     /// Makes one if there is none, so deleting the file logs everyone out.
-    pub fn of(home: &Path) -> anyhow::Result<Self> {
+    pub(super) fn of(home: &Path) -> anyhow::Result<Self> {
         static MAKING: Mutex<()> = Mutex::new(());
         let path = home.join(KEY_FILE);
         let _alone = MAKING.lock();

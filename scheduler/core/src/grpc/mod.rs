@@ -3,10 +3,11 @@
 
 mod enrolment;
 mod link;
+mod listener;
 mod operator;
-pub(super) mod quota;
+mod quota;
 mod screen;
-pub(super) mod socket;
+mod socket;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use lantern_proto::{DESCRIPTORS, LARGEST_MESSAGE_BYTES, authority, bounds, dial}
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Status};
 
-use super::{Coordinator, Standing, listener};
+use crate::coordinator::Coordinator;
 use crate::ledger::Peer;
 use quota::Quota;
 use screen::Screened;
@@ -89,8 +90,10 @@ fn admit(
     let public_key = request.peer_certs().and_then(|chain| authority::public_key(chain.first()?).ok());
     let public_key = public_key
         .ok_or_else(|| Status::unauthenticated("this needs a certificate; get one with `lantern invite` and `join`"))?;
-    let peer = in_force(&coordinator.standing.borrow(), &authority::fingerprint(&public_key))?;
-    if let Some(role) = role.filter(|role| *role != peer.role) {
+    let peer = coordinator.peer_in_force(&authority::fingerprint(&public_key))?;
+    if let Some(role) = role
+        && role != peer.role
+    {
         return Err(Status::permission_denied(format!(
             "{} is an {}, and this needs an {}'s certificate",
             peer.name,
@@ -98,41 +101,15 @@ fn admit(
             role.as_str()
         )));
     }
-    let crowded = || Status::unavailable(format!("{} has over {} calls open at once", peer.name, bounds::CALLS));
-    let call = (role == Some(Role::Agent)).then(|| calls.take(&peer.key).map(Arc::new).ok_or_else(crowded));
-    let _call = call.transpose()?;
-    request.extensions_mut().insert(Caller { peer, public_key, _call });
-    Ok(request)
-}
-
-fn in_force(standing: &Standing, key: &str) -> Result<Peer, Status> {
-    let peers =
-        standing.as_ref().map_err(|cause| Status::unavailable(format!("the coordinator is not serving: {cause}")))?;
-    match peers.get(key) {
-        Some(peer) if !peer.revoked => Ok(peer.clone()),
-        Some(peer) => Err(Status::permission_denied(format!(
-            "the certificate of {} was revoked; invite and join again",
-            peer.name
-        ))),
-        None => {
-            Err(Status::permission_denied("the coordinator has no record of this certificate; invite and join again"))
-        }
+    let mut call = None;
+    if role == Some(Role::Agent) {
+        let crowded = || Status::unavailable(format!("{} has over {} calls open at once", peer.name, bounds::CALLS));
+        call = Some(Arc::new(calls.take(&peer.key).ok_or_else(crowded)?));
     }
+    request.extensions_mut().insert(Caller { peer, public_key, _call: call });
+    Ok(request)
 }
 
 fn caller<T>(request: &Request<T>) -> Result<Caller, Status> {
     request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("this needs a certificate"))
-}
-
-impl Coordinator {
-    /// For open streams: returns once the key is revoked, or this coordinator stops leading.
-    pub(super) async fn until_withdrawn(&self, key: &str) -> Status {
-        let mut standing = self.standing.subscribe();
-        loop {
-            if let Err(withdrawn) = in_force(&standing.borrow_and_update(), key) {
-                return withdrawn;
-            }
-            let _ = standing.changed().await;
-        }
-    }
 }

@@ -24,7 +24,7 @@ impl Enrolment for Service {
     async fn enrol(&self, request: Request<v1::EnrolRequest>) -> Result<Response<v1::Certificate>, Status> {
         let v1::EnrolRequest { protocol, secret, public_key } = request.into_inner();
         version::check(protocol, "the joining machine's lantern")?;
-        let _turn =
+        let _permit =
             ENROLMENTS.try_acquire().map_err(|_| Status::unavailable("too many enrolments at once; try again"))?;
         // Before the token is spent on it.
         authority::check_key(&public_key).map_err(|cause| Status::invalid_argument(cause.to_string()))?;

@@ -10,9 +10,7 @@ use lantern_proto::v1;
 use tonic::Status;
 
 use super::{Api, Feed, emit, parse};
-use crate::coordinator::Coordinator;
-use crate::coordinator::mailbox::status_of;
-use crate::coordinator::watches::Watch;
+use crate::coordinator::{Coordinator, Watch, status_of};
 use crate::engine::{Engine, Refusal, RunOrder};
 use crate::home::MOVED_FROM_NOTE;
 use crate::ledger::Ledger;

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tonic::{Code, Status};
 
 use super::orders::Order;
-use crate::coordinator::api::{Api, Feed, Outlet, emit};
+use crate::api::{Api, Feed, Outlet, emit};
 use crate::ledger::{AgentChange, Ledger};
 use crate::run::Origin;
 

@@ -12,10 +12,11 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::Code;
 
-use super::Coordinator;
-use super::grpc::quota::Quota;
-use super::grpc::socket::Socket;
+use super::quota::Quota;
+use super::socket::Socket;
+use crate::coordinator::Coordinator;
 use crate::settings;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,7 +56,7 @@ pub fn connections(
             let strangers = strangers.clone();
             tokio::spawn(async move {
                 if let Ok(Ok(mut connection)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await
-                    && find_place(&coordinator, &agents, &strangers, &mut connection)
+                    && count_against_quota(&coordinator, &agents, &strangers, &mut connection)
                 {
                     let _ = accepted.send(Ok(connection)).await;
                 }
@@ -67,7 +68,7 @@ pub fn connections(
 }
 
 /// False if the caller already has all the connections that it may.
-fn find_place(
+fn count_against_quota(
     coordinator: &Coordinator,
     agents: &Quota,
     strangers: &Quota,
@@ -80,10 +81,10 @@ fn find_place(
         socket.end = Some(Box::pin(tokio::time::sleep(STRANGER_TIME)));
         return socket.permit.is_some();
     };
-    // While it is not serving it knows nobody, and every call is refused at once.
-    let is_free = match &*coordinator.standing.borrow() {
-        Ok(peers) => peers.get(&key).is_some_and(|peer| peer.role == Role::Operator && !peer.revoked),
-        Err(_) => true,
+    let is_free = match coordinator.peer_in_force(&key) {
+        Ok(peer) => peer.role == Role::Operator,
+        // While it is not serving it knows nobody, and every call is refused at once.
+        Err(refusal) => refusal.code() == Code::Unavailable,
     };
     socket.permit = if is_free { None } else { agents.take(&key) };
     is_free || socket.permit.is_some()

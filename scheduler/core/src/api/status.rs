@@ -22,6 +22,17 @@ impl Api {
         self.status_with(|_| true).await
     }
 
+    /// Only what the engine holds: no channels, and none of the warnings that take reading files to find.
+    pub async fn quick_status(&self) -> Result<v1::Status, Status> {
+        let (mut status, warnings) = self.coordinator.act(|engine| Ok((engine.status(), engine.warnings()))).await?;
+        status.warnings.extend(warnings.iter().map(ToString::to_string));
+        Ok(status)
+    }
+
+    pub async fn agents(&self) -> Result<Vec<v1::AgentStatus>, Status> {
+        self.coordinator.act(|engine| Ok(engine.agent_statuses())).await
+    }
+
     /// With those of the engine's warnings that are `wanted`, and all the others.
     pub(super) async fn status_with(&self, wanted: impl Fn(&Warning) -> bool) -> Result<v1::Status, Status> {
         self.notice_edits().await?;
@@ -39,7 +50,9 @@ impl Api {
                 Ok(status)
             })
         });
-        Ok(self.coordinator.with_home_warnings(completing.await?))
+        let mut status = completing.await?;
+        status.warnings.extend(home_warnings(&self.coordinator));
+        Ok(status)
     }
 }
 
@@ -72,16 +85,15 @@ fn overdue_revert(coordinator: &Coordinator, AgentChange { agent, change }: &Age
     })
 }
 
-impl Coordinator {
-    /// Adds what is wrong with the home itself, as it is now.
-    fn with_home_warnings(&self, mut status: v1::Status) -> v1::Status {
-        let home = self.home.display();
-        if disk::is_full(&self.home) || !disk::has_room(&self.home, 0) {
-            status.warnings.push(format!("the disk of {home} is full, so runs fail; free some space"));
-        }
-        if matches!(&self.location, Location::Sqlite(path) if !path.exists()) {
-            status.warnings.push(format!("the ledger is missing from {home}; stop, and restore it from a backup"));
-        }
-        status
+/// What is wrong with the home itself, as it is now.
+fn home_warnings(coordinator: &Coordinator) -> Vec<String> {
+    let home = &coordinator.home;
+    let mut warnings = Vec::new();
+    if disk::is_full(home) || !disk::has_room(home, 0) {
+        warnings.push(format!("the disk of {} is full, so runs fail; free some space", home.display()));
     }
+    if matches!(&coordinator.location, Location::Sqlite(path) if !path.exists()) {
+        warnings.push(format!("the ledger is missing from {}; stop, and restore it from a backup", home.display()));
+    }
+    warnings
 }

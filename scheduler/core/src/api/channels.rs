@@ -7,8 +7,7 @@ use lantern_proto::v1;
 use tonic::Status;
 
 use super::Api;
-use crate::coordinator::Coordinator;
-use crate::coordinator::outbox::ChannelState;
+use crate::coordinator::{ChannelState, Coordinator};
 use crate::ledger::Ledger;
 
 const TEST_TIMEOUT: Duration = Duration::from_secs(45);

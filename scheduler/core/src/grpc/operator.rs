@@ -1,12 +1,13 @@
 //! The Operator service: each call goes straight to the API that the dashboard uses too.
 
+use lantern_base::text::excerpt;
 use lantern_proto::v1::operator_server::Operator;
 use lantern_proto::v1::{self, Named, Nothing};
 use tonic::{Request, Response, Status};
 
 use super::{Service, caller};
+use crate::api::{Api, Feed, Gate};
 use crate::client::USER_HEADER;
-use crate::coordinator::api::{Api, Feed};
 use crate::home::LOCAL_OPERATOR;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -14,16 +15,13 @@ type Reply<T> = Result<Response<T>, Status>;
 impl Service {
     fn api<T>(&self, request: Request<T>) -> Result<(Api, T), Status> {
         let peer = caller(&request)?.peer;
-        let user = request
-            .metadata()
-            .get(USER_HEADER)
-            .and_then(|user| user.to_str().ok())
-            .filter(|_| &*peer.name == LOCAL_OPERATOR);
-        let by = user.map_or_else(
-            || peer.name.to_string(),
-            |user| format!("{} ({})", peer.name, lantern_base::text::excerpt(user, 32)),
-        );
-        Ok((Api { coordinator: self.0.clone(), by, key: Some(peer.key) }, request.into_inner()))
+        let user = request.metadata().get(USER_HEADER).and_then(|user| user.to_str().ok());
+        let by = match user {
+            Some(user) if &*peer.name == LOCAL_OPERATOR => format!("{} ({})", peer.name, excerpt(user, 32)),
+            _ => peer.name.to_string(),
+        };
+        let api = Gate::new(self.0.clone()).for_certificate(by, peer.key);
+        Ok((api, request.into_inner()))
     }
 }
 

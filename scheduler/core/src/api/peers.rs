@@ -1,4 +1,4 @@
-//! Inviting and revoking, and the way into the dashboard.
+//! Inviting and revoking.
 
 use lantern_base::names::PeerName;
 use lantern_proto::token::{Role, Token};
@@ -40,10 +40,5 @@ impl Api {
         let name = parse(name)?;
         let by = self.by.clone();
         self.coordinator.act(move |engine| engine.revoke(&name, &by)).await
-    }
-
-    pub async fn dashboard_link(&self) -> Result<String, Status> {
-        let by = self.by.clone();
-        self.coordinator.blocking(move |coordinator| crate::web::login_link(coordinator, &by)).await
     }
 }

@@ -1,8 +1,10 @@
-//! Pausing, backfilling and freezing jobs, and the scores that readouts keep.
+//! Looking up, pausing, backfilling and freezing jobs, and the scores that readouts keep.
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use lantern_base::span::Span;
-use lantern_jobs::job::Kind;
+use lantern_jobs::job::{Job, Kind};
 use lantern_jobs::readout::Seal;
 use lantern_proto::v1;
 use tonic::Status;
@@ -11,7 +13,35 @@ use super::{Api, parse};
 use crate::engine::Refusal;
 use crate::ledger::{Ledger, Score};
 
+/// A job whose file is gone has neither part, and one whose file was never valid has no definition.
+pub struct KnownJob {
+    pub status: Option<v1::JobStatus>,
+    /// The last good one.
+    pub definition: Option<Arc<Job>>,
+}
+
 impl Api {
+    /// The definition in force, or why there is none.
+    pub async fn job(&self, name: String) -> Result<Arc<Job>, Status> {
+        self.coordinator.act(move |engine| Ok(engine.job(&name)?)).await
+    }
+
+    pub async fn find_job(&self, name: String) -> Result<KnownJob, Status> {
+        self.coordinator
+            .act(move |engine| Ok(KnownJob { status: engine.status_of_job(&name), definition: engine.job(&name).ok() }))
+            .await
+    }
+
+    /// What its file says now, if that is valid. The engine is not asked.
+    pub fn job_as_written(&self, name: &str) -> Option<Arc<Job>> {
+        self.coordinator.catalog().jobs.get(name)?.as_ref().ok().cloned()
+    }
+
+    /// The error for a name that no job has, which suggests the nearest.
+    pub fn no_such_job(&self, name: &str) -> Status {
+        Status::not_found(self.coordinator.catalog().no_such_job(name))
+    }
+
     pub async fn pause(&self, request: v1::PauseRequest) -> Result<v1::JobStatus, Status> {
         self.notice_edits().await?;
         let lasting = request.lasting.as_deref().map(parse).transpose()?;
@@ -40,7 +70,7 @@ impl Api {
         if let Some(Err(broken)) = self.coordinator.catalog().jobs.get(name.as_str()) {
             return Err(Status::invalid_argument(broken));
         }
-        let job = self.coordinator.act(move |engine| Ok(engine.job(&name)?)).await?;
+        let job = self.job(name).await?;
         let name = job.name.clone();
         let by = self.by.clone();
         let sealing = self.coordinator.blocking(move |coordinator| {

@@ -1,25 +1,37 @@
-//! All that an operator can do, for the gRPC service and the dashboard alike.
+//! All that an operator can see and do. The command line and the dashboard are faces of this, and reach nothing behind it.
 
 mod agents;
 mod changes;
 mod channels;
+mod history;
 mod inspect;
 mod jobs;
+mod login;
 mod logs;
+mod metrics;
 mod peers;
 mod runs;
 mod snapshots;
 mod status;
+mod ticket;
 
 use std::str::FromStr;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use super::Coordinator;
+use crate::coordinator::Coordinator;
+pub use crate::engine::Histogram;
+pub use crate::ledger::AgentChange;
+pub use crate::run::Origin;
+pub use history::{Report, RunSummary};
+pub use jobs::KnownJob;
+pub use login::DashboardHosts;
 pub use peers::token;
+pub use ticket::{Key, LINK_MINUTES, Purpose};
 
 /// Items, and then perhaps an error.
 pub type Feed<T> = ReceiverStream<Result<T, Status>>;
@@ -27,16 +39,44 @@ type Outlet<T> = mpsc::Sender<Result<T, Status>>;
 
 const CHUNK_BYTES: usize = 512 << 10;
 
+/// What a face holds before it knows who is asking.
+#[derive(Clone)]
+pub struct Gate {
+    coordinator: Arc<Coordinator>,
+}
+
+impl Gate {
+    pub fn new(coordinator: Arc<Coordinator>) -> Self {
+        Self { coordinator }
+    }
+
+    /// For an operator whose certificate, with this key, has been checked.
+    pub fn for_certificate(self, by: String, key: String) -> Api {
+        Api { coordinator: self.coordinator, by, key: Some(key) }
+    }
+}
+
+/// The calls of one operator.
 #[derive(Clone)]
 pub struct Api {
-    pub coordinator: Arc<Coordinator>,
+    coordinator: Arc<Coordinator>,
     /// The operator, as the record names them.
-    pub by: String,
+    by: String,
     /// Their certificate's key, whose revocation ends their streams.
-    pub key: Option<String>,
+    key: Option<String>,
 }
 
 impl Api {
+    /// The operator, as the record names them.
+    pub fn operator(&self) -> &str {
+        &self.by
+    }
+
+    /// The zone in which people read times.
+    pub fn zone(&self) -> TimeZone {
+        self.coordinator.settings().zone()
+    }
+
     /// Runs `fill` until it ends, the reader goes, or the operator is revoked.
     fn feed<T: Send + 'static, F: Future<Output = Result<(), Status>> + Send + 'static>(
         &self,

@@ -1,0 +1,47 @@
+//! Whose certificates are in force, known without asking the engine.
+
+use tonic::Status;
+
+use super::{Coordinator, Standing};
+use crate::ledger::Peer;
+
+impl Coordinator {
+    /// The holder of this key, or why it may not call.
+    pub(crate) fn peer_in_force(&self, key: &str) -> Result<Peer, Status> {
+        in_force(&self.standing.borrow(), key)
+    }
+
+    /// Whether a certificate of this name is in force.
+    pub(crate) fn admits(&self, name: &str) -> bool {
+        self.standing
+            .borrow()
+            .as_ref()
+            .is_ok_and(|peers| peers.values().any(|peer| *peer.name == *name && !peer.revoked))
+    }
+
+    /// For open streams: returns once the key is revoked, or this coordinator stops leading.
+    pub(crate) async fn until_withdrawn(&self, key: &str) -> Status {
+        let mut standing = self.standing.subscribe();
+        loop {
+            if let Err(withdrawn) = in_force(&standing.borrow_and_update(), key) {
+                return withdrawn;
+            }
+            let _ = standing.changed().await;
+        }
+    }
+}
+
+fn in_force(standing: &Standing, key: &str) -> Result<Peer, Status> {
+    let peers =
+        standing.as_ref().map_err(|cause| Status::unavailable(format!("the coordinator is not serving: {cause}")))?;
+    match peers.get(key) {
+        Some(peer) if !peer.revoked => Ok(peer.clone()),
+        Some(peer) => Err(Status::permission_denied(format!(
+            "the certificate of {} was revoked; invite and join again",
+            peer.name
+        ))),
+        None => {
+            Err(Status::permission_denied("the coordinator has no record of this certificate; invite and join again"))
+        }
+    }
+}

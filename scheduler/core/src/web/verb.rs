@@ -1,0 +1,44 @@
+//! What a button can ask for, and the address of the page that confirms it.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::widgets::escaped;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Run,
+    Pause,
+    Snooze,
+    Resume,
+    Cancel,
+    Set,
+    Restore,
+    Restart,
+    Undo,
+    /// Cancels a change that is waiting.
+    Withdraw,
+}
+
+impl Verb {
+    pub fn path(self, subject: &str) -> String {
+        format!("/do/{}/{}", format!("{self:?}").to_lowercase(), escaped(subject))
+    }
+
+    /// Leads to the confirmation.
+    pub fn button(self, subject: &str) -> Markup {
+        let label = match self {
+            Self::Run => "Run now",
+            Self::Pause => "Pause",
+            Self::Snooze => "Snooze",
+            Self::Resume => "Resume",
+            Self::Cancel | Self::Withdraw => "Cancel",
+            Self::Set => "Set",
+            Self::Restore => "Restore",
+            Self::Restart => "Restart",
+            Self::Undo => "Undo",
+        };
+        html! { a.button href=(self.path(subject)) aria-label={ (label) ": " (subject) } { (label) } }
+    }
+}
