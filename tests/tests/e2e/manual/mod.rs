@@ -6,3 +6,4 @@ mod command_line;
 mod coverage;
 mod fitting_in;
 mod pages;
+mod walk_through;

@@ -13,10 +13,10 @@ pub struct Page {
 }
 
 /// A fenced block, with the line that it starts on.
-struct Block {
+pub struct Block {
     line: usize,
-    language: String,
-    text: String,
+    pub language: String,
+    pub text: String,
 }
 
 fn repository() -> &'static Path {
@@ -60,6 +60,10 @@ impl Page {
         }
         assert!(open.is_none(), "{} has a fence that never closes", self.path.display());
         (prose, blocks)
+    }
+
+    pub fn blocks(&self) -> Vec<Block> {
+        self.split().1
     }
 
     fn links(&self) -> Vec<String> {
@@ -110,7 +114,7 @@ fn every_toml_example_parses_as_the_file_that_it_names() {
     let mut examples = 0;
     let mut faults = Vec::new();
     for page in pages() {
-        for block in page.split().1.iter().filter(|block| block.language.trim().starts_with("toml")) {
+        for block in page.blocks().iter().filter(|block| block.language.trim().starts_with("toml")) {
             examples += 1;
             faults.extend(parse(&block.text).err().map(|e| format!("{}:{}: {e:#}", page.path.display(), block.line)));
         }
