@@ -76,18 +76,12 @@ pub fn prepare<'c>(connection: &'c Connection, text: &str, period: Period) -> an
     Ok(statement)
 }
 
-/// SQLite's own message, without the codes and the copy of the statement that rusqlite adds.
+/// The limit that the SQL ran into, or else SQLite's own message.
 pub fn explain(error: rusqlite::Error) -> anyhow::Error {
     if let Some(limit) = budget::overrun(&error) {
         return anyhow::anyhow!(limit);
     }
-    match error {
-        rusqlite::Error::SqliteFailure(_, Some(message)) | rusqlite::Error::SqlInputError { msg: message, .. } => {
-            anyhow::anyhow!(message)
-        }
-        rusqlite::Error::MultipleStatement => anyhow::anyhow!("it holds several statements; write one"),
-        other => anyhow::anyhow!("{other}"),
-    }
+    lantern_base::database::explain(error)
 }
 
 /// A name as SQL reads it, whatever it contains.

@@ -6,7 +6,7 @@ use axum::http::{StatusCode, Uri};
 use lantern::demo::stand_in::StandIn;
 use lantern_base::config::Source;
 use lantern_core::channels::*;
-use lantern_jobs::report::{Block, Notice};
+use lantern_jobs::notice::{Block, Notice};
 use serde_json::json;
 
 fn parse(text: &str) -> Channel {

@@ -9,7 +9,7 @@ use lantern_base::span::Span;
 use lantern_base::stop::{Halt, Stop};
 use lantern_core::judges::{Judge, Setting};
 use lantern_host::process::{Program, Supervisors};
-use lantern_jobs::report::Judged;
+use lantern_jobs::judged::Judged;
 use lantern_jobs::sql::Row;
 use parking_lot::Mutex;
 use serde_json::{Value, json};

@@ -4,9 +4,10 @@ pub mod command;
 pub mod dispatch;
 pub mod lent_folder;
 pub mod log;
-pub mod outcome;
 mod output_limits;
 pub mod owner;
 pub mod process;
 pub mod run_folder;
 pub mod user;
+
+pub use lantern_base::outcome;

@@ -100,7 +100,7 @@ impl Attempts {
 
     /// Reads every page, so that damage is found at the start and not in the middle of a run.
     pub fn check(&self) -> anyhow::Result<()> {
-        lantern_jobs::database::check(&self.0)
+        lantern_base::database::check(&self.0)
     }
 }
 

@@ -6,8 +6,8 @@ mod records;
 use std::path::Path;
 
 use anyhow::Context;
+use lantern_base::database;
 use lantern_base::disk;
-use lantern_jobs::database;
 use rusqlite::Connection;
 
 pub use attempts::{Attempts, Entry};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_base::database;
 use lantern_base::names::{ChangeId, RunId};
 use lantern_jobs::change::Change;
-use lantern_jobs::database;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::watch;

@@ -9,8 +9,8 @@ use lantern_base::stop::Stop;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
+use lantern_jobs::kinds::writeback::Spec;
 use lantern_jobs::period::Period;
-use lantern_jobs::writeback::Spec;
 use lantern_proto::v1::start::Work;
 use lantern_proto::v1::{self, Obstacle, Outcome};
 

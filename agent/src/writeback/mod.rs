@@ -17,8 +17,8 @@ use lantern_base::durable;
 use lantern_base::names::{ChangeId, JobName, RunId};
 use lantern_base::span::Span;
 use lantern_base::stop::Stop;
+use lantern_jobs::kinds::writeback::{Input, Spec};
 use lantern_jobs::period::Period;
-use lantern_jobs::writeback::{Input, Spec};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,7 @@ use lantern_base::names::ChangeId;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::writeback::WritebackResult;
+use lantern_jobs::kinds::writeback::WritebackResult;
 use serde_json::json;
 
 use super::engine::{Report, Step, Target, Watch};

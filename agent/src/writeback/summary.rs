@@ -1,6 +1,6 @@
 //! What a write-back or its undo did, in one line.
 
-use lantern_jobs::writeback::label::{Labels, Tally};
+use lantern_jobs::kinds::writeback::label::{Labels, Tally};
 
 use crate::writeback::engine::{Changes, Report, Undone};
 

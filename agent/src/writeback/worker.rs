@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use lantern_base::stop::{Halt, Stop};
+use lantern_jobs::kinds::writeback::{Input, Spec};
 use lantern_jobs::period::Period;
-use lantern_jobs::writeback::{Input, Spec};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -1,13 +1,16 @@
 //! What every part of lantern stands on: names, time, durable files, configuration errors, text and the terminal.
 
 pub mod config;
+pub mod database;
 pub mod disk;
 pub mod durable;
 pub mod home;
 pub mod identity;
 pub mod instant;
+pub mod math;
 pub mod moment;
 pub mod names;
+pub mod outcome;
 pub mod span;
 pub mod state;
 pub mod stop;

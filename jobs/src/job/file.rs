@@ -1,5 +1,7 @@
 //! Reading `jobs/NAME.toml`.
 
+use std::sync::Arc;
+
 use jiff::tz::TimeZone;
 use lantern_base::config::{Invalid, Scalar, Source, one_or_many};
 use lantern_base::moment;
@@ -11,8 +13,10 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use super::{CatchUp, Followed, Host, Job, Kind, Overlap, Trigger};
+use super::{CatchUp, Followed, Host, Job, Overlap, Trigger};
 use crate::calendar::Calendar;
+use crate::kind::Kind;
+use crate::kinds::{audit, command, readout, report, writeback};
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
 const SHARED_KEYS: [&str; 17] = [
@@ -89,12 +93,12 @@ impl Job {
         let source = Source { file: &file, text };
         let whole = DeTable::parse(text).map_err(|error| source.explain(&error, &[]))?;
         let shared: Shared = part(source, &whole, true)?;
-        let kind = match shared.kind {
-            Some(KindName::Command) => Kind::Command(part(source, &whole, false)?),
-            Some(KindName::Audit) => Kind::Audit(part(source, &whole, false)?),
-            Some(KindName::Readout) => Kind::Readout(part(source, &whole, false)?),
-            Some(KindName::Writeback) => Kind::Writeback(part(source, &whole, false)?),
-            Some(KindName::Report) => Kind::Report(part(source, &whole, false)?),
+        let kind: Arc<dyn Kind> = match shared.kind {
+            Some(KindName::Command) => Arc::new(part::<command::Spec>(source, &whole, false)?),
+            Some(KindName::Audit) => Arc::new(part::<audit::Spec>(source, &whole, false)?),
+            Some(KindName::Readout) => Arc::new(part::<readout::Spec>(source, &whole, false)?),
+            Some(KindName::Writeback) => Arc::new(part::<writeback::Spec>(source, &whole, false)?),
+            Some(KindName::Report) => Arc::new(part::<report::Spec>(source, &whole, false)?),
             None => return Err(missing_kind(source, whole.get_ref())),
         };
         shared.into_job(name, text, kind, default_zone).map_err(|fault| fault.located(source))
@@ -121,11 +125,11 @@ fn missing_kind(source: Source<'_>, table: &DeTable<'_>) -> anyhow::Error {
 }
 
 impl Shared {
-    fn into_job(self, name: JobName, text: &str, kind: Kind, default_zone: &TimeZone) -> Result<Job, Invalid> {
+    fn into_job(self, name: JobName, text: &str, kind: Arc<dyn Kind>, default_zone: &TimeZone) -> Result<Job, Invalid> {
         let zone =
             keyed("timezone", self.timezone.as_deref().map(moment::zone))?.unwrap_or_else(|| default_zone.clone());
         let trigger = self.trigger(&zone)?;
-        kind.validate(self.agent.is_some())?;
+        kind.check(self.agent.is_some())?;
         for (key, span) in [("timeout", self.timeout), ("deadline", self.deadline), ("period", self.period)] {
             if span.is_some_and(|span| span.ms() == 0) {
                 return Err(Invalid::new(
@@ -139,7 +143,7 @@ impl Shared {
             Some(pattern) if pattern.contains(['*', '?']) => Host::Group(pattern),
             Some(agent) => Host::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
         };
-        let is = |name| self.kind == Some(name);
+        let defaults = kind.defaults();
         let job = Job {
             name,
             source: text.to_owned(),
@@ -147,12 +151,12 @@ impl Shared {
             window: keyed("window", self.window.as_deref().map(str::parse))?,
             overlap: self.overlap.unwrap_or_default(),
             catch_up: self.catch_up.unwrap_or_default(),
-            deadline: self.deadline.or(is(KindName::Report).then_some(Span::hours(12))),
-            timeout: self.timeout.unwrap_or(Span::hours(if is(KindName::Readout) { 12 } else { 1 })),
+            deadline: self.deadline.or(defaults.deadline),
+            timeout: self.timeout.unwrap_or(defaults.timeout),
             retries: self.retries.unwrap_or(0),
             alert: self.alert,
             send: self.send,
-            period: self.period.or(is(KindName::Report).then_some(Span::days(7))),
+            period: self.period.or(defaults.period),
             since: keyed("since", self.since.map(|since| moment::parse(&since.0, &zone)))?,
             zone,
             host,

@@ -1,11 +1,12 @@
 //! A job: when it runs, under which policies, and what it does.
 
 mod file;
-mod kind;
 mod schema;
 mod trigger;
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -15,10 +16,11 @@ use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::freeze::{Freeze, Seal};
+use crate::kind::Kind;
 use crate::period::Period;
 use crate::window::Window;
 
-pub use kind::{CommandSpec, Kind};
 pub use schema::{schema, schema_of};
 pub use trigger::{Followed, Trigger};
 
@@ -40,7 +42,7 @@ pub struct Job {
     pub period: Option<Span>,
     pub since: Option<Timestamp>,
     pub host: Host,
-    pub kind: Kind,
+    pub kind: Arc<dyn Kind>,
 }
 
 /// Where the job's own work runs.
@@ -76,18 +78,14 @@ pub enum CatchUp {
 impl Job {
     /// The stores that it takes snapshots of.
     pub fn snapshots(&self) -> &[Target] {
-        match &self.kind {
-            Kind::Audit(spec) => &spec.snapshot,
-            Kind::Readout(spec) => &spec.snapshot,
-            Kind::Report(spec) => &spec.snapshot,
-            Kind::Command(_) | Kind::Writeback(_) => &[],
-        }
+        self.kind.snapshots()
     }
 
     /// A command's parameters, with those given for one run in place of the file's.
     pub fn params(&self, given: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-        let Kind::Command(spec) = &self.kind else { return BTreeMap::new() };
-        spec.params.iter().map(|(name, value)| (name.clone(), value.0.clone())).chain(given.clone()).collect()
+        let mut params = self.kind.params();
+        params.extend(given.clone());
+        params
     }
 
     /// Whether any of its work touches that agent's machine.
@@ -118,6 +116,28 @@ impl Job {
         }
         let near = calendar.after(earliest).take_while(|due| moment::ms_between(start, *due) <= LARGEST_SHIFT_MS);
         near.min_by_key(|due| moment::ms_between(start, *due).abs()).unwrap_or(start)
+    }
+
+    /// Hashes its definition and the files that its rules rest on, as they are now.
+    pub fn seal(&self, home: &Path) -> anyhow::Result<Seal> {
+        let Some(rules) = self.kind.rules() else {
+            anyhow::bail!("{} is not a readout, and only a readout is frozen", self.name)
+        };
+        Seal::take(home, &self.name, &self.definition(), rules)
+    }
+
+    /// Why a run would be void now. `freezes` are the job's, oldest first.
+    pub fn unfrozen(&self, home: &Path, freezes: &[Freeze]) -> Option<String> {
+        let rules = self.kind.rules()?;
+        let Some(freeze) = freezes.last() else {
+            return Some(format!("jobs/{0}.toml was never frozen; run `lantern freeze {0}`", self.name));
+        };
+        let differences = freeze.seal.differences(home, &self.definition(), rules);
+        if differences.is_empty() {
+            return None;
+        }
+        let frozen_at = moment::local(freeze.at, &self.zone);
+        Some(format!("it differs from what was frozen at {frozen_at}: {}", differences.join("; ")))
     }
 
     /// All that the file says, without its comments, spacing or order, for freezing.

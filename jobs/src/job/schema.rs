@@ -6,9 +6,8 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::CommandSpec;
 use super::file::Shared;
-use crate::{audit, readout, report, writeback};
+use crate::kinds::{audit, command, readout, report, writeback};
 
 const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 
@@ -23,7 +22,7 @@ pub fn schema() -> Value {
             "kind": { "description": "What the job does.", "enum": ["command", "audit", "readout", "writeback", "report"] },
         },
         "allOf": [
-            branch::<CommandSpec>("command"),
+            branch::<command::Spec>("command"),
             branch::<audit::Spec>("audit"),
             branch::<readout::Spec>("readout"),
             branch::<writeback::Spec>("writeback"),

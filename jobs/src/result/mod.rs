@@ -8,13 +8,13 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::audit::AuditResult;
+use crate::kinds::audit::AuditResult;
+use crate::kinds::readout::ReadoutResult;
+use crate::kinds::report::ReportResult;
+use crate::kinds::writeback::WritebackResult;
 use crate::outline::{Outline, Section};
 use crate::purge::Purge;
-use crate::readout::ReadoutResult;
-use crate::report::ReportResult;
 use crate::sources::{Source, Sources};
-use crate::writeback::WritebackResult;
 
 /// The JSON does not name its kind, so each is known by the keys that only it must have.
 #[derive(Debug, Clone, Serialize, Deserialize)]

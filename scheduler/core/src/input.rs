@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use lantern_base::{config, durable};
 use lantern_host::run_folder::RunFolder;
-use lantern_jobs::writeback::Input;
+use lantern_jobs::kinds::writeback::Input;
 
 /// The rows, as they travel to the agent.
 pub fn encode(home: &Path, declared: &Path) -> anyhow::Result<String> {

@@ -1,7 +1,7 @@
 //! Temporary triggers that skip updates that change nothing, and remember what each row held first.
 
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{explain, quote};
-use lantern_jobs::writeback::value::Value;
 
 use super::guard::OWN_PREFIX;
 use super::identity::marks;

@@ -29,10 +29,10 @@ mod watch;
 
 use std::path::Path;
 
+use lantern_jobs::kinds::writeback::Proof;
+use lantern_jobs::kinds::writeback::label::Tally;
+use lantern_jobs::kinds::writeback::{Input, Spec};
 use lantern_jobs::period::Period;
-use lantern_jobs::writeback::Proof;
-use lantern_jobs::writeback::label::Tally;
-use lantern_jobs::writeback::{Input, Spec};
 use serde::{Deserialize, Serialize};
 
 pub use extensions::locate as locate_extension;

@@ -1,10 +1,10 @@
 //! Labelling every key before the write lock is taken, and writing the labels that differ once it is held.
 
 use anyhow::Context;
+use lantern_jobs::kinds::writeback::Outcome;
+use lantern_jobs::kinds::writeback::label::{Evidence, Labeller, Tally};
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{self, explain};
-use lantern_jobs::writeback::Outcome;
-use lantern_jobs::writeback::label::{Evidence, Labeller, Tally};
-use lantern_jobs::writeback::value::Value;
 use rusqlite::types::ValueRef;
 
 use super::Job;

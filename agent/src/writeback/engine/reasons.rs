@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use lantern_jobs::writeback::value::Value;
+use lantern_jobs::kinds::writeback::value::Value;
 
 pub const FILE_NAME: &str = "labels.jsonl";
 /// The file goes to the bench after every run. Changed rows have room of their own, so none is crowded out.

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use indexmap::IndexMap;
 use lantern_base::durable;
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql;
-use lantern_jobs::writeback::value::Value;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

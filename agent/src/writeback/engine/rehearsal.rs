@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use lantern_jobs::kinds::writeback::Proof;
 use lantern_jobs::sql::{explain, quote};
-use lantern_jobs::writeback::Proof;
 use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 

@@ -80,7 +80,7 @@ impl Store {
             // A statement goes on after a lock was refused to its page cache, and keeps readers out while it does.
             let working = (watch.clone(), patience.clone());
             connection.progress_handler(10_000, Some(move || working.1.has_run_out() || working.0.poll().is_err()))?;
-            lantern_jobs::math::add(&connection)?;
+            lantern_base::math::add(&connection)?;
             connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
             Ok(connection)
         };

@@ -1,7 +1,7 @@
 //! A table as an undo record knows it.
 
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{self, quote};
-use lantern_jobs::writeback::value::Value;
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;

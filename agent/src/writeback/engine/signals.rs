@@ -1,10 +1,10 @@
 //! The `[outcome]` table of a job, checked against the store, and the SQL that is built from it.
 
 use anyhow::{Context, bail, ensure};
+use lantern_jobs::kinds::writeback::Outcome;
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::period::Period;
 use lantern_jobs::sql::{self, quote};
-use lantern_jobs::writeback::Outcome;
-use lantern_jobs::writeback::value::Value;
 use rusqlite::OptionalExtension;
 
 use super::guard::Reach;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rusqlite::types::ValueRef;
 
-use lantern_jobs::writeback::value::Value;
+use lantern_jobs::kinds::writeback::value::Value;
 
 pub struct Spool(BufWriter<File>);
 

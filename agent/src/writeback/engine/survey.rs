@@ -1,8 +1,8 @@
 //! Preparing all of a job's SQL under the guard, to learn what it can touch before any of it runs.
 
 use anyhow::{Context, ensure};
+use lantern_jobs::kinds::writeback::Input;
 use lantern_jobs::sql;
-use lantern_jobs::writeback::Input;
 
 use super::guard::Reach;
 use super::identity::profile;

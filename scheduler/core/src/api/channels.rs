@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lantern_jobs::report::{Block, Notice};
+use lantern_jobs::notice::{Block, Notice};
 use lantern_proto::v1;
 use tonic::Status;
 

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
-use lantern_jobs::report::ReportResult;
+use lantern_jobs::kinds::report::ReportResult;
 use lantern_jobs::result::RunResult;
 use tonic::Status;
 
@@ -71,7 +71,7 @@ impl Api {
     /// The jobs that make reports.
     pub async fn report_jobs(&self) -> Result<Vec<JobName>, Status> {
         let listing = self.coordinator.act(|engine| {
-            let reports = engine.jobs().filter(|job| matches!(job.kind, lantern_jobs::job::Kind::Report(_)));
+            let reports = engine.jobs().filter(|job| job.kind.issues_reports());
             Ok(reports.map(|job| job.name.clone()).collect())
         });
         listing.await

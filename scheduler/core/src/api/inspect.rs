@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use lantern_base::config::{self, Invalid};
 use lantern_base::names::{PeerName, Target};
-use lantern_jobs::job::{Job, Kind, Trigger};
+use lantern_jobs::job::{Job, Trigger};
 use lantern_jobs::period::Period;
 use lantern_jobs::{sql, stores};
 use lantern_proto::v1;
@@ -51,34 +51,17 @@ impl Api {
     }
 
     async fn inspect(&self, job: &Job, agents: &[PeerName], schemas: &mut Schemas) -> Vec<Fault> {
+        let Some((key, subject)) = job.kind.inspection() else { return self.inspect_sql(job, schemas).await };
         let mut input_json = None;
-        let (key, subject) = match &job.kind {
-            Kind::Command(spec) => {
-                let Some(name) = spec.command.clone() else { return Vec::new() };
-                ("command", Subject::Command(v1::CommandWork { name, params: job.params(&Default::default()) }))
+        // The file may be yet to come, as when an audit's findings are copied to it.
+        if let Some(path) = job.kind.input().filter(|path| config::resolve(&self.coordinator.home, path).exists()) {
+            let path = path.to_owned();
+            match self.coordinator.blocking(move |coordinator| Ok(input::encode(&coordinator.home, &path))).await {
+                Ok(Ok(json)) => input_json = Some(json),
+                Ok(Err(cause)) => return vec![("input".into(), Status::invalid_argument(format!("{cause:#}")))],
+                Err(fault) => return vec![("input".into(), fault)],
             }
-            Kind::Writeback(spec) => {
-                // The file may be yet to come, as when an audit's findings are copied to it.
-                if let Some(path) =
-                    spec.input.clone().filter(|path| config::resolve(&self.coordinator.home, path).exists())
-                {
-                    match self
-                        .coordinator
-                        .blocking(move |coordinator| Ok(input::encode(&coordinator.home, &path)))
-                        .await
-                    {
-                        Ok(Ok(json)) => input_json = Some(json),
-                        Ok(Err(cause)) => {
-                            return vec![("input".into(), Status::invalid_argument(format!("{cause:#}")))];
-                        }
-                        Err(fault) => return vec![("input".into(), fault)],
-                    }
-                }
-                let key = if spec.outcome.is_some() { "outcome" } else { "sql" };
-                (key, Subject::WritebackSpecJson(serde_json::json!(spec).to_string()))
-            }
-            _ => return self.inspect_sql(job, schemas).await,
-        };
+        }
         let asked = v1::Inspect { subject: Some(subject), input_json };
         let mut faults = Vec::new();
         for agent in agents.iter().filter(|agent| job.touches(agent)) {
@@ -122,7 +105,7 @@ impl Api {
                 Err(fault) => missing.push(("snapshot".to_owned(), fault.clone())),
             }
         }
-        if !missing.is_empty() {
+        if !missing.is_empty() || stores.is_empty() {
             return missing;
         }
         let statements = job.kind.statements();

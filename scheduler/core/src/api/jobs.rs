@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use lantern_base::span::Span;
-use lantern_jobs::job::{Job, Kind};
-use lantern_jobs::readout::Seal;
+use lantern_jobs::job::Job;
 use lantern_proto::v1;
 use tonic::Status;
 
@@ -74,13 +73,7 @@ impl Api {
         let name = job.name.clone();
         let by = self.by.clone();
         let sealing = self.coordinator.blocking(move |coordinator| {
-            let Kind::Readout(spec) = &job.kind else {
-                return Err(
-                    Refusal::Invalid(format!("{} is not a readout, and only a readout is frozen", job.name)).into()
-                );
-            };
-            Seal::take(&coordinator.home, &job.name, &job.definition(), spec)
-                .map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
+            job.seal(&coordinator.home).map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
         });
         let seal = sealing.await?;
         let job = name.to_string();

@@ -64,7 +64,7 @@ fn readout_warnings(
     for (job, due) in readouts {
         let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
         let due = due.map(|due| format!(", due at {},", moment::local(due, &job.zone))).unwrap_or_default();
-        let void = crate::bench::unfrozen(&coordinator.home, job, &freezes);
+        let void = job.unfrozen(&coordinator.home, &freezes);
         warnings.extend(void.map(|why| format!("the readout {}{due} would be void: {why}", job.name)));
     }
     Ok(warnings)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lantern_base::state::State;
 use lantern_base::text::counted;
 use lantern_host::outcome;
-use lantern_jobs::audit::{self, AuditResult, Labelled, Spec};
+use lantern_jobs::kinds::audit::{self, AuditResult, Labelled, Spec};
 use lantern_jobs::result::RunResult;
 use lantern_proto::v1::Outcome;
 

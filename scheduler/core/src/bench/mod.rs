@@ -17,14 +17,14 @@ use lantern_base::stop::Stop;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
-use lantern_jobs::job::{CommandSpec, Job, Kind};
+use lantern_jobs::job::Job;
+use lantern_jobs::kinds::command::Spec as CommandSpec;
 use lantern_jobs::params;
 use parking_lot::Mutex;
 
 use crate::coordinator::{Coordinator, Unfetched};
 use crate::engine::Ending;
 use crate::run::Run;
-pub use readout::unfrozen;
 use run_context::RunContext;
 
 /// The dispatches that this process is working on.
@@ -69,12 +69,19 @@ pub fn start(coordinator: Arc<Coordinator>, job: Arc<Job>, run: Run) {
 
 fn perform(coordinator: &Coordinator, job: &Job, run: &Run, stop: Stop) -> Ending {
     let mut shop = RunContext::new(coordinator, job, run, RunFolder::of(&coordinator.home, &run.dispatch()), stop);
-    let done = shop.folder.prepare().and_then(|()| match &job.kind {
-        Kind::Command(spec) => command(&shop, spec),
-        Kind::Audit(spec) => audit::run(&mut shop, spec),
-        Kind::Readout(spec) => readout::run(&mut shop, spec),
-        Kind::Report(spec) => report::run(&mut shop, spec),
-        Kind::Writeback(_) => anyhow::bail!("a write-back runs on an agent"),
+    let kind: &dyn std::any::Any = &*job.kind;
+    let done = shop.folder.prepare().and_then(|()| {
+        if let Some(spec) = kind.downcast_ref() {
+            command(&shop, spec)
+        } else if let Some(spec) = kind.downcast_ref() {
+            audit::run(&mut shop, spec)
+        } else if let Some(spec) = kind.downcast_ref() {
+            readout::run(&mut shop, spec)
+        } else if let Some(spec) = kind.downcast_ref() {
+            report::run(&mut shop, spec)
+        } else {
+            anyhow::bail!("a write-back runs on an agent")
+        }
     });
     let mut ending = done.unwrap_or_else(|error| match error.downcast::<Unfetched>() {
         // Snapshots come before anything else, so nothing has been spent.

@@ -1,14 +1,11 @@
 //! A readout's work: check the frozen rules, take a snapshot, run, score, and check the rules again.
 
-use std::path::Path;
-
 use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_host::outcome;
-use lantern_jobs::job::{Job, Kind};
-use lantern_jobs::readout::{self, Frozen, ReadoutResult, Scored, Scoring, Spec};
+use lantern_jobs::kinds::readout::{self, Frozen, ReadoutResult, Scored, Scoring, Spec};
 use lantern_jobs::result::RunResult;
 use lantern_proto::v1::Outcome;
 
@@ -16,28 +13,12 @@ use super::run_context::{self, RunContext, succeeded};
 use crate::engine::Ending;
 use crate::ledger::Freeze;
 
-/// Why the readout would be void if it ran now.
-pub fn unfrozen(home: &Path, job: &Job, freezes: &[Freeze]) -> Option<String> {
-    let Kind::Readout(spec) = &job.kind else { return None };
-    let Some(freeze) = freezes.last() else {
-        return Some(format!("jobs/{0}.toml was never frozen; run `lantern freeze {0}`", job.name));
-    };
-    let differences = freeze.seal.differences(home, &job.definition(), spec);
-    (!differences.is_empty()).then(|| {
-        format!(
-            "it differs from what was frozen at {}: {}",
-            moment::local(freeze.at, &job.zone),
-            differences.join("; ")
-        )
-    })
-}
-
 pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     let began = moment::now();
     let coordinator = shop.coordinator;
     let job = shop.job;
     let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
-    if let Some(reason) = unfrozen(&coordinator.home, job, &freezes) {
+    if let Some(reason) = job.unfrozen(&coordinator.home, &freezes) {
         return Ok(shop.unfinished(outcome::new(State::Void, reason)));
     }
     if shop.run.detail.dry_run {
@@ -54,7 +35,7 @@ pub fn run(shop: &mut RunContext<'_>, spec: &Spec) -> anyhow::Result<Ending> {
     };
     // The job's file may have been edited too while the program ran.
     let latest = coordinator.refresh_catalog().jobs.get(&job.name).and_then(|loaded| loaded.clone().ok());
-    let changed = unfrozen(&coordinator.home, latest.as_deref().unwrap_or(job), &freezes);
+    let changed = latest.as_deref().unwrap_or(job).unfrozen(&coordinator.home, &freezes);
     let mut ending = Ending { has_result: scored.is_ok(), ..Ending::default() };
     let (mut outcome, scoring) = match (changed, scored) {
         (Some(changed), _) => (outcome::new(State::Void, format!("its rules changed while it ran: {changed}")), None),

@@ -2,8 +2,8 @@
 
 use lantern_base::state::State;
 use lantern_host::outcome;
+use lantern_jobs::kinds::report::{self, ReportResult, Spec};
 use lantern_jobs::period::Period;
-use lantern_jobs::report::{self, ReportResult, Spec};
 use lantern_jobs::result::RunResult;
 use lantern_jobs::sql::Row;
 use lantern_proto::v1::Outcome;

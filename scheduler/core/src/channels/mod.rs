@@ -10,7 +10,7 @@ mod webhook;
 
 use std::path::Path;
 
-use lantern_jobs::report::Notice;
+use lantern_jobs::notice::Notice;
 
 pub use config::{Channel, Kind, SecretUrl};
 pub use http::{client, ping};

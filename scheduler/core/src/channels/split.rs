@@ -1,6 +1,6 @@
 //! A notice as Telegram messages: escaped HTML, split between blocks or lines to fit the API's limits.
 
-use lantern_jobs::report::Notice;
+use lantern_jobs::notice::Notice;
 
 /// Counted after parsing, in UTF-16 units.
 const MESSAGE_UNITS: usize = 4096;

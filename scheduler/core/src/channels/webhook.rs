@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use lantern_base::names::random_hex;
-use lantern_jobs::report::Notice;
+use lantern_jobs::notice::Notice;
 
 use super::http::{self, Reply};
 use super::secret::{Secret, web_url};

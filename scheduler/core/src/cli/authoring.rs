@@ -9,7 +9,7 @@ use lantern_base::moment;
 use lantern_base::names::JobName;
 use lantern_base::terminal::{BAD_USAGE, Usage, describe, print_json, usage};
 use lantern_base::text::counted;
-use lantern_jobs::job::{Followed, Job, Kind, Trigger, schema_of};
+use lantern_jobs::job::{Followed, Job, Trigger, schema_of};
 use lantern_proto::{dial, v1};
 use serde_json::json;
 
@@ -42,8 +42,7 @@ pub fn check(context: &Context) -> anyhow::Result<u8> {
         Err(cause) => findings.warnings.push(format!("no agent was asked: {}", describe(&cause))),
     }
     for job in catalog.jobs.values().flatten() {
-        let Kind::Writeback(spec) = &job.kind else { continue };
-        for refusal in spec.sure_refusals() {
+        for refusal in job.kind.sure_refusals() {
             // An agent that was asked has said the same, and more.
             let said = catalog::located(job, &Invalid::new("sql", ""));
             if !from_agents.iter().any(|error: &String| error.starts_with(&said)) {
@@ -78,13 +77,10 @@ fn against_the_record(
         };
         let adopted = planner::adopt(job, &mut memory, followed_at, moment::now());
         findings.errors.extend(adopted.err().map(|cause| catalog::located(job, &Invalid::new("at", cause))));
-        if let Kind::Readout(spec) = &job.kind
-            && (!memory.spent || !memory.pending.is_empty())
-        {
-            let void =
-                if freezes { crate::bench::unfrozen(&context.home, job, &ledger.freezes(&job.name)?) } else { None };
+        if job.kind.needs_freeze() && (!memory.spent || !memory.pending.is_empty()) {
+            let void = if freezes { job.unfrozen(&context.home, &ledger.freezes(&job.name)?) } else { None };
             findings.warnings.extend(void.map(|why| format!("the readout {} would be void: {why}", job.name)));
-            let unready = lantern_jobs::readout::rehearse(spec, &context.home).err();
+            let unready = job.kind.check_files(&context.home).err();
             findings.warnings.extend(unready.map(|cause| format!("the readout {} could not run: {cause:#}", job.name)));
         }
     }
@@ -121,11 +117,11 @@ pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> an
 
 fn template(kind: JobKind) -> &'static str {
     match kind {
-        JobKind::Command => include_str!("templates/command.toml"),
-        JobKind::Audit => include_str!("templates/audit.toml"),
-        JobKind::Readout => include_str!("templates/readout.toml"),
-        JobKind::Writeback => include_str!("templates/writeback.toml"),
-        JobKind::Report => include_str!("templates/report.toml"),
+        JobKind::Command => include_str!("../../../../jobs/src/kinds/command/template.toml"),
+        JobKind::Audit => include_str!("../../../../jobs/src/kinds/audit/template.toml"),
+        JobKind::Readout => include_str!("../../../../jobs/src/kinds/readout/template.toml"),
+        JobKind::Writeback => include_str!("../../../../jobs/src/kinds/writeback/template.toml"),
+        JobKind::Report => include_str!("../../../../jobs/src/kinds/report/template.toml"),
     }
 }
 

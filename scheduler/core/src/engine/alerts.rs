@@ -5,8 +5,7 @@ use lantern_base::moment::{self, ms_between, plus_ms};
 use lantern_base::names::{PeerName, RunId};
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_jobs::job::Kind;
-use lantern_jobs::report::{Block, Notice};
+use lantern_jobs::notice::{Block, Notice};
 use serde_json::json;
 
 use super::{Effect, Engine, Topic};
@@ -95,7 +94,7 @@ impl Engine {
             )?;
         }
         // Somebody expects a report, or a one-off's result, so its absence is news as well.
-        let expected = matches!(job.kind, Kind::Report(_)) || run.detail.origin.is_one_off();
+        let expected = job.kind.issues_reports() || run.detail.origin.is_one_off();
         let absent =
             expected && run.detail.origin != Origin::Manual && run.state == State::Skipped && self.is_latest_due(run);
         if job.send.is_empty() || !(run.state == State::Succeeded || went_wrong || absent) {

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Context;
 use jiff::Timestamp;
 use lantern_base::moment::{ms_between, plus_ms};
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
 use lantern_host::run_folder::RunFolder;
-use lantern_jobs::job::{Host, Job, Kind, Overlap};
+use lantern_jobs::job::{Host, Job, Overlap};
+use lantern_jobs::kind::Order;
 use lantern_proto::v1;
 use lantern_proto::v1::start::Work;
 use lantern_proto::v1::to_agent::Message;
@@ -157,7 +157,7 @@ impl Engine {
         if let Some(agent) = self.first_offline(job, member) {
             return Some(Obstruction::Offline(agent));
         }
-        let writes = if let Kind::Writeback(spec) = &job.kind { Some(spec.store.as_str()) } else { None };
+        let writes = job.kind.written_store();
         let held = needed(job, member).filter(|_| run.detail.origin.is_one_off()).find_map(|name| {
             let offer = &self.agents.get(name)?.link.as_ref()?.offer;
             let closed = lantern_base::switches::obstacle(offer, &job.name, writes);
@@ -237,25 +237,15 @@ impl Engine {
     }
 
     fn work(&self, job: &Job, run: &Run) -> anyhow::Result<Work> {
-        let Kind::Writeback(spec) = &job.kind else {
-            let name = if let Kind::Command(spec) = &job.kind { spec.command.clone() } else { None };
-            return Ok(Work::Command(v1::CommandWork {
-                name: name.context("this kind of job cannot run on an agent")?,
-                params: job.params(&run.detail.params),
-            }));
-        };
-        let folder = RunFolder::of(&self.setup.home, &run.dispatch());
-        let input_json =
-            spec.input.as_ref().map(|path| input::encode_and_keep(&self.setup.home, path, &folder)).transpose()?;
-        let period = job.period_ending(run.scheduled_at, run.detail.since);
-        Ok(Work::Writeback(v1::WritebackWork {
-            spec_json: serde_json::to_string(spec)?,
-            input_json,
-            since_ms: period.since.as_millisecond(),
-            until_ms: period.until.as_millisecond(),
+        let home = &self.setup.home;
+        let encode = |path| input::encode_and_keep(home, path, &RunFolder::of(home, &run.dispatch()));
+        job.kind.agent_work(Order {
+            params: job.params(&run.detail.params),
+            input_json: job.kind.input().map(encode).transpose()?,
+            period: job.period_ending(run.scheduled_at, run.detail.since),
             scheduled: run.detail.origin != Origin::Manual,
             by: run.detail.by.clone().unwrap_or_else(|| "schedule".into()),
-        }))
+        })
     }
 }
 

@@ -5,11 +5,11 @@ use lantern_base::names::RunId;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
-use lantern_jobs::job::{CatchUp, Followed, Job, Kind};
-use lantern_jobs::readout::Headline;
-use lantern_jobs::report::Notice;
+use lantern_jobs::job::{CatchUp, Followed, Job};
+pub use lantern_jobs::kind::Ending;
+use lantern_jobs::notice::Notice;
 use lantern_proto::v1::to_agent::Message;
-use lantern_proto::v1::{self, Obstacle, Outcome};
+use lantern_proto::v1::{self, Obstacle};
 
 use super::alerts::Trouble;
 use super::{Effect, Engine};
@@ -23,26 +23,6 @@ const RESTARTS: u32 = 5;
 const HELD_REST_MS: i64 = 500;
 /// A dispatch that comes back unstarted after longer than this met an outage, not just a reconnect.
 const OUTAGE_MS: i64 = 10_000;
-
-/// An outcome, with what only work on the bench can add to it.
-#[derive(Debug, Clone, Default)]
-pub struct Ending {
-    pub outcome: Outcome,
-    /// If it was lost, none of the operator's programs had run.
-    pub harmless: bool,
-    /// A readout's answers were read.
-    pub has_result: bool,
-    pub headline: Option<Headline>,
-    pub too_few_rows: bool,
-    /// What `send` gets in place of the plain result.
-    pub notice: Option<Notice>,
-}
-
-impl From<Outcome> for Ending {
-    fn from(outcome: Outcome) -> Self {
-        Self { outcome, ..Self::default() }
-    }
-}
 
 impl Engine {
     pub fn ended_on_bench(&mut self, dispatch: &Dispatch, ending: Ending) -> anyhow::Result<()> {
@@ -67,12 +47,7 @@ impl Engine {
     fn runs_no_program(&self, job: &Job) -> bool {
         let judge_is_a_program =
             |name: &&str| self.catalog.settings.judge(name).is_ok_and(|judge| !judge.argv.is_empty());
-        let own = match &job.kind {
-            Kind::Audit(spec) => spec.run.is_none(),
-            Kind::Report(spec) => spec.run.is_empty(),
-            _ => false,
-        };
-        own && !job.kind.judges().iter().any(judge_is_a_program)
+        job.kind.may_restart() && !job.kind.judges().iter().any(judge_is_a_program)
     }
 
     pub(super) fn conclude(&mut self, id: &RunId, mut ending: Ending) -> anyhow::Result<()> {
@@ -164,14 +139,14 @@ impl Engine {
     }
 
     fn settle_readout(&mut self, job: &Job, run: &mut Run, reason: &mut String, ending: &Ending) -> anyhow::Result<()> {
-        let (Kind::Readout(spec), now) = (&job.kind, self.now()) else { return Ok(()) };
+        let Some(series) = job.kind.series() else { return Ok(()) };
+        let now = self.now();
         run.detail.pinned = true;
         self.memory(&job.name).has_result |= ending.has_result;
         if let Some(headline) = ending.headline {
-            let series = spec.series.clone().unwrap_or_else(|| job.name.to_string());
             self.ledger.add_score(&Score {
-                series,
-                suite: spec.suite.clone(),
+                series: series.name.unwrap_or(&job.name).to_owned(),
+                suite: series.suite.map(str::to_owned),
                 job: job.name.clone(),
                 run: run.id.clone(),
                 at: now,
@@ -180,7 +155,7 @@ impl Engine {
         }
         if ending.too_few_rows {
             let since = job.period_ending(run.scheduled_at, run.detail.since).since;
-            *reason = match spec.extend.filter(|_| run.detail.origin != Origin::Extension) {
+            *reason = match job.kind.extension().filter(|_| run.detail.origin != Origin::Extension) {
                 Some(wait) => {
                     let due = planner::extend(self.memory(&job.name), wait, since, now);
                     format!(

@@ -8,8 +8,8 @@ use lantern_base::moment::{self, plus_ms};
 use lantern_base::names::{JobName, RunId};
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_jobs::job::{Host, Job, Kind, Trigger};
-use lantern_jobs::readout::Seal;
+use lantern_jobs::freeze::Seal;
+use lantern_jobs::job::{Host, Job, Trigger};
 use lantern_proto::v1;
 use serde_json::json;
 
@@ -159,10 +159,8 @@ impl Refusal {
     }
 }
 
-/// An agent checks its own commands' parameters.
 fn check_params(job: &Job, given: &BTreeMap<String, String>) -> Result<(), Refusal> {
-    let takes = |name: &String| matches!(&job.kind, Kind::Command(spec) if spec.command.is_some() || spec.params.contains_key(name));
-    match given.keys().find(|name| !takes(name)) {
+    match given.keys().find(|name| !job.kind.takes_param(name)) {
         Some(name) => Err(Refusal::Invalid(format!(
             "the job {} has no parameter {name:?}; only a command's `params` can be set",
             job.name
@@ -173,7 +171,10 @@ fn check_params(job: &Job, given: &BTreeMap<String, String>) -> Result<(), Refus
 
 /// A readout by hand must not spend its sealed questions before its delay is over.
 fn too_early(job: &Job, followed_at: Option<Timestamp>, now: Timestamp) -> Option<String> {
-    let (Kind::Readout(_), Trigger::After { followed, delays, .. }) = (&job.kind, &job.trigger) else { return None };
+    if !job.kind.needs_freeze() {
+        return None;
+    }
+    let Trigger::After { followed, delays, .. } = &job.trigger else { return None };
     let delay = delays.first().filter(|delay| delay.ms() > 0 || followed_at.is_none())?;
     let when = match followed_at.map(|event| plus_ms(event, delay.ms())) {
         Some(over) if over <= now => return None,

@@ -2,7 +2,7 @@
 
 use lantern_base::config;
 use lantern_base::moment::plus_ms;
-use lantern_jobs::job::{Job, Kind};
+use lantern_jobs::job::Job;
 
 use super::Engine;
 use crate::planner::{Cause, Decision};
@@ -14,7 +14,7 @@ impl Engine {
     /// For a run that could otherwise start. It is asked before a run is dispatched, since every dispatch goes on record
     /// and the wait can last days.
     pub(super) fn await_sealed_files(&mut self, job: &Job, run: &Run) -> anyhow::Result<Decision> {
-        let may_wait = matches!(job.kind, Kind::Readout(_)) && run.detail.origin != Origin::Manual;
+        let may_wait = job.kind.needs_freeze() && run.detail.origin != Origin::Manual;
         let Some(here) = self.setup.coordinator.as_ref().filter(|_| may_wait) else { return Ok(Decision::Start) };
         let freeze = self.ledger.freezes(&job.name)?.pop().filter(|freeze| freeze.coordinator != *here);
         let is_absent = |file: &&str| {
@@ -37,7 +37,6 @@ mod tests {
 
     use jiff::tz::TimeZone;
     use lantern_base::moment::from_ms;
-    use lantern_jobs::readout::Seal;
 
     use super::*;
     use crate::catalog::Catalog;
@@ -63,10 +62,9 @@ mod tests {
         let standby = tempfile::tempdir().unwrap();
         let text = "kind = 'readout'\nat = '1970-01-01T00:01:00Z'\nfrozen = ['items', 'plan']\nrun = ['true']";
         let job = Arc::new(Job::parse("late".parse().unwrap(), text, &TimeZone::UTC).unwrap());
-        let Kind::Readout(spec) = &job.kind else { panic!("{job:?}") };
         ["items", "plan"].iter().for_each(|file| std::fs::write(leader.path().join(file), "").unwrap());
         let at = from_ms(0);
-        let seal = Seal::take(leader.path(), &job.name, &job.definition(), spec).unwrap();
+        let seal = job.seal(leader.path()).unwrap();
         let freeze = Freeze { at, by: "operator".into(), coordinator: "leader".into(), after_a_result: false, seal };
         let mut ledger = Ledger::in_memory().unwrap();
         ledger.add_freeze(&job.name, &freeze).unwrap();

@@ -8,7 +8,7 @@ use lantern_base::moment::{self, ms_between};
 use lantern_base::names::{JobName, PeerName};
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_jobs::job::{Job, Kind, Trigger};
+use lantern_jobs::job::{Job, Trigger};
 use lantern_proto::v1;
 
 use super::agents::Agent;
@@ -70,9 +70,7 @@ impl Engine {
         let to_come =
             self.jobs.values().filter(|slot| !slot.memory.spent || slot.next_due.is_some() || !slot.waiting.is_empty());
         to_come
-            .filter_map(|slot| {
-                Some((slot.job.clone().filter(|job| matches!(job.kind, Kind::Readout(_)))?, slot.next_due))
-            })
+            .filter_map(|slot| Some((slot.job.clone().filter(|job| job.kind.needs_freeze())?, slot.next_due)))
             .collect()
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use lantern_base::names::{JobName, PeerName, glob_matches};
 use lantern_base::span::Span;
-use lantern_jobs::job::{Followed, Host, Job, Kind};
+use lantern_jobs::job::{Followed, Host, Job};
 use lantern_proto::v1;
 
 use super::Engine;
@@ -34,11 +34,12 @@ pub enum Offering {
 }
 
 impl Offering {
-    fn is_in(self, offer: &v1::Offer, name: &String) -> bool {
+    fn is_in(self, offer: &v1::Offer, name: &str) -> bool {
+        let is_among = |offered: &[String]| offered.iter().any(|each| each == name);
         match self {
-            Self::Command => offer.commands.contains(name),
-            Self::Store => offer.stores.contains(name),
-            Self::FlagOrFile => offer.flags.contains(name) || offer.files.contains(name),
+            Self::Command => is_among(&offer.commands),
+            Self::Store => is_among(&offer.stores),
+            Self::FlagOrFile => is_among(&offer.flags) || is_among(&offer.files),
         }
     }
 }
@@ -98,7 +99,7 @@ impl Engine {
                 job: job.name.clone(),
                 agent: agent.clone(),
                 what,
-                name: name.clone(),
+                name: name.to_owned(),
             })
         });
         let mut warnings: Vec<_> = found.collect();
@@ -108,16 +109,12 @@ impl Engine {
 }
 
 /// All that the job expects of particular agents.
-fn named_by(job: &Job) -> Vec<(&PeerName, Offering, &String)> {
-    let mut named: Vec<_> = job.snapshots().iter().map(|store| (&store.agent, Offering::Store, &store.name)).collect();
-    match (&job.host, &job.kind) {
-        (Host::Agent(agent), Kind::Command(spec)) => {
-            named.extend(spec.command.iter().map(|name| (agent, Offering::Command, name)));
-        }
-        (Host::Agent(agent), Kind::Writeback(spec)) => {
-            named.extend(spec.attach.iter().chain([&spec.store]).map(|name| (agent, Offering::Store, name)));
-        }
-        _ => {}
+fn named_by(job: &Job) -> Vec<(&PeerName, Offering, &str)> {
+    let mut named: Vec<_> =
+        job.snapshots().iter().map(|store| (&store.agent, Offering::Store, store.name.as_str())).collect();
+    if let Host::Agent(agent) = &job.host {
+        named.extend(job.kind.agent_command().map(|name| (agent, Offering::Command, name)));
+        named.extend(job.kind.agent_stores().into_iter().map(|name| (agent, Offering::Store, name)));
     }
     if let Some(Followed::Change(target)) = job.trigger.followed() {
         named.push((&target.agent, Offering::FlagOrFile, &target.name));

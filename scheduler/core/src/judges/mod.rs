@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use lantern_base::stop::{Halt, Stop};
 use lantern_host::process::{Program, Supervisors};
-use lantern_jobs::report::Judged;
+use lantern_jobs::judged::Judged;
 use lantern_jobs::sql::Row;
 
 pub use config::Judge;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use lantern_base::span::Span;
 use lantern_base::stop::{Halt, Stop};
-use lantern_jobs::report::Judged;
+use lantern_jobs::judged::Judged;
 use lantern_jobs::sql::Row;
 
 use super::budget::Budget;

@@ -2,21 +2,11 @@
 
 use jiff::Timestamp;
 use lantern_base::names::{JobName, RunId};
-use lantern_jobs::readout::{Headline, Seal};
+pub use lantern_jobs::freeze::Freeze;
+use lantern_jobs::headline::Headline;
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, cells};
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Freeze {
-    pub at: Timestamp,
-    pub by: String,
-    /// The coordinator that held the files.
-    pub coordinator: String,
-    /// The job had already been run for a result.
-    pub after_a_result: bool,
-    pub seal: Seal,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Score {

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use lantern_jobs::{database, sql};
+use lantern_base::database;
+use lantern_jobs::sql;
 use rusqlite::Connection;
 use rusqlite::types::{Assign, ValueRef};
 

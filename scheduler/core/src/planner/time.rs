@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use lantern_base::moment::{ms_between, plus_ms};
-use lantern_jobs::job::{Job, Kind, Trigger};
+use lantern_jobs::job::{Job, Trigger};
 
 use super::Pending;
 use crate::run::{Origin, Run};
@@ -21,9 +21,9 @@ impl Time {
     /// began, which could put it decades away. The delay is then waited out once more, in steady time.
     /// Nothing stored is moved, so a clock that is only briefly behind brings nothing forward.
     pub(super) fn ripe_at(self, job: &Job, pending: &Pending) -> Timestamp {
-        let delay = match (&job.kind, &job.trigger, pending.followed_at) {
-            (Kind::Readout(spec), ..) if pending.extends_from.is_some() => {
-                spec.extend.map(|wait| (plus_ms(pending.due, -wait.ms()), wait.ms(), None))
+        let delay = match (job.kind.extension(), &job.trigger, pending.followed_at) {
+            (extension, ..) if job.kind.needs_freeze() && pending.extends_from.is_some() => {
+                extension.map(|wait| (plus_ms(pending.due, -wait.ms()), wait.ms(), None))
             }
             (_, Trigger::After { at: Some(at), delays, .. }, Some(event)) => {
                 delays.first().map(|delay| (event, delay.ms(), Some(*at)))

@@ -1,7 +1,7 @@
 //! Counting the rows that look alike, in a table whose rowids can change.
 
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::explain;
-use lantern_jobs::writeback::value::Value;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::Xxh64;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::explain;
-use lantern_jobs::writeback::value::Value;
 use rusqlite::OptionalExtension;
 
 use super::census::{self, Member, Twins, has_witness};

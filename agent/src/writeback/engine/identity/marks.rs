@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lantern_jobs::writeback::value::Value;
+use lantern_jobs::kinds::writeback::value::Value;
 use rusqlite::types::ValueRef;
 use xxhash_rust::xxh64::xxh64;
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{explain, quote};
-use lantern_jobs::writeback::value::Value;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{census, marks};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{anyhow, ensure};
-use lantern_jobs::writeback::Input;
-use lantern_jobs::writeback::value::Value;
+use lantern_jobs::kinds::writeback::Input;
+use lantern_jobs::kinds::writeback::value::Value;
 use sqlite3_parser::Bump;
 use sqlite3_parser::ast::{Expr, OneSelect, Operator, ResultColumn, Stmt};
 

@@ -4,9 +4,9 @@ pub mod matches;
 pub mod misfits;
 mod numbers;
 
+use lantern_jobs::kinds::writeback::Input;
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::quote;
-use lantern_jobs::writeback::Input;
-use lantern_jobs::writeback::value::Value;
 use rusqlite::Connection;
 
 use numbers::Reading;

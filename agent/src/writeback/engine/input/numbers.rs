@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use lantern_jobs::writeback::Input;
-use lantern_jobs::writeback::value::Value;
+use lantern_jobs::kinds::writeback::Input;
+use lantern_jobs::kinds::writeback::value::Value;
 use regex::Regex;
 
 /// What Excel, Google Sheets and LibreOffice put in a cell whose formula failed.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use lantern_base::span::Span;
 use lantern_base::stop::Halt;
 
-use lantern_jobs::writeback::label::Labels;
+use lantern_jobs::kinds::writeback::label::Labels;
 
 use super::*;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use lantern_base::durable;
-use lantern_jobs::writeback::value::Value;
+use lantern_jobs::kinds::writeback::value::Value;
 use serde_json::json;
 
 use crate::writeback::engine::excerpts::Excerpts;

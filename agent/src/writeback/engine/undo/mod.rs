@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::explain;
-use lantern_jobs::writeback::value::Value;
 use serde::{Deserialize, Serialize};
 
 use super::foreign_keys::{self, Baseline};

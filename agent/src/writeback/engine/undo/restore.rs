@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::ensure;
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{explain, quote};
-use lantern_jobs::writeback::value::Value;
 use rusqlite::ErrorCode;
 
 use super::unique;

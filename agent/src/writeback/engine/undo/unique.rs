@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
+use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{explain, quote};
-use lantern_jobs::writeback::value::Value;
 
 use super::restore::{Refused, Restorer};
 use crate::writeback::engine::computed::unique_inputs;

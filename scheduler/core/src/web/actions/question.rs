@@ -3,7 +3,6 @@
 use axum::http::StatusCode;
 use lantern_base::names::ChangeId;
 use lantern_jobs::change::ChangeKind;
-use lantern_jobs::job::Kind;
 use maud::{Markup, html};
 
 use super::{PARAM, target};
@@ -58,11 +57,7 @@ async fn of_job(visit: &Visit, verb: Verb, name: &str, form: &Submitted) -> Resu
             html! {
                 p {
                     "This starts one run now, and leaves the schedule as it is. "
-                    @match &job.kind {
-                        Kind::Writeback(_) => "It writes to the live store.",
-                        Kind::Readout(_) => "A valid result becomes its series' headline.",
-                        _ => {}
-                    }
+                    (job.kind.consequence().unwrap_or_default())
                     @if !job.send.is_empty() { " The result is sent to " (job.send.join(", ")) "." }
                 }
                 @for (param, value) in job.params(&Default::default()) {

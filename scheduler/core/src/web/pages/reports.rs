@@ -3,8 +3,8 @@
 use axum::Extension;
 use axum::extract::Query;
 use lantern_base::text::counted;
-use lantern_jobs::report::chart::{self, Point};
-use lantern_jobs::report::{Family, Rate, ReportResult, percent};
+use lantern_jobs::kinds::report::chart::{self, Point};
+use lantern_jobs::kinds::report::{Family, Rate, ReportResult, percent};
 use lantern_jobs::stats::Interval;
 use maud::{Markup, html};
 use serde::Deserialize;

@@ -1,0 +1,22 @@
+//! Freezing a job's rules before its result exists, and telling whether they still stand.
+
+mod rules;
+mod seal;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use rules::Rules;
+pub(crate) use rules::{is_executable, is_script};
+pub use seal::Seal;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Freeze {
+    pub at: Timestamp,
+    pub by: String,
+    /// The coordinator that held the files.
+    pub coordinator: String,
+    /// The job had already been run for a result.
+    pub after_a_result: bool,
+    pub seal: Seal,
+}

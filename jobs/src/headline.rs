@@ -1,0 +1,95 @@
+//! What a valid result puts at the head of its series.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Statistic {
+    /// The share of correct answers. The rows need `correct`.
+    #[default]
+    Rate,
+    /// Difference in differences. The rows need `family`, `group`, `phase` and `correct`.
+    Did,
+    /// The numbers that `run` writes to $LANTERN_OUT/metrics.json.
+    External,
+}
+
+/// The figures as the result has them. For a table or a chart, use [`Headline::plotted`].
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Headline {
+    pub statistic: Statistic,
+    /// Out of 100, or on the scorer's own scale for `external`.
+    pub score: Option<f64>,
+    /// A fraction, or whatever the scorer named `estimate`.
+    pub estimate: Option<f64>,
+    /// `low` and `high` are on the scale of `estimate`. For `external` they are on that of `score`, if there is one.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// On the scale of `low`: the treated pretest, the rate in the `baseline` file, or the scorer's `baseline`.
+    pub baseline: Option<f64>,
+}
+
+/// Values on different scales do not belong on one line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scale {
+    /// A `did` score, or an external scorer's.
+    Score,
+    /// A rate.
+    Percent,
+    /// A `did` that has no score, in percentage points.
+    Points,
+    /// An external scorer's `estimate`, where it gave no score.
+    Estimate,
+}
+
+/// A headline's value, interval and baseline, all on one scale.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Plotted {
+    pub scale: Scale,
+    pub value: f64,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub baseline: Option<f64>,
+}
+
+impl Headline {
+    /// `None` only with neither a score nor an estimate, which no valid result has.
+    ///
+    /// A `did` interval is stretched as its score is, taking the pretest as fixed. Its baseline is 0: no effect.
+    pub fn plotted(&self) -> Option<Plotted> {
+        let (scale, factor, baseline) = match (self.statistic, self.score, self.baseline) {
+            (Statistic::Rate, ..) => (Scale::Percent, 100.0, self.baseline),
+            (Statistic::Did, Some(_), Some(pretest)) => (Scale::Score, 100.0 / (1.0 - pretest), Some(0.0)),
+            (Statistic::Did, ..) => (Scale::Points, 100.0, Some(0.0)),
+            (Statistic::External, Some(_), _) => (Scale::Score, 1.0, self.baseline),
+            (Statistic::External, None, _) => (Scale::Estimate, 1.0, self.baseline),
+        };
+        let scaled = |figure: Option<f64>| figure.map(|figure| figure * factor);
+        let value = self.score.or(scaled(self.estimate))?;
+        Some(Plotted { scale, value, low: scaled(self.low), high: scaled(self.high), baseline: scaled(baseline) })
+    }
+}
+
+/// Such as `62.9 (36.0 to 92.1)`.
+impl fmt::Display for Plotted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let largest =
+            [Some(self.value), self.low, self.high].into_iter().flatten().fold(0.0, |a: f64, b| a.max(b.abs()));
+        // A scorer's own scale may run from 0 to 1.
+        let decimals = if largest < 2.0 && matches!(self.scale, Scale::Score | Scale::Estimate) { 3 } else { 1 };
+        let unit = match self.scale {
+            Scale::Percent => "%",
+            Scale::Points => " points",
+            Scale::Score | Scale::Estimate => "",
+        };
+        write!(f, "{:.decimals$}{unit}", self.value)?;
+        match self.low.zip(self.high) {
+            Some((low, high)) => write!(f, " ({low:.decimals$} to {high:.decimals$})"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! How work on the bench ended.
+
+use lantern_proto::v1::Outcome;
+
+use crate::headline::Headline;
+use crate::notice::Notice;
+
+/// An outcome, with what only work on the bench can add to it.
+#[derive(Debug, Clone, Default)]
+pub struct Ending {
+    pub outcome: Outcome,
+    /// If it was lost, none of the operator's programs had run.
+    pub harmless: bool,
+    /// A readout's answers were read.
+    pub has_result: bool,
+    pub headline: Option<Headline>,
+    pub too_few_rows: bool,
+    /// What `send` gets in place of the plain result.
+    pub notice: Option<Notice>,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, ..Self::default() }
+    }
+}

@@ -1,0 +1,181 @@
+//! What a kind of job must tell the rest of lantern, which asks a job what it needs and never which kind it is.
+
+mod ending;
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::path::Path;
+
+use lantern_base::config::Invalid;
+use lantern_base::names::Target;
+use lantern_base::span::Span;
+use lantern_proto::v1::inspect::Subject;
+use lantern_proto::v1::start::Work;
+
+use crate::freeze::Rules;
+use crate::period::Period;
+pub use ending::Ending;
+
+/// Implemented by the keys of a kind's job file. Each default is that of a kind which lacks the need.
+pub trait Kind: std::any::Any + Debug + Send + Sync {
+    /// As the key `kind` has it.
+    fn name(&self) -> &'static str;
+
+    /// Refuses keys that do not fit together, or do not fit where the job is to run.
+    fn check(&self, has_agent: bool) -> Result<(), Invalid>;
+
+    /// For the shared keys that the file leaves out.
+    fn defaults(&self) -> Defaults {
+        Defaults::default()
+    }
+
+    // What it needs of the bench.
+
+    /// The stores that it takes snapshots of.
+    fn snapshots(&self) -> &[Target] {
+        &[]
+    }
+
+    /// Each SQL text that it runs on its snapshots, with its key.
+    fn statements(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// The judges that it names.
+    fn judges(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// What `lantern freeze` pins, for a kind that is void without a freeze.
+    fn rules(&self) -> Option<Rules<'_>> {
+        None
+    }
+
+    // What it needs of an agent.
+
+    /// What its agent is sent.
+    fn agent_work(&self, _order: Order) -> anyhow::Result<Work> {
+        anyhow::bail!("this kind of job cannot run on an agent")
+    }
+
+    /// The file on the bench whose rows travel with its work.
+    fn input(&self) -> Option<&Path> {
+        None
+    }
+
+    /// The command in `agent.toml` that it runs.
+    fn agent_command(&self) -> Option<&str> {
+        None
+    }
+
+    /// The stores in `agent.toml` that it opens where they lie.
+    fn agent_stores(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// The one of those that it writes to.
+    fn written_store(&self) -> Option<&str> {
+        None
+    }
+
+    // How it may be run.
+
+    /// The parameters' values in the file.
+    fn params(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// Whether `lantern run --param` may set it.
+    fn takes_param(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// Whether an interrupted attempt has changed and spent nothing, its judges apart, and so may start again.
+    fn may_restart(&self) -> bool {
+        false
+    }
+
+    /// How long after a run with too few rows it runs once more, over the longer period.
+    fn extension(&self) -> Option<Span> {
+        None
+    }
+
+    /// What an operator should know before starting a run, as a sentence.
+    fn consequence(&self) -> Option<&'static str> {
+        None
+    }
+
+    // What becomes of its result.
+
+    /// The line of scores that its headlines join.
+    fn series(&self) -> Option<Series<'_>> {
+        None
+    }
+
+    /// Whether its results are reports: the dashboard lists them, and one that does not come is news.
+    fn issues_reports(&self) -> bool {
+        false
+    }
+
+    // What `lantern check` can find out before a run.
+
+    /// What its agent is asked, with the key that a fault is put down to.
+    fn inspection(&self) -> Option<(&'static str, Subject)> {
+        None
+    }
+
+    /// What any agent would refuse, whatever its `agent.toml` allows.
+    fn sure_refusals(&self) -> Vec<Invalid> {
+        Vec::new()
+    }
+
+    /// Fails if a file or a program on the bench would stop a run now.
+    fn check_files(&self, _home: &Path) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+impl dyn Kind {
+    /// Whether it spends sealed questions. Such a job never runs early, and its runs are kept.
+    pub fn needs_freeze(&self) -> bool {
+        self.rules().is_some()
+    }
+}
+
+pub struct Defaults {
+    pub timeout: Span,
+    pub deadline: Option<Span>,
+    pub period: Option<Span>,
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        Self { timeout: Span::hours(1), deadline: None, period: None }
+    }
+}
+
+/// What one run adds to the job's keys, for an agent.
+pub struct Order {
+    pub params: BTreeMap<String, String>,
+    /// The rows of [`Kind::input`].
+    pub input_json: Option<String>,
+    pub period: Period,
+    /// Not started by hand.
+    pub scheduled: bool,
+    pub by: String,
+}
+
+pub struct Series<'a> {
+    /// The job's name unless set.
+    pub name: Option<&'a str>,
+    pub suite: Option<&'a str>,
+}
+
+/// For the `check` of a kind that runs only on the bench.
+pub(crate) fn refuse_agent(has_agent: bool) -> Result<(), Invalid> {
+    if has_agent {
+        let cause = "this kind runs on the bench; remove `agent`, and name stores as `snapshot = [\"AGENT/STORE\"]`";
+        return Err(Invalid::new("agent", cause));
+    }
+    Ok(())
+}

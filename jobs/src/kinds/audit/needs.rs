@@ -1,0 +1,34 @@
+//! What an audit needs.
+
+use lantern_base::config::Invalid;
+use lantern_base::names::Target;
+
+use super::Spec;
+use crate::kind::{self, Kind};
+
+impl Kind for Spec {
+    fn name(&self) -> &'static str {
+        "audit"
+    }
+
+    fn check(&self, has_agent: bool) -> Result<(), Invalid> {
+        kind::refuse_agent(has_agent)?;
+        self.validate()
+    }
+
+    fn snapshots(&self) -> &[Target] {
+        &self.snapshot
+    }
+
+    fn statements(&self) -> Vec<(String, String)> {
+        self.sql().map(|(key, text)| (key, text.to_owned())).collect()
+    }
+
+    fn judges(&self) -> Vec<&str> {
+        self.samples.values().filter_map(|sample| sample.judge.as_deref()).collect()
+    }
+
+    fn may_restart(&self) -> bool {
+        self.run.is_none()
+    }
+}

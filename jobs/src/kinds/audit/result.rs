@@ -1,0 +1,140 @@
+//! An audit's result.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::judged::Judged;
+use crate::outline::Outline;
+use crate::purge::{self, Purge};
+use crate::sources::Sources;
+use crate::sql::Row;
+
+/// A judge with no `labels` list may give every row a label of its own.
+const LABELS_COUNTED: usize = 12;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct AuditResult {
+    pub queries: IndexMap<String, Vec<Row>>,
+    pub checks: IndexMap<String, Check>,
+    pub samples: IndexMap<String, Sample>,
+    /// The true number of rows of each query that had too many to show.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub truncated: IndexMap<String, u64>,
+    #[serde(flatten)]
+    pub sources: Sources,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Check {
+    pub violations: u64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sample {
+    pub population: u64,
+    pub seed: i64,
+    pub rows: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Labelled>,
+}
+
+/// What the judge made of a sample's rows, in their order.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Labelled {
+    #[serde(flatten)]
+    pub judged: Judged,
+    /// The commonest labels. A void run has none, since part of a sample's labels would pass for a score.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts: Option<IndexMap<String, u64>>,
+}
+
+impl AuditResult {
+    /// The checks that failed, in words, if any did.
+    pub fn violations(&self) -> Option<String> {
+        let failed = self.checks.iter().filter(|(_, check)| check.violations > 0);
+        let failed: Vec<_> = failed
+            .map(|(name, check)| {
+                format!("check {name} found {}", lantern_base::text::counted(check.violations, "violation"))
+            })
+            .collect();
+        (!failed.is_empty()).then(|| failed.join(", "))
+    }
+
+    pub fn outline(&self, outline: &mut Outline<'_>) {
+        for (name, rows) in &self.queries {
+            // Even with no rows, which is a finding.
+            outline.section(format!("queries {name}")).sent_as(name).rows(rows);
+        }
+        for (name, check) in &self.checks {
+            outline.section(format!("checks {name}")).fact("violations", check.violations);
+            if !check.rows.is_empty() {
+                outline.rows(&check.rows);
+            }
+        }
+        for (name, sample) in &self.samples {
+            outline.section(format!("samples {name}")).fact("population", sample.population).fact("seed", sample.seed);
+            if !sample.rows.is_empty() {
+                outline.rows(&sample.rows);
+            }
+            if let Some(Labelled { judged, counts }) = &sample.judged {
+                outline.section(format!("samples {name} judged")).facts(judged);
+                outline.section(format!("samples {name} judged counts")).facts(counts);
+            }
+        }
+        outline.section("truncated").facts(&self.truncated);
+        self.sources.outline(outline);
+    }
+
+    pub fn purged(self, purge: &Purge<'_>) -> Self {
+        let check = |check: Check| Check { violations: check.violations, rows: Vec::new() };
+        let sample = |sample: Sample| Sample {
+            population: sample.population,
+            seed: sample.seed,
+            rows: Vec::new(),
+            judged: sample.judged.map(|labelled| labelled.purged(purge)),
+        };
+        Self {
+            queries: self.queries.into_iter().map(|(name, rows)| (name, figures_of(rows))).collect(),
+            checks: self.checks.into_iter().map(|(name, found)| (name, check(found))).collect(),
+            samples: self.samples.into_iter().map(|(name, drawn)| (name, sample(drawn))).collect(),
+            truncated: self.truncated,
+            sources: self.sources,
+        }
+    }
+}
+
+impl Labelled {
+    pub fn commonest_labels(&self) -> IndexMap<String, u64> {
+        let mut counts = IndexMap::<String, u64>::new();
+        for label in self.judged.labels.iter().flatten() {
+            *counts.entry(label.clone()).or_default() += 1;
+        }
+        counts.sort_by(|a, of_a, b, of_b| of_b.cmp(of_a).then(a.cmp(b)));
+        counts.truncate(LABELS_COUNTED);
+        counts
+    }
+
+    fn purged(self, purge: &Purge<'_>) -> Self {
+        let Judged { model, asked, judged, calls, cost_usd, incomplete, .. } = self.judged;
+        let incomplete = purge::blank(incomplete);
+        Self {
+            judged: Judged { model, labels: Vec::new(), asked, judged, calls, cost_usd, incomplete },
+            counts: self.counts.map(|counts| purge.counts(counts)),
+        }
+    }
+}
+
+/// The numbers of a one-row query are figures, unless it has an id and so is a row of the store.
+fn figures_of(mut rows: Vec<Row>) -> Vec<Row> {
+    match &mut rows[..] {
+        [only] if !only.keys().any(|column| is_an_id(column)) => only.retain(|_, value| value.is_number()),
+        _ => rows.clear(),
+    }
+    rows
+}
+
+fn is_an_id(column: &str) -> bool {
+    let last_word = column.rsplit(['_', ' ', '.']).next().unwrap_or_default().to_lowercase();
+    ["id", "rowid", "key"].contains(&last_word.as_str()) || column.ends_with("Id")
+}

@@ -1,0 +1,167 @@
+//! `statistic = "did"`: checking that the rows form a trial, and reporting its cells and families.
+
+use std::path::Path;
+
+use anyhow::{bail, ensure};
+use lantern_base::durable;
+use lantern_base::text::excerpt;
+
+use super::answers::{Answers, FamilyAnswers, GROUPS, PHASES, Part};
+use super::criteria::CELLS;
+use super::result::{Bootstrap, CellMean, Details, FamilyChange};
+use super::score::Measured;
+use super::{IntervalMethod, Spec};
+use crate::headline::{Headline, Statistic};
+use crate::rows::{Cell, CsvWriter};
+use crate::stats::{Interval, Tally, Trial};
+
+/// A result goes in the ledger and on a page. Past this many, the families are listed in a file.
+const MOST_LISTED: usize = 200;
+const FAMILIES_FILE: &str = "family-changes.csv";
+const FAMILY_KEYS: [&str; 8] = ["family", "group", "pre", "post", "change", "pre_scored", "post_scored", "unscorable"];
+
+/// `None` if unscorable answers leave a group with no family.
+pub fn measure(spec: &Spec, answers: &Answers<'_>, out: &Path) -> anyhow::Result<Option<Measured>> {
+    check_design(answers)?;
+    let group = |group| answers.families.iter().filter(|f| f.group == group).map(FamilyAnswers::tallies).collect();
+    let Some(trial) = Trial::new(group(0), group(1)) else { return Ok(None) };
+    let method = spec.interval.unwrap_or(IntervalMethod::Bootstrap);
+    let interval = if method == IntervalMethod::T { trial.welch() } else { trial.bootstrap(spec.seed) };
+    let [treated, control] = trial.cells();
+    let cells = CELLS.into_iter().zip([treated.pre, treated.post, control.pre, control.post]);
+
+    let mut notes = cautions(&trial, answers, method, interval);
+    let mut families: Vec<&FamilyAnswers> = answers.families.iter().collect();
+    families.sort_unstable_by_key(|&family| (family.group, &family.name));
+    let families: Vec<FamilyChange> = families.into_iter().map(family_change).collect();
+    if families.len() > MOST_LISTED {
+        write_families(&families, &out.join(FAMILIES_FILE))?;
+        notes.push(format!("all {} families are in {FAMILIES_FILE}", families.len()));
+    }
+    let mean = |tally: Tally| CellMean { mean: tally.rate(), correct: tally.correct, scored: tally.total };
+    let is_bootstrap = method == IntervalMethod::Bootstrap;
+    let details = Details::Did {
+        interval: method,
+        cells: cells.clone().map(|(name, tally)| (name.to_owned(), mean(tally))).collect(),
+        families: families.into_iter().take(MOST_LISTED).collect(),
+        bootstrap: is_bootstrap.then(|| Bootstrap { seed: spec.seed, resamples: trial.resamples() }),
+    };
+    let headline = Headline {
+        statistic: Statistic::Did,
+        score: trial.score(),
+        estimate: Some(trial.estimate()),
+        low: interval.map(|interval| interval.low),
+        high: interval.map(|interval| interval.high),
+        baseline: treated.pre.rate(),
+    };
+    let figures = cells.map(|(name, tally)| (name.to_owned(), tally.rate())).collect();
+    Ok(Some(Measured { headline, summary: summary(&trial, interval), figures, details, notes }))
+}
+
+fn check_design(answers: &Answers<'_>) -> anyhow::Result<()> {
+    let lopsided = answers.families.iter().filter(|family| family.phases.iter().any(|phase| phase.rows() == 0));
+    // A misspelt name leaves two such families, and the one in the new rows is the likelier fault.
+    if let Some(family) = lopsided.min_by_key(|family| (family.first.part == Part::Baseline, family.first.line)) {
+        let missing = usize::from(family.phases[1].rows() == 0);
+        bail!(
+            "{}: the family {:?} is in only one phase: it has {} rows and no {} rows; add them{}, or fix its name",
+            answers.sources.place(family.first),
+            excerpt(&family.name, 60),
+            PHASES[1 - missing],
+            PHASES[missing],
+            if missing == 0 { " (`baseline` can name the pretest)" } else { "" }
+        );
+    }
+    if let Some(first) = answers.families.first() {
+        ensure!(
+            answers.families.iter().any(|family| family.group != first.group),
+            "{}: this family and every other is {}; `did` needs {} families too",
+            answers.sources.place(first.first),
+            GROUPS[first.group],
+            GROUPS[1 - first.group]
+        );
+    }
+    Ok(())
+}
+
+fn cautions(trial: &Trial, answers: &Answers<'_>, method: IntervalMethod, interval: Option<Interval>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if trial.score().is_none() {
+        notes.push("no score: the treated pretest is 100%, which leaves no room to improve".to_owned());
+    }
+    match interval {
+        None => notes.push("no interval: it takes at least 2 families in each group".to_owned()),
+        Some(Interval { low, high }) if high - low < 1e-12 => {
+            notes.push("the interval has no width, as the families of each group all changed alike".to_owned());
+        }
+        Some(Interval { low, high }) => {
+            let centre = (low + high) / 2.0;
+            if method == IntervalMethod::T && (centre - trial.estimate()).abs() > 5e-4 {
+                notes.push(format!(
+                    "families differ in size, so the t interval centres on {:+.1} points",
+                    100.0 * centre
+                ));
+            }
+        }
+    }
+    let left_out = answers.families.iter().filter(|family| family.tallies().change().is_none());
+    let mut names: Vec<&str> = left_out.map(|family| family.name.as_str()).collect();
+    names.sort_unstable();
+    if !names.is_empty() {
+        notes.push(format!("left out for having no scorable answer in a phase: {}", excerpt(&names.join(", "), 200)));
+    }
+    notes
+}
+
+fn summary(trial: &Trial, interval: Option<Interval>) -> String {
+    let cell =
+        |tally: Tally| format!("{:.0}% ({}/{})", 100.0 * tally.rate().unwrap_or(0.0), tally.correct, tally.total);
+    let [treated, control] = trial.cells().map(|group| format!("{} to {}", cell(group.pre), cell(group.post)));
+    let score = trial.score().map(|score| format!("score {score:.1}: ")).unwrap_or_default();
+    let interval =
+        interval.map(|Interval { low, high }| format!(" (95% interval {:+.1} to {:+.1})", 100.0 * low, 100.0 * high));
+    format!(
+        "{score}difference in differences {:+.1} points{}; treated {treated}, controls {control}",
+        100.0 * trial.estimate(),
+        interval.unwrap_or_default()
+    )
+}
+
+fn family_change(family: &FamilyAnswers) -> FamilyChange {
+    let tallies = family.tallies();
+    let [pre, post] = family.phases;
+    FamilyChange {
+        family: family.name.clone(),
+        group: GROUPS[family.group].to_owned(),
+        pre: tallies.pre.rate(),
+        post: tallies.post.rate(),
+        change: tallies.change(),
+        pre_scored: tallies.pre.total,
+        post_scored: tallies.post.total,
+        unscorable: pre.unscorable + post.unscorable,
+    }
+}
+
+/// In the order of [`FAMILY_KEYS`].
+fn family_cells(family: &FamilyChange) -> [Cell<'_>; 8] {
+    let fraction = |value: Option<f64>| value.map_or(Cell::Null, Cell::Real);
+    let count = |count: u64| Cell::Integer(count.cast_signed());
+    [
+        Cell::Text(&family.family),
+        Cell::Text(&family.group),
+        fraction(family.pre),
+        fraction(family.post),
+        fraction(family.change),
+        count(family.pre_scored),
+        count(family.post_scored),
+        count(family.unscorable),
+    ]
+}
+
+fn write_families(families: &[FamilyChange], path: &Path) -> anyhow::Result<()> {
+    durable::write_with(path, durable::PRIVATE, |file| {
+        let mut writer = CsvWriter::new(file, FAMILY_KEYS)?;
+        families.iter().try_for_each(|family| writer.write(family_cells(family)))?;
+        writer.finish().map(drop)
+    })
+}

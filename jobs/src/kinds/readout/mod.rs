@@ -1,0 +1,19 @@
+//! The readout kind: freezing its rules, scoring its rows, and deciding.
+
+mod answers;
+mod criteria;
+mod did;
+mod external;
+mod needs;
+mod rate;
+mod rehearse;
+mod result;
+mod score;
+mod spec;
+#[cfg(test)]
+mod tests;
+
+pub use rehearse::rehearse;
+pub use result::{Frozen, ReadoutResult, Scoring};
+pub use score::{Scored, score};
+pub use spec::{IntervalMethod, Spec};

@@ -1,0 +1,55 @@
+//! What a readout needs.
+
+use std::path::Path;
+
+use lantern_base::config::Invalid;
+use lantern_base::names::Target;
+use lantern_base::span::Span;
+
+use super::Spec;
+use super::rehearse::rehearse;
+use crate::freeze::Rules;
+use crate::kind::{self, Defaults, Kind, Series};
+
+impl Kind for Spec {
+    fn name(&self) -> &'static str {
+        "readout"
+    }
+
+    fn check(&self, has_agent: bool) -> Result<(), Invalid> {
+        kind::refuse_agent(has_agent)?;
+        self.validate()
+    }
+
+    fn defaults(&self) -> Defaults {
+        Defaults { timeout: Span::hours(12), ..Defaults::default() }
+    }
+
+    fn snapshots(&self) -> &[Target] {
+        &self.snapshot
+    }
+
+    fn statements(&self) -> Vec<(String, String)> {
+        self.sql.iter().map(|text| ("sql".to_owned(), text.clone())).collect()
+    }
+
+    fn rules(&self) -> Option<Rules<'_>> {
+        Some(Rules { frozen: &self.frozen, baseline: self.baseline.as_ref(), run: &self.run })
+    }
+
+    fn extension(&self) -> Option<Span> {
+        self.extend
+    }
+
+    fn consequence(&self) -> Option<&'static str> {
+        Some("A valid result becomes its series' headline.")
+    }
+
+    fn series(&self) -> Option<Series<'_>> {
+        Some(Series { name: self.series.as_deref(), suite: self.suite.as_deref() })
+    }
+
+    fn check_files(&self, home: &Path) -> anyhow::Result<()> {
+        rehearse(self, home)
+    }
+}

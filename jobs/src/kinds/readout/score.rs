@@ -1,0 +1,187 @@
+//! From a run's rows to its result: the rules of validity, in their order, and then the statistic and the decision.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::Context;
+use lantern_base::{config, durable};
+use rusqlite::Connection;
+
+use super::answers::{Answers, Part, Sources};
+use super::criteria::{self, Figures};
+use super::result::{Details, Scoring};
+use super::{Spec, did, external, rate};
+use crate::headline::{Headline, Statistic};
+use crate::period::Period;
+use crate::rows::{self, Place, Source};
+
+/// The version of the result's layout, and of the method behind its seeded figures.
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Scored {
+    /// There is no headline only when an external scorer gave neither `score` nor `estimate`.
+    Valid { summary: String, result: Scoring, headline: Option<Headline> },
+    /// `too_few_rows` means that a longer period may help.
+    Void { reason: String, result: Scoring, too_few_rows: bool },
+}
+
+/// What a statistic made of the rows.
+pub(super) struct Measured {
+    pub headline: Headline,
+    pub summary: String,
+    /// More figures for the criteria to name.
+    pub figures: Figures,
+    pub details: Details,
+    pub notes: Vec<String>,
+}
+
+/// The rows from `run` or `sql`, and the unscorable answers of the baseline too. A scorer need not give them.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Counts {
+    pub rows: Option<u64>,
+    pub unscorable: Option<u64>,
+}
+
+/// Scores what the program left in `out`, or runs `sql` on `database` and saves its rows there.
+/// A copy of the baseline is kept there too. An error is a failed run.
+pub fn score(
+    spec: &Spec,
+    home: &Path,
+    out: &Path,
+    database: Option<&Connection>,
+    period: Period,
+) -> anyhow::Result<Scored> {
+    let has_rows = ["rows.csv", "rows.jsonl"].iter().any(|name| out.join(name).exists());
+    let wants_file = spec.sql.is_none() && (has_rows || spec.statistic != Statistic::External);
+    let file = wants_file.then(|| rows::written_in(out)).transpose()?;
+    let run = match &spec.sql {
+        Some(text) => Some(Source::Query { connection: database.context("`sql` needs a snapshot")?, text, period }),
+        None => file.as_deref().map(Source::File),
+    };
+    // An external scorer reads its own baseline, in whatever form.
+    let baseline = spec.baseline.as_ref().map(|path| config::resolve(home, path));
+    let baseline = baseline.filter(|_| spec.statistic != Statistic::External);
+    let mut answers = Answers::new(spec.statistic, Sources { baseline: baseline.as_deref().map(Source::File), run });
+    answers.read_baseline()?;
+    if let Some(baseline) = &baseline {
+        keep_copy(baseline, out)?;
+    }
+    if let Err(error) = read_run(&mut answers, out)
+        && !stopped_mid_row(spec, answers.run.rows(), &error)
+    {
+        return Err(error);
+    }
+    let counts = match run {
+        Some(_) => Counts { rows: Some(answers.run.rows()), unscorable: Some(answers.unscorable()) },
+        None => external::counts(spec, out)?,
+    };
+    let mut result = Scoring {
+        rows: counts.rows,
+        statistic: spec.statistic,
+        unscorable: counts.unscorable,
+        baseline_rows: answers.baseline.rows(),
+        format: FORMAT,
+        ..Scoring::default()
+    };
+    if let Some((reason, too_few_rows)) =
+        miscount(spec, counts).or_else(|| Some((flaw(spec, counts, &mut answers)?, false)))
+    {
+        return Ok(Scored::Void { reason, result, too_few_rows });
+    }
+    let measured = match spec.statistic {
+        Statistic::Rate => rate::measure(&answers),
+        Statistic::Did => did::measure(spec, &answers, out)?,
+        Statistic::External => Some(external::measure(out)?),
+    };
+    let Some(measured) = measured else {
+        let reason = "too many answers are blank or unscorable to compute anything from the rest".to_owned();
+        return Ok(Scored::Void { reason, result, too_few_rows: false });
+    };
+    let headline = Some(measured.headline).filter(|headline| headline.plotted().is_some());
+    let summary = conclude(spec, counts, measured, &mut result)?;
+    Ok(Scored::Valid { summary, result, headline })
+}
+
+fn read_run(answers: &mut Answers<'_>, out: &Path) -> anyhow::Result<()> {
+    let source = answers.sources.run;
+    let columns = answers.columns();
+    let add = |row: &rows::Row<'_>| answers.add(Part::Run, row);
+    match source {
+        Some(query @ Source::Query { .. }) => rows::save(query, columns, &out.join("rows.jsonl"), add).map(drop),
+        Some(file) => rows::read(file, columns, add).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// The baseline may be edited and frozen again, and the result must still be open to recomputing.
+fn keep_copy(baseline: &Path, out: &Path) -> anyhow::Result<()> {
+    let copy = out.join("frozen-baseline").with_extension(baseline.extension().unwrap_or_default());
+    durable::write_with(&copy, durable::PRIVATE, |file| Ok(std::io::copy(&mut File::open(baseline)?, file).map(drop)?))
+}
+
+/// Whether the fault is only that the file breaks off inside a row, well short of `expect_rows`.
+fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool {
+    let Some(Place { file: Some(file), line }) = error.downcast_ref() else { return false };
+    let is_unfinished = || -> std::io::Result<bool> {
+        let mut lines = BufReader::new(File::open(file)?);
+        (1..*line).try_for_each(|_| lines.skip_until(b'\n').map(drop))?;
+        let mut rest = lines.bytes().peekable();
+        Ok(rest.peek().is_some() && rest.all(|byte| byte.is_ok_and(|byte| byte != b'\n' && byte != b'\r')))
+    };
+    whole_rows > 0 && spec.expect_rows.is_some_and(|rows| whole_rows + 1 < rows) && is_unfinished().unwrap_or(false)
+}
+
+/// Why the number of rows is wrong, and whether that is for want of time. This comes before every other rule, because
+/// missing rows also leave families in one phase and groups empty, and those would be the wrong thing to report.
+fn miscount(spec: &Spec, counts: Counts) -> Option<(String, bool)> {
+    let rows = counts.rows?;
+    let counted = lantern_base::text::counted(rows, "row");
+    match (spec.min_rows, spec.expect_rows) {
+        (Some(least), _) if rows < least => Some((format!("too few rows: {counted}, and min_rows is {least}"), true)),
+        (_, Some(expected)) if rows != expected => Some((format!("{counted}, and expect_rows is {expected}"), false)),
+        _ if rows == 0 => Some(("no data: there are 0 rows".to_owned(), true)),
+        _ => None,
+    }
+}
+
+fn flaw(spec: &Spec, counts: Counts, answers: &mut Answers<'_>) -> Option<String> {
+    answers.flaw(spec.max_unscorable).or_else(|| {
+        let count = counts.unscorable.filter(|count| *count > spec.max_unscorable)?;
+        Some(format!("the scorer counts {count} unscorable answers, and max_unscorable is {}", spec.max_unscorable))
+    })
+}
+
+/// Decides, fills in the result, and returns its summary.
+fn conclude(spec: &Spec, counts: Counts, measured: Measured, result: &mut Scoring) -> anyhow::Result<String> {
+    let Measured { headline, mut summary, mut figures, details, notes } = measured;
+    let Headline { estimate, low, high, score, .. } = headline;
+    *result = Scoring { estimate, low, high, score, ..std::mem::take(result) };
+    for (name, value) in [("estimate", estimate), ("low", low), ("high", high), ("score", score)] {
+        // A criterion on a figure that the scorer never wrote is a fault, and must not pass for inconclusive.
+        if spec.statistic != Statistic::External {
+            figures.insert(name.to_owned(), value);
+        }
+    }
+    for (name, count) in [("rows", counts.rows), ("unscorable", counts.unscorable)] {
+        if let Some(count) = count {
+            figures.entry(name.to_owned()).or_insert(Some(count as f64));
+        }
+    }
+    let (decision, outcomes) = criteria::decide(spec, &figures)?;
+    if let Some(count @ 1..) = counts.unscorable {
+        summary += &format!("; {count} unscorable, counted apart");
+    }
+    if !spec.keep_if.is_empty() || !spec.revert_if.is_empty() {
+        summary += &format!("; decision: {}", decision.as_str());
+    }
+    for note in &notes {
+        summary += &format!("; {note}");
+    }
+    result.decision = Some(decision);
+    result.details = Some(details);
+    result.criteria = Some(outcomes);
+    result.notes = Some(notes);
+    Ok(summary)
+}

@@ -1,0 +1,126 @@
+//! The keys of a readout's job file.
+
+use lantern_base::config::{Invalid, one_or_many};
+use lantern_base::names::Target;
+use lantern_base::span::Span;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::criteria::Criterion;
+use crate::headline::Statistic;
+
+/// A measurement whose rules are frozen before its result exists.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spec {
+    /// The stores to copy when the run starts, as AGENT/STORE. The first is `main`.
+    #[serde(deserialize_with = "one_or_many")]
+    pub snapshot: Vec<Target>,
+    /// Files and folders that must not change after `lantern freeze`.
+    #[serde(deserialize_with = "one_or_many")]
+    pub frozen: Vec<String>,
+    /// The program and its arguments. It writes rows.csv, rows.jsonl or metrics.json in $LANTERN_OUT.
+    #[serde(deserialize_with = "one_or_many")]
+    pub run: Vec<String>,
+    /// A program that `--dry-run` runs, which must not spend the sealed questions.
+    #[serde(deserialize_with = "one_or_many")]
+    pub rehearse: Vec<String>,
+    /// A query on the snapshot that gives the rows, in place of `run`.
+    pub sql: Option<String>,
+    /// A file of more rows, such as the pretest. It is frozen too.
+    pub baseline: Option<String>,
+    /// How many rows `run` or `sql` must give. Any other count is void.
+    pub expect_rows: Option<u64>,
+    /// More blank or `unscorable` answers than this is void.
+    pub max_unscorable: u64,
+    /// What is computed from the rows.
+    pub statistic: Statistic,
+    /// How the 95% interval is made. The default is `wilson` for a rate and `bootstrap` for `did`.
+    pub interval: Option<IntervalMethod>,
+    /// Seeds the bootstrap.
+    pub seed: u64,
+    /// Fewer rows than this from `run` or `sql` is void.
+    pub min_rows: Option<u64>,
+    /// After a run with fewer than `min_rows`, run once more this much later, over the longer period.
+    pub extend: Option<Span>,
+    /// The decision is `keep` if all of these hold, such as "low > 0".
+    #[serde(deserialize_with = "one_or_many")]
+    pub keep_if: Vec<String>,
+    /// Otherwise the decision is `revert` if any of these holds.
+    #[serde(deserialize_with = "one_or_many")]
+    pub revert_if: Vec<String>,
+    /// A valid result becomes the headline of this series.
+    pub series: Option<String>,
+    /// The version of the test suite. Suites never share a trend line.
+    pub suite: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum IntervalMethod {
+    /// Wilson's interval, for a rate.
+    Wilson,
+    /// A seeded percentile bootstrap over whole families, for `did`.
+    Bootstrap,
+    /// Welch's t on the families' changes, for `did`.
+    T,
+}
+
+fn require(holds: bool, key: &str, cause: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(key, cause)) }
+}
+
+impl Spec {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.validate_source()?;
+        let texts =
+            [("sql", &self.sql), ("baseline", &self.baseline), ("series", &self.series), ("suite", &self.suite)];
+        for (key, text) in texts {
+            let blank = text.as_ref().is_some_and(|text| text.trim().is_empty());
+            require(!blank, key, &format!("`{key}` is empty; fill it in or remove it"))?;
+        }
+        require(self.frozen.iter().all(|path| !path.trim().is_empty()), "frozen", "a path is empty; remove it")?;
+        self.validate_counts()?;
+        let fits = match (self.statistic, self.interval) {
+            (_, None) => true,
+            (Statistic::Rate, Some(method)) => method == IntervalMethod::Wilson,
+            (Statistic::Did, Some(method)) => method != IntervalMethod::Wilson,
+            (Statistic::External, Some(_)) => false,
+        };
+        let choices = "`rate` takes \"wilson\", `did` takes \"bootstrap\" or \"t\", and `external` takes none";
+        require(fits, "interval", &format!("this interval does not fit the statistic: {choices}"))?;
+        for (key, criteria) in [("keep_if", &self.keep_if), ("revert_if", &self.revert_if)] {
+            for text in criteria {
+                Criterion::parse(text, self.statistic).map_err(|cause| Invalid::new(key, cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_source(&self) -> Result<(), Invalid> {
+        if self.sql.is_some() {
+            require(self.run.is_empty(), "sql", "a readout takes its rows from `run` or from `sql`; remove one")?;
+            let cause = "`external` needs a scorer that writes metrics.json; give `run` in place of `sql`";
+            require(self.statistic != Statistic::External, "statistic", cause)?;
+            require(!self.snapshot.is_empty(), "sql", "`sql` needs a store to read; add snapshot = [\"AGENT/STORE\"]")?;
+        } else {
+            require(
+                !self.run.is_empty(),
+                "run",
+                "a readout needs rows; add run = [\"PROGRAM\"] or sql = \"SELECT …\"",
+            )?;
+        }
+        for (key, argv) in [("run", &self.run), ("rehearse", &self.rehearse)] {
+            let named = argv.first().is_none_or(|program| !program.trim().is_empty());
+            require(named, key, "the program's name is empty; put it first in the list")?;
+        }
+        let spends = !self.rehearse.is_empty() && self.rehearse == self.run;
+        require(!spends, "rehearse", "`rehearse` is the same as `run`, so a dry run would spend the sealed questions")
+    }
+
+    fn validate_counts(&self) -> Result<(), Invalid> {
+        require(self.expect_rows != Some(0), "expect_rows", "no rows can never be scored; expect at least 1")?;
+        let extends = self.extend.is_none_or(|span| span.ms() > 0);
+        require(extends, "extend", "`extend` must be longer than nothing, such as \"7d\"")
+    }
+}

@@ -1,0 +1,46 @@
+//! A report for a phone: the finding first, then a short block a family.
+
+use super::Report;
+use super::figures::Family;
+use super::sections::Section;
+use super::wording::{self, one_line};
+use crate::notice::{Block, Notice};
+
+const SECTION_ROWS: usize = 50;
+
+pub fn notice(report: &Report<'_>, data: serde_json::Value) -> Notice {
+    let opening = Block { heading: None, lines: [vec![wording::period(report)], wording::warnings(report)].concat() };
+    let sources = wording::sources(report).into_iter().map(|(name, text)| format!("{name}: {text}"));
+    let mut blocks = vec![opening];
+    blocks.extend(report.families.iter().map(family));
+    blocks.extend(report.sections.iter().map(section));
+    blocks.push(Block { heading: None, lines: sources.collect() });
+    Notice {
+        kind: "report".into(),
+        title: format!("{}: {}", report.setting.job, wording::finding(report)),
+        blocks,
+        data,
+    }
+}
+
+fn family(family: &Family) -> Block {
+    let rate = family.now.rate.zip(wording::interval(&family.now));
+    let weak = family.weak_reason.iter().filter(|_| rate.is_some()).map(|reason| format!("Marked weak: {reason}"));
+    let rate = rate.iter().map(|(rate, interval)| format!("{} (95% interval {interval})", wording::percent(*rate)));
+    let details = wording::details(family).into_iter().map(|(name, text)| format!("{name}: {text}"));
+    let heading = format!("{}: {}", one_line(&family.family), wording::count(&family.now));
+    Block { heading: Some(heading), lines: rate.chain(weak).chain(details).collect() }
+}
+
+/// A phone has no room for a table. Two columns become `name: value`, and otherwise each cell is named.
+fn section(section: &Section) -> Block {
+    let table = wording::section(section, SECTION_ROWS);
+    let line = |row: &Vec<String>| match (&row[..], &table.numeric[..]) {
+        ([name, value], [false, _]) => format!("{name}: {value}"),
+        _ => {
+            table.columns.iter().zip(row).map(|(name, cell)| format!("{name}: {cell}")).collect::<Vec<_>>().join(" · ")
+        }
+    };
+    let lines = table.rows.iter().map(line).chain(table.note.clone()).collect();
+    Block { heading: Some(one_line(&section.title)), lines }
+}

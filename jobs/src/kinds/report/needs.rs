@@ -1,0 +1,45 @@
+//! What a report needs.
+
+use lantern_base::config::Invalid;
+use lantern_base::names::Target;
+use lantern_base::span::Span;
+
+use super::Spec;
+use crate::kind::{self, Defaults, Kind};
+
+impl Kind for Spec {
+    fn name(&self) -> &'static str {
+        "report"
+    }
+
+    fn check(&self, has_agent: bool) -> Result<(), Invalid> {
+        kind::refuse_agent(has_agent)?;
+        self.validate()
+    }
+
+    fn defaults(&self) -> Defaults {
+        Defaults { deadline: Some(Span::hours(12)), period: Some(Span::days(7)), ..Defaults::default() }
+    }
+
+    fn snapshots(&self) -> &[Target] {
+        &self.snapshot
+    }
+
+    fn statements(&self) -> Vec<(String, String)> {
+        let chances = self.chances.iter().map(|text| ("chances".to_owned(), text.clone()));
+        let sections = self.sections.iter().map(|(title, text)| (format!("sections.{title}"), text.clone()));
+        chances.chain(sections).collect()
+    }
+
+    fn judges(&self) -> Vec<&str> {
+        self.judge.as_deref().into_iter().collect()
+    }
+
+    fn may_restart(&self) -> bool {
+        self.run.is_empty()
+    }
+
+    fn issues_reports(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,13 @@
+//! Write-backs as both machines know them: the job's keys, its input, and the rules for labels.
+
+pub mod input;
+pub mod label;
+mod needs;
+mod result;
+mod spec;
+pub mod value;
+mod verdict;
+
+pub use input::Input;
+pub use result::{Proof, WritebackResult};
+pub use spec::{Outcome, Spec, WorkWords};

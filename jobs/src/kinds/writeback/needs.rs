@@ -1,0 +1,60 @@
+//! What a write-back needs, and the work that its agent is sent.
+
+use std::path::Path;
+
+use lantern_base::config::Invalid;
+use lantern_proto::v1::WritebackWork;
+use lantern_proto::v1::inspect::Subject;
+use lantern_proto::v1::start::Work;
+
+use super::Spec;
+use crate::kind::{Kind, Order};
+
+impl Kind for Spec {
+    fn name(&self) -> &'static str {
+        "writeback"
+    }
+
+    fn check(&self, has_agent: bool) -> Result<(), Invalid> {
+        if !has_agent {
+            return Err(Invalid::new("kind", "a write-back runs on an agent; add `agent`"));
+        }
+        self.validate()
+    }
+
+    fn agent_work(&self, order: Order) -> anyhow::Result<Work> {
+        Ok(Work::Writeback(WritebackWork {
+            spec_json: serde_json::to_string(self)?,
+            input_json: order.input_json,
+            since_ms: order.period.since.as_millisecond(),
+            until_ms: order.period.until.as_millisecond(),
+            scheduled: order.scheduled,
+            by: order.by,
+        }))
+    }
+
+    fn input(&self) -> Option<&Path> {
+        self.input.as_deref()
+    }
+
+    fn agent_stores(&self) -> Vec<&str> {
+        self.attach.iter().chain([&self.store]).map(String::as_str).collect()
+    }
+
+    fn written_store(&self) -> Option<&str> {
+        Some(&self.store)
+    }
+
+    fn consequence(&self) -> Option<&'static str> {
+        Some("It writes to the live store.")
+    }
+
+    fn inspection(&self) -> Option<(&'static str, Subject)> {
+        let key = if self.outcome.is_some() { "outcome" } else { "sql" };
+        Some((key, Subject::WritebackSpecJson(serde_json::json!(self).to_string())))
+    }
+
+    fn sure_refusals(&self) -> Vec<Invalid> {
+        self.refused_statements()
+    }
+}
