@@ -38,6 +38,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for message in PRINTED {
         builder = builder.message_attribute(format!(".lantern.v1.{message}"), "#[derive(serde::Serialize)]");
     }
+    builder = builder.field_attribute(".lantern.v1.Findings.faulty_keys", "#[serde(skip)]");
     for field in HOLD_JSON {
         builder = builder
             .field_attribute(format!(".lantern.v1.{field}"), r#"#[serde(serialize_with = "crate::embed_json")]"#);

@@ -74,21 +74,49 @@ impl Headline {
     }
 }
 
-/// Such as `62.9 (36.0 to 92.1)`.
-impl fmt::Display for Plotted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let largest =
-            [Some(self.value), self.low, self.high].into_iter().flatten().fold(0.0, |a: f64, b| a.max(b.abs()));
-        // A scorer's own scale may run from 0 to 1.
-        let decimals = if largest < 2.0 && matches!(self.scale, Scale::Score | Scale::Estimate) { 3 } else { 1 };
+impl Scale {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Score => "score",
+            Self::Percent => "percent",
+            Self::Points => "points",
+            Self::Estimate => "estimate",
+        }
+    }
+}
+
+impl Plotted {
+    /// Such as `62.9%`.
+    pub fn value_text(&self) -> String {
         let unit = match self.scale {
             Scale::Percent => "%",
             Scale::Points => " points",
             Scale::Score | Scale::Estimate => "",
         };
-        write!(f, "{:.decimals$}{unit}", self.value)?;
-        match self.low.zip(self.high) {
-            Some((low, high)) => write!(f, " ({low:.decimals$} to {high:.decimals$})"),
+        let decimals = self.decimals();
+        format!("{:.decimals$}{unit}", self.value)
+    }
+
+    /// Such as `36.0 to 92.1`.
+    pub fn interval_text(&self) -> Option<String> {
+        let decimals = self.decimals();
+        Some(format!("{:.decimals$} to {:.decimals$}", self.low?, self.high?))
+    }
+
+    fn decimals(&self) -> usize {
+        let largest =
+            [Some(self.value), self.low, self.high].into_iter().flatten().fold(0.0, |a: f64, b| a.max(b.abs()));
+        // A scorer's own scale may run from 0 to 1.
+        if largest < 2.0 && matches!(self.scale, Scale::Score | Scale::Estimate) { 3 } else { 1 }
+    }
+}
+
+/// Such as `62.9 (36.0 to 92.1)`.
+impl fmt::Display for Plotted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.value_text())?;
+        match self.interval_text() {
+            Some(interval) => write!(f, " ({interval})"),
             None => Ok(()),
         }
     }

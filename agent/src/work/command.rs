@@ -53,6 +53,13 @@ pub(super) fn run(
     Ok(outcome)
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the command {command} needs the parameter {param}; add it to `params`")]
+pub struct MissingParameter {
+    command: String,
+    param: String,
+}
+
 /// Its parameters are not yet filled in, and it has no user.
 pub fn template(command: &Command, home: &Path) -> Program {
     let mut program = Program::new(&command.argv, command.cwd.as_deref().unwrap_or(home));
@@ -71,10 +78,8 @@ pub fn program(policy: &Policy, work: &CommandWork) -> anyhow::Result<(Program, 
         );
     }
     for (param, pattern) in &command.params {
-        let value = work
-            .params
-            .get(param)
-            .with_context(|| format!("the command {name} needs the parameter {param}; add it to `params`"))?;
+        let value =
+            work.params.get(param).ok_or_else(|| MissingParameter { command: name.clone(), param: param.clone() })?;
         let allowed = Pattern::parse(pattern)?.matches(value).with_context(|| format!("the parameter {param}"))?;
         ensure!(
             allowed,

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use lantern_base::config::Invalid;
 use lantern_base::durable;
 use lantern_base::names::{ChangeId, JobName, RunId};
 use lantern_base::span::Span;
@@ -121,12 +122,21 @@ impl Writebacks {
     /// have the columns that the SQL asks of it.
     pub fn inspect(&self, spec: Spec, input: Option<Input>, policy: &Policy) -> anyhow::Result<()> {
         let scratch = self.scratch()?;
-        let mut target = stores::target(policy, &spec.store)?;
-        stores::attach(&mut target, policy, &spec.attach, scratch.path(), None)?;
+        let mut target = stores::target(policy, &spec.store).map_err(|cause| Invalid::new("store", cause))?;
+        stores::attach(&mut target, policy, &spec.attach, scratch.path(), None)
+            .map_err(|cause| Invalid::new("attach", cause))?;
         let input = spec.input.as_ref().map(|_| input.unwrap_or_default());
         let period = Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::UNIX_EPOCH };
-        let work = Work { spec, input, period, scratch: scratch.path().into(), out: scratch.path().into() };
+        let mut work = Work { spec, input, period, scratch: scratch.path().into(), out: scratch.path().into() };
         let watch = Watch::new(&Stop::after(PATIENCE), || Ok(()));
-        self.workers.call(&target, &Task::Inspect(&work), &watch, &mut |_| Ok(()))
+        let fault_of = |work: &Work| {
+            let inspected = self.workers.call::<()>(&target, &Task::Inspect(work), &watch, &mut |_| Ok(()));
+            inspected.err().map(|cause| format!("{cause:#}"))
+        };
+        let Some(fault) = fault_of(&work) else { return Ok(()) };
+        // A fault is the outcome's if it is still there without the statements.
+        let had_statements = !std::mem::take(&mut work.spec.sql).is_empty();
+        let is_outcomes = !had_statements || work.spec.outcome.is_some() && fault_of(&work).as_ref() == Some(&fault);
+        Err(Invalid::new(if is_outcomes { "outcome" } else { "sql" }, fault).into())
     }
 }

@@ -5,6 +5,7 @@ mod tests;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use lantern_base::names::ChangeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -56,6 +57,14 @@ impl RunResult {
             Self::Readout(readout) => &readout.sources.snapshots,
             Self::Unfinished(sources) => &sources.snapshots,
             Self::Writeback(_) | Self::Missed(_) => &[],
+        }
+    }
+
+    /// The change that the run made, if any.
+    pub fn change(&self) -> Option<&ChangeId> {
+        match self {
+            Self::Writeback(writeback) => writeback.change.as_ref(),
+            _ => None,
         }
     }
 

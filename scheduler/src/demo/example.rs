@@ -62,7 +62,7 @@ pub fn install(root: &Path, piper: &Path, telegram_url: &str) -> anyhow::Result<
             let settings = std::fs::File::options().append(true).open(root.join("bench/lantern.toml"));
             settings.and_then(|mut file| file.write_all(text.as_bytes())).context("cannot add to lantern.toml")?;
         } else {
-            super::stage::put(&root.join(name), &text)?;
+            super::files::put(&root.join(name), &text)?;
         }
     }
     Ok(())

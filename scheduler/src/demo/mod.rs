@@ -1,6 +1,7 @@
 //! `lantern demo`: a coordinator, an agent and a simulated Piper in a temporary folder, taken through every routine.
 
 mod example;
+mod files;
 mod operator;
 mod piper;
 mod processes;
@@ -30,14 +31,14 @@ pub fn run(serve: bool, json: bool) -> anyhow::Result<u8> {
 }
 
 fn perform(serve: bool, transcript: Transcript, interrupt: &Stop) -> anyhow::Result<u8> {
-    let mut stage = Stage::set(interrupt)?;
+    let mut stage = Stage::set_up(interrupt)?;
     let mut operator = Operator::new(&mut stage, transcript);
     tour::take(&mut operator)?;
     let dashboard =
         (serve && operator.transcript.is_right()).then(|| tour::open_dashboard(&mut operator)).transpose()?;
     let transcript = operator.transcript;
     if dashboard.is_none() {
-        stage.strike()?;
+        stage.clear_away()?;
         transcript.close(None)?;
         return Ok(if transcript.is_right() { 0 } else { DID_NOT_SUCCEED });
     }
@@ -50,7 +51,7 @@ fn perform(serve: bool, transcript: Transcript, interrupt: &Stop) -> anyhow::Res
             return Ok(DID_NOT_SUCCEED);
         }
     }
-    stage.strike().map(|()| 0)
+    stage.clear_away().map(|()| 0)
 }
 
 /// Turns the signals that would end the demo on the spot into a request, so that it can clear up.

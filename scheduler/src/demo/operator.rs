@@ -84,7 +84,10 @@ impl<'a> Operator<'a> {
 /// The JSON of a command that did its work, even if the run or change did not succeed.
 pub fn document(Captured { exit, stdout, stderr }: &Captured) -> anyhow::Result<Value> {
     let document = serde_json::from_str::<Value>(stdout).ok().filter(|document| document.get("error").is_none());
-    document.filter(|_| matches!(exit.code(), Some(0 | 1))).with_context(|| format!("it {exit}: {}", stderr.trim()))
+    match (document, exit.code()) {
+        (Some(document), Some(0 | 1)) => Ok(document),
+        _ => anyhow::bail!("it {exit}: {}", stderr.trim()),
+    }
 }
 
 pub fn text(value: &Value) -> &str {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::piper::Piper;
 use super::processes::{Background, Launcher};
-use crate::demo::stand_in::StandIn;
+use super::stand_in::StandIn;
 
 /// For any one command or wait. It is only there to end a hang, so it allows for a very busy machine.
 const PATIENCE: Span = Span::seconds(60);
@@ -27,7 +27,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn set(interrupt: &Stop) -> anyhow::Result<Self> {
+    pub fn set_up(interrupt: &Stop) -> anyhow::Result<Self> {
         let parent = std::env::temp_dir();
         let folder = (parent.canonicalize())
             .and_then(|parent| tempfile::Builder::new().prefix("lantern-demo-").tempdir_in(parent))
@@ -74,15 +74,9 @@ impl Stage {
     }
 
     /// As dropping it does, but a folder that cannot be removed is an error.
-    pub fn strike(self) -> anyhow::Result<()> {
+    pub fn clear_away(self) -> anyhow::Result<()> {
         let Self { servers, piper, telegram, launcher, folder, .. } = self;
         drop((servers, piper, telegram, launcher));
         folder.close().context("cannot remove the demo's folder")
     }
-}
-
-/// Writes a file, and any folders above it.
-pub fn put(path: &Path, text: &str) -> anyhow::Result<()> {
-    let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    made.and_then(|()| std::fs::write(path, text)).with_context(|| format!("cannot write {}", path.display()))
 }

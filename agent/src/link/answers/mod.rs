@@ -55,7 +55,9 @@ fn respond(agent: &Agent, uploader: &Uploader, question: Option<Question>, stop:
         }
         Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
         Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
-        Question::Inspect(inspect) => stores::look_at(agent, &*policy()?, inspect)?,
+        Question::Inspect(inspect) => {
+            policy().and_then(|policy| stores::look_at(agent, &policy, inspect)).unwrap_or_else(stores::misfit)
+        }
         Question::Purge(run) => match purge::run(agent, &run.parse()?) {
             Ok(purged) => Answer::Purged(purged),
             Err(cause) => unable(format!("{cause:#}")),

@@ -1,6 +1,7 @@
 //! Sending snapshots, and looking at what a job names.
 
 use anyhow::Context;
+use lantern_base::config::Invalid;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
@@ -67,6 +68,14 @@ pub(super) fn look_at(agent: &Agent, policy: &Policy, asked: v1::Inspect) -> any
         inspect::Subject::Store(name) => return Ok(Answer::Columns(columns(policy, &name)?)),
     }
     Ok(Answer::Done(v1::Done {}))
+}
+
+pub(super) fn misfit(error: anyhow::Error) -> Answer {
+    Answer::Misfit(v1::Misfit {
+        cause: format!("{error:#}"),
+        key: error.downcast_ref::<Invalid>().map(|invalid| invalid.key.clone()),
+        lacks_parameter: error.is::<work::command::MissingParameter>(),
+    })
 }
 
 fn columns(policy: &Policy, name: &str) -> anyhow::Result<v1::Columns> {

@@ -29,20 +29,23 @@ impl Api {
         Err(if enrolled { Status::unavailable(why) } else { Status::not_found(why) })
     }
 
-    pub(super) async fn ask(&self, session: &Arc<Session>, question: Question) -> Result<Answer, Status> {
-        let answer = tokio::time::timeout(ANSWER_TIMEOUT, session.ask(question)).await;
-        accept(answer.ok().flatten().ok_or_else(|| silent(&session.agent))?)
-    }
-
     /// `which` is AGENT, or AGENT/FLAG.
     pub async fn read_flags(&self, which: &str) -> Result<Vec<v1::Flag>, Status> {
-        let (agent, name) = which.split_once('/').map_or((which, None), |(agent, name)| (agent, Some(name.to_owned())));
+        let (agent, name) = match which.split_once('/') {
+            Some((agent, name)) => (agent, Some(name.to_owned())),
+            None => (which, None),
+        };
         let (session, _) = self.reach(&parse(agent)?).await?;
-        match self.ask(&session, Question::ReadFlags(v1::ReadFlags { name })).await? {
+        match accept(answer_to(&session, Question::ReadFlags(v1::ReadFlags { name })).await?)? {
             Answer::Flags(read) => Ok(read.flags),
             _ => Err(Status::internal(format!("{agent} gave an answer that makes no sense"))),
         }
     }
+}
+
+pub(super) async fn answer_to(session: &Arc<Session>, question: Question) -> Result<Answer, Status> {
+    let answer = tokio::time::timeout(ANSWER_TIMEOUT, session.ask(question)).await;
+    answer.ok().flatten().ok_or_else(|| silent(&session.agent))
 }
 
 fn silent(agent: &PeerName) -> Status {

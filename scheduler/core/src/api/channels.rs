@@ -37,7 +37,8 @@ impl Api {
             let given_up = next.is_some() && tokio::time::Instant::now() + state.rest_left() > deadline;
             // A short pause that the service asks for is no failure.
             let has_failed = !state.asked_to_wait && state.tried_at >= Some(asked_at);
-            match (next, state.error.filter(|_| given_up || has_failed)) {
+            let error = if given_up || has_failed { state.error } else { None };
+            match (next, error) {
                 (None, None) => return Ok(()),
                 (None, Some(error)) => return Err(Status::failed_precondition(error)),
                 (Some(_), None) if !given_up => tokio::time::sleep(Duration::from_millis(50)).await,

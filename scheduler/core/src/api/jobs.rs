@@ -1,4 +1,4 @@
-//! Looking up, pausing, backfilling and freezing jobs, and the scores that readouts keep.
+//! Looking up, pausing, backfilling and freezing jobs.
 
 use std::sync::Arc;
 
@@ -10,7 +10,6 @@ use tonic::Status;
 
 use super::{Api, parse};
 use crate::engine::Refusal;
-use crate::ledger::{Ledger, Score};
 
 /// A job whose file is gone has neither part, and one whose file was never valid has no definition.
 pub struct KnownJob {
@@ -86,38 +85,5 @@ impl Api {
             seal: Some(seal),
             times: times as u32,
         })
-    }
-
-    /// One entry for each series and suite, since versions of a suite are never mixed.
-    pub async fn scores(&self) -> Result<Vec<v1::Series>, Status> {
-        let mut lines: IndexMap<_, Vec<v1::Score>> = IndexMap::new();
-        for score in self.coordinator.read(Ledger::scores).await? {
-            lines.entry((score.series.clone(), score.suite.clone())).or_default().push(view(&score));
-        }
-        lines.sort_by(|(a, _), _, (b, _), _| a.cmp(b));
-        let series = lines.into_iter().map(|((series, suite), scores)| {
-            let mut scores = scores.into_iter();
-            v1::Series { series, suite, headline: scores.next(), history: scores.collect() }
-        });
-        Ok(series.collect())
-    }
-}
-
-fn view(Score { job, run, at, headline, .. }: &Score) -> v1::Score {
-    let plotted = headline.plotted();
-    v1::Score {
-        run: run.to_string(),
-        job: job.to_string(),
-        at: at.to_string(),
-        score: headline.score,
-        estimate: headline.estimate,
-        value: plotted.map(|plotted| plotted.value),
-        low: plotted.and_then(|plotted| plotted.low),
-        high: plotted.and_then(|plotted| plotted.high),
-        baseline: plotted.and_then(|plotted| plotted.baseline),
-        scale: plotted
-            .and_then(|plotted| serde_json::json!(plotted.scale).as_str().map(String::from))
-            .unwrap_or_default(),
-        text: plotted.map(|plotted| plotted.to_string()).unwrap_or_default(),
     }
 }

@@ -62,12 +62,11 @@ impl Api {
     pub async fn read_file(&self, request: v1::FileRequest) -> Result<Feed<v1::Chunk>, Status> {
         let run = self.stored_run(&request.run).await?;
         let found = self.coordinator.blocking(move |coordinator| {
-            let run_folder = super::runs::run_folder_of(coordinator, &run);
-            let listed = |run_folder: &RunFolder| {
-                run_folder.files().ok()?.into_iter().find(|(name, _)| name.to_string_lossy() == request.name)
-            };
-            if let Some(path) = run_folder.and_then(|run_folder| Some(run_folder.out().join(listed(&run_folder)?.0))) {
-                return Ok(path);
+            if let Some(folder) = super::runs::run_folder_of(coordinator, &run)
+                && let Ok(files) = folder.files()
+                && let Some((name, _)) = files.iter().find(|(name, _)| name.to_string_lossy() == request.name)
+            {
+                return Ok(folder.out().join(name));
             }
             let why = coordinator.read_blocking(|ledger| super::runs::absence(coordinator, ledger, &run))?;
             let why = why.unwrap_or_else(|| "`lantern show` lists its files".into());

@@ -9,8 +9,10 @@ mod jobs;
 mod login;
 mod logs;
 mod metrics;
+pub mod offline;
 mod peers;
 mod runs;
+mod scores;
 mod snapshots;
 mod status;
 mod ticket;
@@ -30,7 +32,7 @@ pub use crate::run::Origin;
 pub use history::{Report, RunSummary};
 pub use jobs::KnownJob;
 pub use login::DashboardHosts;
-pub use peers::token;
+pub use scores::{PlottedScore, Trend};
 pub use ticket::{Key, LINK_MINUTES, Purpose};
 
 /// Items, and then perhaps an error.

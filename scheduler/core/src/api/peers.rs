@@ -11,7 +11,7 @@ use crate::ledger::Ledger;
 use crate::settings::Settings;
 
 /// Records an invitation and makes its token.
-pub fn token(
+pub(super) fn token(
     ledger: &mut Ledger,
     fingerprint: String,
     settings: &Settings,
@@ -20,7 +20,8 @@ pub fn token(
 ) -> anyhow::Result<v1::Invitation> {
     let invalid = |cause: anyhow::Error| Refusal::Invalid(format!("{cause:#}"));
     let name: PeerName = request.name.parse().map_err(invalid)?;
-    let valid_for = if request.valid_for.is_empty() { "1h" } else { &request.valid_for }.parse().map_err(invalid)?;
+    let valid_for = if request.valid_for.is_empty() { "1h" } else { &request.valid_for };
+    let valid_for = valid_for.parse().map_err(invalid)?;
     let role = if request.operator { Role::Operator } else { Role::Agent };
     let (secret, expires_at) = invitation(ledger, &name, role, valid_for, by, lantern_base::moment::now())?;
     let token = Token { name: name.to_string(), role, addresses: settings.addresses(), fingerprint, secret };

@@ -102,14 +102,16 @@ impl Api {
                     .coordinator
                     .read(move |ledger| ledger.runs(job.as_deref(), before, left.min(PAGE_RUNS), true))
                     .await?;
-                let catalog = api.coordinator.catalog();
-                match (page.last(), request.job.as_deref()) {
-                    (Some(last), _) => (left, before) = (left - page.len() as u32, Some(last.seq)),
-                    (None, Some(job)) if before.is_none() && !catalog.jobs.contains_key(job) => {
-                        return Err(Status::not_found(catalog.no_such_job(job)));
-                    }
-                    (None, _) => break,
-                }
+                let Some(last) = page.last() else {
+                    return match &request.job {
+                        Some(job) if before.is_none() && !api.coordinator.catalog().jobs.contains_key(job.as_str()) => {
+                            Err(api.no_such_job(job))
+                        }
+                        _ => Ok(()),
+                    };
+                };
+                left -= page.len() as u32;
+                before = Some(last.seq);
                 for run in page {
                     emit(&outlet, run.view()).await?;
                 }
@@ -140,14 +142,21 @@ fn with_files(coordinator: &Coordinator, ledger: &mut Ledger, run: Run) -> anyho
     let folder = run_folder_of(coordinator, &run);
     let files_note =
         if folder.is_none() || run.detail.handed_over { absence(coordinator, ledger, &run)? } else { None };
-    let listed = folder.iter().filter(|_| run.state.has_ended()).flat_map(|folder| {
-        folder.files().unwrap_or_default().into_iter().map(|(name, bytes)| v1::RunFile {
-            path: folder.out().join(&name).display().to_string(),
-            name: name.display().to_string(),
-            bytes,
-        })
+    let files = match folder {
+        Some(folder) if run.state.has_ended() => files_in(&folder),
+        _ => Vec::new(),
+    };
+    Ok(v1::Run { files, files_note, ..run.view() })
+}
+
+fn files_in(folder: &RunFolder) -> Vec<v1::RunFile> {
+    let listed = folder.files().unwrap_or_default().into_iter().take(LISTED_FILES);
+    let files = listed.map(|(name, bytes)| v1::RunFile {
+        path: folder.out().join(&name).display().to_string(),
+        name: name.display().to_string(),
+        bytes,
     });
-    Ok(v1::Run { files: listed.take(LISTED_FILES).collect(), files_note, ..run.view() })
+    files.collect()
 }
 
 /// Why a run that may have had a log or files does not have them all here.

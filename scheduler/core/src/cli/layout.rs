@@ -18,7 +18,9 @@ pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> 
 }
 
 fn align(mut rows: Vec<Vec<String>>, indent: &str) -> String {
-    rows.iter_mut().flatten().for_each(|cell| *cell = cell.replace(['\n', '\r', '\t'], " "));
+    for cell in rows.iter_mut().flatten() {
+        *cell = cell.replace(['\n', '\r', '\t'], " ");
+    }
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
     };
@@ -42,7 +44,9 @@ pub fn section(Section { title, facts, table, .. }: Section) -> String {
         Some(Table { columns, rows, more }) => {
             let cut = |row: Vec<String>| row.iter().map(|cell| text::excerpt(cell, WIDEST_CELL)).collect();
             text += &align(std::iter::once(columns).chain(rows).map(cut).collect(), "  ");
-            text.extend((more > 0).then(|| format!("  and {more} more; --json has them\n")));
+            if more > 0 {
+                text += &format!("  and {more} more; --json has them\n");
+            }
         }
         None => {}
     }

@@ -1,13 +1,16 @@
 //! The `lantern` command line. Each command prints words for people, or one JSON document.
 
+mod access;
 mod arguments;
 mod authoring;
 mod changes;
+mod channels;
+mod download;
+mod home;
 mod jobs;
 mod layout;
 mod purge;
 mod runs;
-mod setup;
 mod snapshots;
 mod status;
 mod summary;
@@ -21,9 +24,8 @@ use jiff::tz::TimeZone;
 use lantern_base::moment;
 use lantern_base::terminal::{self, Usage, note};
 
+use crate::api::offline::{self, Postgres};
 use crate::client::{self, Client};
-use crate::home;
-use crate::settings::Settings;
 use arguments::{Arguments, Command, Offline, Online};
 
 /// What every command has. A command gives its exit status.
@@ -45,46 +47,46 @@ pub struct AgentParts {
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>, agent_parts: AgentParts) -> ExitCode {
     let Arguments { home, json, command } = terminal::parse(arguments);
-    let outcome = lantern_base::home::locate(home.as_deref(), home::PROGRAM).usage().and_then(|home| {
-        let zone = Settings::load(&home).map_or_else(|_| TimeZone::system(), |settings| settings.zone());
+    let outcome = lantern_base::home::locate(home.as_deref(), offline::PROGRAM).usage().and_then(|home| {
+        let zone = offline::zone(&home);
         let context = Context { home, json, zone, agent_parts };
         match command {
-            Command::Offline(command) => offline(&context, command),
-            Command::Online(command) => context.connected(async |client| online(&context, client, command).await),
+            Command::Offline(command) => run_offline(&context, command),
+            Command::Online(command) => context.connected(async |client| run_online(&context, client, command).await),
             Command::Describe(describe) => describe.run(Arguments::command()),
         }
     });
     terminal::conclude(outcome, json)
 }
 
-fn offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
+fn run_offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
     match command {
         Offline::Demo { serve } => (context.agent_parts.demo)(serve, context.json),
-        Offline::Init(init) => setup::init(context, &init),
+        Offline::Init(init) => home::init(context, init),
         Offline::Serve => {
             terminal::start_logging(context.json);
             crate::serve::serve(&context.home).map(|()| 0)
         }
-        Offline::Invite { name, operator, valid_for } => setup::invite(context, name, operator, valid_for),
-        Offline::Join { token, to } => setup::join(context, &token, &to),
+        Offline::Invite { name, operator, valid_for } => access::invite(context, name, operator, valid_for),
+        Offline::Join { token, to } => access::join(context, &token, &to),
         Offline::Check => authoring::check(context),
         Offline::Next { job, from, count } => authoring::next(context, &job, from.as_deref(), count),
         Offline::New { kind, name } => authoring::new(context, kind, &name),
         Offline::Schema { file } => Ok(authoring::schema(context, file)),
-        Offline::Verify => setup::verify(context),
-        Offline::Backup { folder, out } => setup::backup(context, &folder.or(out).unwrap_or_default()),
+        Offline::Verify => home::verify(context),
+        Offline::Backup { folder, out } => home::backup(context, &folder.or(out).unwrap_or_default()),
         Offline::MoveLedger { url, ledger_password_file } => {
-            setup::move_ledger(context, &url, ledger_password_file.as_deref())
+            home::move_ledger(context, &Postgres { url, password_file: ledger_password_file })
         }
     }
 }
 
-async fn online(context: &Context, client: &mut Client, command: Online) -> anyhow::Result<u8> {
+async fn run_online(context: &Context, client: &mut Client, command: Online) -> anyhow::Result<u8> {
     match command {
         Online::Status => status::show(context, client).await,
-        Online::Revoke { name } => setup::revoke(context, client, name).await,
-        Online::Dashboard => setup::dashboard(context, client).await,
-        Online::TestChannel { channel } => setup::test_channel(context, client, channel).await,
+        Online::Revoke { name } => access::revoke(context, client, name).await,
+        Online::Dashboard => access::dashboard(context, client).await,
+        Online::TestChannel { channel } => channels::test(context, client, channel).await,
         Online::Run { job, dry_run, detach, params } => runs::run(context, client, job, dry_run, detach, params).await,
         Online::Runs { job, limit } => runs::list(context, client, job, limit).await,
         Online::Show { run } => runs::show(context, client, run).await,

@@ -43,12 +43,14 @@ pub async fn run(
     }
     let runs: Vec<Run> = runs.into_values().collect();
     let mut words = Vec::new();
-    for run in runs.iter().filter(|_| !context.json) {
-        words.push(if detach && run.finished_at.is_none() {
-            format!("{}\n", run.id)
-        } else {
-            summary::of_run(context, client, run).await
-        });
+    if !context.json {
+        for run in &runs {
+            if detach && run.finished_at.is_none() {
+                words.push(format!("{}\n", run.id));
+            } else {
+                words.push(summary::of_run(context, client, run).await);
+            }
+        }
     }
     match &runs[..] {
         [only] => context.say(only, || words.concat()),
@@ -141,7 +143,9 @@ pub async fn logs(context: &Context, client: &mut Client, id: String, follow: bo
         }
     }
     let run = client.get_run(named(id)).await?.into_inner();
-    run.files_note.as_ref().inspect(|why| note(format!("{}: {why}", run.id)));
+    if let Some(why) = &run.files_note {
+        note(format!("{}: {why}", run.id));
+    }
     if context.json {
         let mut document = json!(run);
         document["log"] = String::from_utf8_lossy(&log).into();

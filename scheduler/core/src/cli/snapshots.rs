@@ -1,19 +1,14 @@
 //! `snapshot`, `snapshots`, `export` and `file`: bringing a coordinator's files to this machine.
 
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context as _, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use lantern_base::durable;
+use anyhow::Context as _;
 use lantern_base::names::Target;
-use lantern_base::terminal::usage;
 use lantern_base::text::counted;
 use lantern_proto::v1;
 use serde_json::json;
-use tempfile::NamedTempFile;
-use tonic::Streaming;
 
+use super::download::{Download, progress_bar};
 use super::layout::{self, size, table};
 use super::{Context, named};
 use crate::client::Client;
@@ -84,69 +79,4 @@ pub async fn file(context: &Context, client: &mut Client, run: String, name: Str
     let download = Download::to(out)?;
     let bytes = download.save(client.read_file(v1::FileRequest { run, name }).await?.into_inner(), None).await?;
     Ok(context.say(&json!({ "path": out, "bytes": bytes }), || format!("Wrote {} ({}).", out.display(), size(bytes))))
-}
-
-/// A file that appears whole or not at all.
-struct Download<'a> {
-    path: &'a Path,
-    draft: NamedTempFile,
-}
-
-impl<'a> Download<'a> {
-    fn to(path: &'a Path) -> anyhow::Result<Self> {
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(usage(format!("{} is not a plain file; name one with --out", path.display())));
-        }
-        // SQLite would replay another database's log over the new file.
-        let beside = |ending: &str| {
-            Some(format!("{}{ending}", path.display()))
-                .filter(|log| Path::new(log).metadata().is_ok_and(|found| found.len() > 0))
-        };
-        if let Some(log) = beside("-wal").or_else(|| beside("-journal")) {
-            return Err(usage(format!(
-                "{log} exists, so {} may be a database in use; name another file",
-                path.display()
-            )));
-        }
-        let draft = tempfile::Builder::new().prefix(durable::TEMPORARY_PREFIX).tempfile_in(durable::folder_of(path));
-        Ok(Self {
-            path,
-            draft: draft.map_err(|cause| usage(format!("cannot write {}: {}", path.display(), in_words(&cause))))?,
-        })
-    }
-
-    async fn save(mut self, mut chunks: Streaming<v1::Chunk>, expected: Option<&v1::Snapshot>) -> anyhow::Result<u64> {
-        let unwritable = || format!("cannot write {}", self.path.display());
-        let bar = progress_bar("writing");
-        let mut hasher = blake3::Hasher::new();
-        bar.set_length(expected.map_or(0, |snapshot| snapshot.bytes));
-        while let Some(chunk) = chunks.message().await? {
-            self.draft.write_all(&chunk.data).with_context(unwritable)?;
-            bar.set_position(hasher.update(&chunk.data).count());
-        }
-        bar.finish_and_clear();
-        ensure!(
-            expected.is_none_or(|snapshot| snapshot.digest == hasher.finalize().to_hex().as_str()),
-            "what arrived does not match its digest"
-        );
-        self.draft.as_file().sync_all().with_context(unwritable)?;
-        self.draft.persist(self.path).map_err(|failure| failure.error).with_context(unwritable)?;
-        durable::sync_folder(durable::folder_of(self.path))?;
-        Ok(hasher.count())
-    }
-}
-
-/// Without the draft's name, which means nothing to the operator.
-fn in_words(cause: &std::io::Error) -> String {
-    match cause.kind() {
-        std::io::ErrorKind::NotFound => "its folder does not exist".into(),
-        kind => kind.to_string(),
-    }
-}
-
-/// On stderr, and only if that is a terminal.
-fn progress_bar(verb: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} [{bar:30}] {bytes} of {total_bytes}, {eta} left")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(0).with_style(style.progress_chars("=> ")).with_message(verb)
 }

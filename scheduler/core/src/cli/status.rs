@@ -14,33 +14,39 @@ pub async fn show(context: &Context, client: &mut Client) -> anyhow::Result<u8> 
 
 fn words(context: &Context, status: &v1::Status) -> String {
     let mut parts = vec![format!("As of {}\n", context.time(&status.now))];
-    parts.push(match status.agents.is_empty() {
-        true => "No agent is enrolled; `lantern invite NAME` makes a token for one.\n".into(),
-        false => table(
-            ["AGENT", "STATE", "SEEN", "CLOCK SKEW", "RUNNING"],
-            status.agents.iter().map(|agent| agent_row(context, agent)),
-        ),
-    });
+    if status.agents.is_empty() {
+        parts.push("No agent is enrolled; `lantern invite NAME` makes a token for one.\n".into());
+    } else {
+        let rows = status.agents.iter().map(|agent| agent_row(context, agent));
+        parts.push(table(["AGENT", "STATE", "SEEN", "CLOCK SKEW", "RUNNING"], rows));
+    }
     let switches: Vec<_> = status.agents.iter().flat_map(switch_rows).collect();
-    parts.extend((!switches.is_empty()).then(|| table(["SWITCH", "ON AGENT", "POSITION", "FILE"], switches)));
-    parts.push(match status.jobs.is_empty() {
-        true => "There are no jobs; `lantern new KIND NAME` writes one.\n".into(),
-        false => table(["JOB", "KIND", "NEXT", "LAST", "NOW"], status.jobs.iter().map(|job| job_row(context, job))),
-    });
-    let channel = |channel: &v1::ChannelStatus| {
-        [channel.name.clone(), channel.unsent.to_string(), channel.error.clone().unwrap_or_else(|| "-".into())]
-    };
-    parts.extend(
-        (!status.channels.is_empty())
-            .then(|| table(["CHANNEL", "UNSENT", "ERROR"], status.channels.iter().map(channel))),
-    );
+    if !switches.is_empty() {
+        parts.push(table(["SWITCH", "ON AGENT", "POSITION", "FILE"], switches));
+    }
+    if status.jobs.is_empty() {
+        parts.push("There are no jobs; `lantern new KIND NAME` writes one.\n".into());
+    } else {
+        let rows = status.jobs.iter().map(|job| job_row(context, job));
+        parts.push(table(["JOB", "KIND", "NEXT", "LAST", "NOW"], rows));
+    }
+    if !status.channels.is_empty() {
+        parts.push(table(["CHANNEL", "UNSENT", "ERROR"], status.channels.iter().map(channel_row)));
+    }
+    parts.push(faults(status));
+    parts.join("\n")
+}
+
+fn faults(status: &v1::Status) -> String {
     let of_agents =
         status.agents.iter().filter_map(|agent| Some(format!("error: {}: {}\n", agent.name, agent.error.as_ref()?)));
     let of_jobs = status.jobs.iter().filter_map(|job| Some(format!("error: {}\n", job.error.as_ref()?)));
-    parts.push(
-        of_agents.chain(of_jobs).chain(status.warnings.iter().map(|warning| format!("warning: {warning}\n"))).collect(),
-    );
-    parts.join("\n")
+    let warnings = status.warnings.iter().map(|warning| format!("warning: {warning}\n"));
+    of_agents.chain(of_jobs).chain(warnings).collect()
+}
+
+fn channel_row(channel: &v1::ChannelStatus) -> [String; 3] {
+    [channel.name.clone(), channel.unsent.to_string(), channel.error.clone().unwrap_or_else(|| "-".into())]
 }
 
 fn agent_row(context: &Context, agent: &AgentStatus) -> [String; 5] {
@@ -70,22 +76,28 @@ fn switch_rows(agent: &AgentStatus) -> Vec<[String; 4]> {
 }
 
 fn job_row(context: &Context, job: &JobStatus) -> [String; 5] {
-    let now = [
-        job.error
-            .as_ref()
-            .map(|_| if job.kind.is_some() { "BROKEN, keeping its last good definition" } else { "BROKEN" }.to_owned()),
-        job.paused.then(|| {
-            job.paused_until
-                .as_ref()
-                .map_or_else(|| "paused".to_owned(), |until| format!("paused until {}", context.time(until)))
-        }),
-        job.late.then(|| "LATE".to_owned()),
-        (job.running > 0).then(|| format!("{} running", job.running)),
-        (job.waiting > 1).then(|| format!("{} waiting", job.waiting)),
-        job.waiting_for.clone(),
-    ];
+    let mut now = Vec::new();
+    match (&job.error, &job.kind) {
+        (Some(_), Some(_)) => now.push("BROKEN, keeping its last good definition".to_owned()),
+        (Some(_), None) => now.push("BROKEN".to_owned()),
+        (None, _) => {}
+    }
+    if job.paused {
+        let until = job.paused_until.as_ref().map(|until| format!(" until {}", context.time(until)));
+        now.push(format!("paused{}", until.unwrap_or_default()));
+    }
+    if job.late {
+        now.push("LATE".to_owned());
+    }
+    if job.running > 0 {
+        now.push(format!("{} running", job.running));
+    }
+    if job.waiting > 1 {
+        now.push(format!("{} waiting", job.waiting));
+    }
+    now.extend(job.waiting_for.clone());
     let last = job.last_state.as_ref().map(|state| format!("{state} {}", context.maybe_time(job.last_at.as_ref())));
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let now = now.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let now = now.join("; ");
     [job.name.clone(), or_dash(job.kind.clone()), context.maybe_time(job.next_at.as_ref()), or_dash(last), now]
 }

@@ -1,27 +1,29 @@
 //! A series of scores over time as inline SVG: a line, its interval as a band, and the baseline.
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_jobs::axes::Axes;
-use lantern_proto::v1::Score;
+use lantern_jobs::headline::{Plotted, Scale};
 use maud::{Markup, html};
+
+use crate::api::PlottedScore;
 
 const HEIGHT_PX: f64 = 210.0;
 /// Half the width of the band of a result that has no neighbour to join.
 const LONE_PERCENT: f64 = 5.0;
 
-type Dated<'a> = (Timestamp, &'a Score);
-
 /// `scores` share a scale.
-pub fn svg(label: &str, scores: &[&Score], zone: &TimeZone) -> Markup {
-    let mut dated: Vec<Dated<'_>> = scores.iter().filter_map(|score| Some((score.at.parse().ok()?, *score))).collect();
-    dated.sort_by_key(|(at, _)| *at);
-    let values = scores.iter().flat_map(|score| [score.value, score.low, score.high, score.baseline]).flatten();
-    let axes = Axes::covering(dated.iter().map(|(at, _)| *at), values, HEIGHT_PX);
-    let stretches = |has: fn(&Score) -> bool| {
-        dated.chunk_by(move |(_, a), (_, b)| has(a) == has(b)).filter(move |stretch| has(stretch[0].1))
+pub fn svg(label: &str, scores: &[&PlottedScore], zone: &TimeZone) -> Markup {
+    let mut dated = scores.to_vec();
+    dated.sort_by_key(|score| score.at);
+    let figures = scores.iter().map(|score| score.plotted);
+    let values =
+        figures.flat_map(|plotted| [Some(plotted.value), plotted.low, plotted.high, plotted.baseline]).flatten();
+    let axes = Axes::covering(dated.iter().map(|score| score.at), values, HEIGHT_PX);
+    let stretches = |has: fn(&Plotted) -> bool| {
+        let alike = dated.chunk_by(move |a, b| has(&a.plotted) == has(&b.plotted));
+        alike.filter(move |stretch| has(&stretch[0].plotted))
     };
-    let unit = if scores.iter().any(|score| score.scale == "percent") { "%" } else { "" };
+    let unit = if scores.iter().any(|score| score.plotted.scale == Scale::Percent) { "%" } else { "" };
     html! {
         svg.plot width="100%" height=(HEIGHT_PX) role="img" aria-label=(label) {
             (axes.grid())
@@ -35,24 +37,23 @@ pub fn svg(label: &str, scores: &[&Score], zone: &TimeZone) -> Markup {
                 @for stretch in stretches(|score| score.baseline.is_some()) {
                     polyline.baseline points=(trace(&axes, stretch, |score| score.baseline).join(" ")) {}
                 }
-                polyline.line points=(trace(&axes, &dated, |score| score.value).join(" ")) {}
+                polyline.line points=(trace(&axes, &dated, |score| Some(score.value)).join(" ")) {}
             }
-            @for (index, (at, score)) in dated.iter().enumerate() {
-                @if let Some(value) = score.value {
-                    circle cx=(axes.x(*at)) cy=(axes.y(value)) r=(if index + 1 == dated.len() { 4.5 } else { 3.0 }) { title { (score.job) ": " (score.text) } }
-                }
+            @for (index, score) in dated.iter().enumerate() {
+                @let radius = if index + 1 == dated.len() { 4.5 } else { 3.0 };
+                circle cx=(axes.x(score.at)) cy=(axes.y(score.plotted.value)) r=(radius) { title { (score.job) ": " (score.plotted) } }
             }
         }
     }
 }
 
 /// The corners of a line through one figure of each score.
-fn trace(axes: &Axes, stretch: &[Dated<'_>], figure: fn(&Score) -> Option<f64>) -> Vec<String> {
+fn trace(axes: &Axes, stretch: &[&PlottedScore], figure: fn(&Plotted) -> Option<f64>) -> Vec<String> {
     let offsets: &[f64] = if stretch.len() == 1 { &[-LONE_PERCENT, LONE_PERCENT] } else { &[0.0] };
-    let corner = |(at, score): &Dated<'_>, offset: f64| {
-        Some(format!("{:.2},{}", axes.x_percent(*at) + offset, axes.y(figure(score)?)))
+    let corner = |score: &PlottedScore, offset: f64| {
+        Some(format!("{:.2},{}", axes.x_percent(score.at) + offset, axes.y(figure(&score.plotted)?)))
     };
-    stretch.iter().flat_map(|dated| offsets.iter().filter_map(|offset| corner(dated, *offset))).collect()
+    stretch.iter().flat_map(|score| offsets.iter().filter_map(|offset| corner(score, *offset))).collect()
 }
 
 #[cfg(test)]
@@ -61,14 +62,19 @@ mod tests {
 
     /// Each point is a day of January, a value, and half the width of its interval.
     fn drawn(points: &[(u8, f64, Option<f64>)]) -> String {
-        let score = |&(day, value, margin): &(u8, f64, Option<f64>)| Score {
-            at: format!("2026-01-{day:02}T12:00:00Z"),
-            value: Some(value),
-            low: margin.map(|margin| value - margin),
-            high: margin.map(|margin| value + margin),
-            ..Score::default()
+        let score = |&(day, value, margin): &(u8, f64, Option<f64>)| PlottedScore {
+            run: "readout-1".parse().unwrap(),
+            job: "readout".parse().unwrap(),
+            at: format!("2026-01-{day:02}T12:00:00Z").parse().unwrap(),
+            plotted: Plotted {
+                scale: Scale::Score,
+                value,
+                low: margin.map(|margin| value - margin),
+                high: margin.map(|margin| value + margin),
+                baseline: None,
+            },
         };
-        let scores: Vec<Score> = points.iter().map(score).collect();
+        let scores: Vec<PlottedScore> = points.iter().map(score).collect();
         svg("scores", &scores.iter().collect::<Vec<_>>(), &TimeZone::UTC).0
     }
 

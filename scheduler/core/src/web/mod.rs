@@ -9,6 +9,7 @@ mod login;
 mod metrics;
 mod page;
 mod pages;
+mod paging;
 mod readings;
 mod verb;
 mod widgets;

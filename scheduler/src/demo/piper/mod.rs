@@ -14,8 +14,8 @@ use jiff::Timestamp;
 use lantern_base::moment;
 use rusqlite::Connection;
 
+use super::files::put;
 use super::processes::{Background, Launcher};
-use super::stage::put;
 
 const SEED: u64 = 7;
 const HOUR_MS: i64 = 3_600_000;

@@ -29,7 +29,11 @@ pub fn parse(html: &str) -> Result<(String, usize), String> {
         text += &rest[..start];
         let offset = html.len() - rest.len() + start;
         let (sign, after) = rest[start..].split_at(1);
-        let closed = after.split_once(if sign == "&" { ';' } else { '>' }).filter(|_| sign != ">");
+        let closed = match sign {
+            "&" => after.split_once(';'),
+            "<" => after.split_once('>'),
+            _ => None,
+        };
         let (inside, tail) = closed.ok_or_else(|| format!("Unescaped \"{sign}\" at byte offset {offset}"))?;
         if sign == "&" {
             text.push(character(inside).ok_or_else(|| format!("Unsupported HTML entity at byte offset {offset}"))?);

@@ -143,7 +143,10 @@ async fn answer(
     uri: Uri,
     body: Result<Json<Value>, JsonRejection>,
 ) -> Response {
-    let body = body.ok().filter(|_| method == Method::POST).map(|Json(body)| body);
+    let body = match body {
+        Ok(Json(body)) if method == Method::POST => Some(body),
+        _ => None,
+    };
     let answer = shared.service.lock().answer(uri.path(), body, Instant::now());
     shared.answered.notify_all();
     match answer {

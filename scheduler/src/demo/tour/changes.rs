@@ -5,9 +5,9 @@ use std::fs;
 use anyhow::anyhow;
 use serde_json::Value;
 
+use crate::demo::files::put;
 use crate::demo::operator::{Operator, document, list, text};
 use crate::demo::piper;
-use crate::demo::stage::put;
 
 pub fn flag(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     const FLAG: &str = "firefly/evidence_card";

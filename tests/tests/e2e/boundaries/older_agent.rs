@@ -1,4 +1,4 @@
-//! An agent from before purges reached agents, which refuses the question as unknown.
+//! An older agent, which refuses a purge as an unknown question, and gives only words for what `check` finds.
 
 use lantern_proto::v1::{self, answer, from_agent, to_agent};
 use lantern_tests::{Lab, wait_for};
@@ -30,4 +30,20 @@ fn it_is_told_to_upgrade_and_is_asked_again_until_it_has_purged() {
     agent.attach_again();
     answer_purge(&mut agent, &run, answer::Answer::Purged(v1::PurgedOnAgent::default()));
     wait_for("the purge to be done", || lab.bench.log().contains("purged on the agent"));
+}
+
+#[test]
+fn its_refusal_fails_a_check_unless_a_parameter_given_by_hand_could_be_the_cause() {
+    let lab = Lab::bench_only();
+    let mut agent = Rogue::join(&lab);
+    let mut check = || {
+        let checking = lab.bench.spawn(&["check"]);
+        let asked = agent.hear(|message| if let to_agent::Message::Ask(ask) = message { Some(ask) } else { None });
+        let answer = answer::Answer::Refused("the command anything needs the parameter day".into());
+        agent.say(from_agent::Message::Answer(v1::Answer { id: asked.unwrap().id, answer: Some(answer) }));
+        checking.finish()
+    };
+    check().ok().says("for the job errand, rogue says: the command anything needs");
+    lab.job("errand", "kind = 'command'\nagent = 'rogue'\ncommand = 'anything'\ncron = '@yearly'");
+    check().exits(2).says("jobs/errand.toml:3: on rogue: the command anything needs");
 }

@@ -108,6 +108,32 @@ fn each_missing_thing_is_one_error_with_its_file_and_line() {
 }
 
 #[test]
+fn a_write_backs_fault_is_said_once_at_the_key_that_has_it() {
+    let lab = lab();
+    let job = |store: &str, attach: &str, sql: &str, signal: &str| {
+        format!(
+            "kind = 'writeback'\nagent = 'firefly'\nstore = '{store}'\nattach = ['{attach}']\nsql = '{sql}'\n[outcome]\n\
+             table = 'lookups'\nkey = 'id'\ncolumn = 'outcome'\n\
+             signals = 'SELECT id AS key, NULL AS work, {signal} AS message, 0 AS recurrences FROM lookups'\n"
+        )
+    };
+    let update = "UPDATE lookups SET outcome = NULL";
+    let jobs = [
+        ("store", job("card", "events", update, "reply"), 3, "no store \"card\""),
+        ("attach", job("cards", "event", update, "reply"), 4, "no store \"event\""),
+        ("column", job("cards", "events", "UPDATE lookups SET outcome = replies", "reply"), 5, "no such column"),
+        ("deletes", job("cards", "events", "DELETE FROM lookups", "reply"), 5, "may only update"),
+        ("signals", job("cards", "events", update, "replies"), 6, "no such column"),
+    ];
+    write_jobs(&lab, jobs.iter().map(|(name, text, ..)| (*name, text)));
+    let found = lab.cli(&["check", "--json"]).exits(2).json();
+    for (name, _, line, cause) in &jobs {
+        assert_one(&found["errors"], &[&format!("jobs/{name}.toml:{line}: on firefly"), cause]);
+    }
+    assert_eq!(found["errors"].as_array().unwrap().len(), jobs.len(), "{found:#}");
+}
+
+#[test]
 fn a_followed_flag_that_is_not_offered_stays_a_warning() {
     let lab = lab();
     lab.job(

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::view;
-use crate::api::agents::accept;
+use crate::api::agents::{accept, answer_to};
 use crate::api::{Api, Feed, Outlet, parse};
 use crate::engine::Topic;
 
@@ -101,10 +101,17 @@ impl Api {
             }
             if shown.is_some() && self.coordinator.links.session(agent).is_some() {
                 give_up_at = None;
-            } else if answered && *give_up_at.get_or_insert(Instant::now() + RECONNECT_PATIENCE) <= Instant::now() {
-                let doubt = format!(" before it confirmed the change {id}; `lantern changes` will show if it was made");
-                let doubt = if shown.is_some() { "" } else { &doubt };
-                return Err(Status::unavailable(format!("the link to {agent} was lost{doubt}")));
+            } else if answered {
+                let deadline = *give_up_at.get_or_insert(Instant::now() + RECONNECT_PATIENCE);
+                if deadline <= Instant::now() {
+                    let mut why = format!("the link to {agent} was lost");
+                    if shown.is_none() {
+                        why += &format!(
+                            " before it confirmed the change {id}; `lantern changes` will show if it was made"
+                        );
+                    }
+                    return Err(Status::unavailable(why));
+                }
             }
             let changed = async { while topics.recv().await.is_ok_and(|topic| topic != Topic::Change(id.clone())) {} };
             tokio::select! {
@@ -119,7 +126,7 @@ impl Api {
 
     pub async fn cancel_change(&self, request: v1::ChangeRequest) -> Result<(), Status> {
         let (session, _) = self.reach(&self.agent_for(&request).await?).await?;
-        self.ask(&session, Question::CancelChange(request.id)).await.map(drop)
+        accept(answer_to(&session, Question::CancelChange(request.id)).await?).map(drop)
     }
 
     async fn agent_for(&self, request: &v1::ChangeRequest) -> Result<PeerName, Status> {

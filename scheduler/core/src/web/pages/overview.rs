@@ -16,9 +16,10 @@ use crate::api::RunSummary;
 use crate::web::Web;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
+use crate::web::paging::Paging;
 use crate::web::readings::Agent;
 use crate::web::verb::Verb;
-use crate::web::widgets::{self, Paging, Tone, escaped, job_path, prose, run_path, tag, time};
+use crate::web::widgets::{self, Tone, escaped, job_path, prose, run_path, tag, time};
 
 const PAGE_JOBS: usize = 40;
 const LISTED: usize = 5;

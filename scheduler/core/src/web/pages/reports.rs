@@ -12,7 +12,8 @@ use serde::Deserialize;
 use crate::api::{Report, RunSummary};
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
-use crate::web::widgets::{Paging, Tone, job_path, look, prose, run_path, state, tag};
+use crate::web::paging::Paging;
+use crate::web::widgets::{Tone, job_path, look, prose, run_path, state, tag};
 
 const PAGE_REPORTS: usize = 5;
 const LISTED_FAMILIES: usize = 24;

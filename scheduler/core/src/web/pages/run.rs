@@ -7,6 +7,7 @@ use axum::extract::Path;
 use indicatif::HumanBytes;
 use jiff::tz::TimeZone;
 use lantern_base::moment::ms_between;
+use lantern_base::names::ChangeId;
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::text::{counted, excerpt};
@@ -38,10 +39,18 @@ struct Log {
     bytes: u64,
 }
 
+/// The run's result, laid out.
+#[derive(Default)]
+struct Outlined {
+    sections: Vec<Section>,
+    change: Option<ChangeId>,
+}
+
 pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
     let mut run = visit.api.run(&id).await?;
     let state: State = run.state.parse().map_err(|_| Status::internal("the run has an unknown state"))?;
-    let (sections, log) = tokio::try_join!(outline(run.result.take(), visit.zone.clone()), read_log(&visit, &id))?;
+    let (Outlined { sections, change }, log) =
+        tokio::try_join!(outline(run.result.take(), visit.zone.clone()), read_log(&visit, &id))?;
     let path = run_path(&id);
     let content = html! {
         div.heading #top {
@@ -56,7 +65,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
         @if !sections.is_empty() {
             section.card #result {
                 header { h2 { "Result" } a href={ (path) "/result.json" } { "As JSON" } }
-                @for each in &sections { (section(each)) }
+                @for each in &sections { (section(each, change.as_ref())) }
             }
         }
         section.card #output {
@@ -79,10 +88,10 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
 }
 
 /// On a thread of its own, since a result can hold megabytes.
-async fn outline(result: Option<String>, zone: TimeZone) -> Result<Vec<Section>, Status> {
+async fn outline(result: Option<String>, zone: TimeZone) -> Result<Outlined, Status> {
     let outlining = tokio::task::spawn_blocking(move || {
-        let result = result.as_deref().and_then(RunResult::read);
-        result.map(|result| result.outline(TABLE_ROWS, &zone)).unwrap_or_default()
+        let Some(result) = result.as_deref().and_then(RunResult::read) else { return Outlined::default() };
+        Outlined { sections: result.outline(TABLE_ROWS, &zone), change: result.change().cloned() }
     });
     outlining.await.map_err(|_| Status::internal("the coordinator hit a bug; its log has the details"))
 }
@@ -122,7 +131,7 @@ fn facts(visit: &Visit, run: &v1::Run) -> Markup {
     }
 }
 
-fn section(Section { title, facts, table, .. }: &Section) -> Markup {
+fn section(Section { title, facts, table, .. }: &Section, change: Option<&ChangeId>) -> Markup {
     let (group, name) = title.split_once(' ').unwrap_or(("", title));
     html! {
         @if !facts.is_empty() || table.is_some() {
@@ -132,8 +141,8 @@ fn section(Section { title, facts, table, .. }: &Section) -> Markup {
                     @if !facts.is_empty() {
                         dl.figures {
                             @for (name, value) in facts {
-                                @if title.is_empty() && name == "change" {
-                                    (fact(name, html! { a href=(change_path(&value.replace('/', ""))) { (value) } }))
+                                @if let Some(change) = change && **change == **value {
+                                    (fact(name, html! { a href=(change_path(change)) { (value) } }))
                                 } @else { (fact(&name.replace('_', " "), excerpt(value, CELL_CHARS))) }
                             }
                         }

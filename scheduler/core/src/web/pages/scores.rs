@@ -3,9 +3,9 @@
 use axum::Extension;
 use indexmap::IndexMap;
 use lantern_base::text::counted;
-use lantern_proto::v1::{Score, Series};
 use maud::{Markup, html};
 
+use crate::api::{PlottedScore, Trend};
 use crate::web::band;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
@@ -15,7 +15,7 @@ const CHARTED: usize = 60;
 const LISTED: usize = 4;
 
 pub async fn show(Extension(visit): Extension<Visit>) -> Shown {
-    let lines = visit.api.scores().await?;
+    let lines = visit.api.trends().await?;
     let content = html! {
         div.heading { h1 { "Scores" } p.quiet { "Valid readouts only. A void run scores nothing." } }
         @if lines.is_empty() { section.card { p.empty { "No scores yet. A readout that names a " code { "series" } " adds its result here." } } }
@@ -31,18 +31,17 @@ pub async fn show(Extension(visit): Extension<Visit>) -> Shown {
 }
 
 /// A rate and a score do not belong on one line either. Newest first.
-fn by_scale(line: &Series) -> IndexMap<&str, Vec<&Score>> {
-    let mut scales: IndexMap<&str, Vec<&Score>> = IndexMap::new();
-    for score in line.headline.iter().chain(&line.history) {
-        scales.entry(&score.scale).or_default().push(score);
+fn by_scale(line: &Trend) -> IndexMap<&str, Vec<&PlottedScore>> {
+    let mut scales: IndexMap<&str, Vec<&PlottedScore>> = IndexMap::new();
+    for score in &line.scores {
+        scales.entry(score.plotted.scale.as_str()).or_default().push(score);
     }
     scales
 }
 
-fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> Markup {
-    let Some(latest) = scores.first() else { return html! {} };
+fn panel(visit: &Visit, line: &Trend, scores: &[&PlottedScore], is_headline: bool) -> Markup {
+    let Some(latest) = scores.first().map(|score| score.plotted) else { return html! {} };
     let recent = &scores[..scores.len().min(CHARTED)];
-    let (value, interval) = latest.text.split_once(" (").unwrap_or((&latest.text, ""));
     let (first, rest) = recent.split_at(recent.len().min(LISTED));
     html! {
         section.card.panel {
@@ -51,12 +50,12 @@ fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> 
                 @if is_headline { (tag(Tone::Busy, "headline")) } @else { (tag(Tone::Quiet, "earlier")) }
             }
             div.inset {
-                p.big { strong { (value) } @if !interval.is_empty() { " " span.quiet { "interval " (interval.trim_end_matches(')')) } } }
-                (band::svg(&format!("{}: {}, the latest {}", line.series, counted(scores.len(), "result"), latest.text), recent, &visit.zone))
+                p.big { strong { (latest.value_text()) } @if let Some(interval) = latest.interval_text() { " " span.quiet { "interval " (interval) } } }
+                (band::svg(&format!("{}: {}, the latest {latest}", line.series, counted(scores.len(), "result")), recent, &visit.zone))
                 p.key {
-                    span.line { (latest.scale) }
-                    @if recent.iter().any(|score| score.low.is_some()) { span.band { "interval" } }
-                    @if recent.iter().any(|score| score.baseline.is_some()) { span.baseline { "baseline" @if let Some(baseline) = latest.baseline { " " ((baseline * 1e3).round() / 1e3) } } }
+                    span.line { (latest.scale.as_str()) }
+                    @if recent.iter().any(|score| score.plotted.low.is_some()) { span.band { "interval" } }
+                    @if recent.iter().any(|score| score.plotted.baseline.is_some()) { span.baseline { "baseline" @if let Some(baseline) = latest.baseline { " " ((baseline * 1e3).round() / 1e3) } } }
                     @if recent.len() < scores.len() { "the last " (CHARTED) " of " (scores.len()) }
                 }
             }
@@ -66,13 +65,13 @@ fn panel(visit: &Visit, line: &Series, scores: &[&Score], is_headline: bool) -> 
     }
 }
 
-fn list(visit: &Visit, scores: &[&Score]) -> Markup {
+fn list(visit: &Visit, scores: &[&PlottedScore]) -> Markup {
     html! {
         ul.lines.ruled {
             @for score in scores {
                 li {
-                    span { a href=(run_path(&score.run)) { (score.text) } " " a.plain.quiet href=(job_path(&score.job)) { (score.job) } }
-                    @if let Ok(at) = score.at.parse() { span.quiet { (visit.absolute(at)) } }
+                    span { a href=(run_path(&score.run)) { (score.plotted) } " " a.plain.quiet href=(job_path(&score.job)) { (score.job) } }
+                    span.quiet { (visit.absolute(score.at)) }
                 }
             }
         }

@@ -1,0 +1,154 @@
+//! For `lantern check`: asking the connected agents whether what the jobs name exists.
+
+mod statements;
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+use lantern_base::config::{self, Invalid};
+use lantern_base::names::{PeerName, Target};
+use lantern_jobs::job::{Job, Trigger};
+use lantern_proto::v1;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use lantern_proto::v1::inspect::Subject;
+use tonic::{Code, Status};
+
+use super::Api;
+use super::agents::answer_to;
+use crate::engine::{Offering, Warning};
+use crate::{catalog, input};
+
+/// Each store is asked for its tables once.
+type Schemas = HashMap<Target, Result<Vec<v1::Table>, Fault>>;
+
+#[derive(Clone)]
+enum Fault {
+    /// An error in the job's file.
+    Invalid(Invalid),
+    /// Why something could not be checked.
+    Unchecked(Status),
+}
+
+impl Api {
+    pub async fn inspect_jobs(&self) -> Result<v1::Findings, Status> {
+        // Asking the agents makes errors of these, with their files and lines.
+        let is_asked =
+            |warning: &Warning| matches!(warning, Warning::Unoffered { what: Offering::Store | Offering::Command, .. });
+        let status = self.status_with(move |warning| !is_asked(warning)).await?;
+        let agents: Vec<PeerName> = status.agents.iter().filter_map(|agent| agent.name.parse().ok()).collect();
+        let mut warnings = IndexSet::<String>::from_iter(status.warnings);
+        for agent in status.agents {
+            warnings.extend(agent.error.map(|error| format!("{}: {error}", agent.name)));
+        }
+        let mut findings = v1::Findings::default();
+        let mut schemas = Schemas::new();
+        for job in self.coordinator.catalog().jobs.values().flatten() {
+            let faults = match job.kind.inspection() {
+                Some((key, subject)) => self.inspect_on_agents(job, key, subject, &agents).await,
+                None => self.inspect_sql(job, &mut schemas).await,
+            };
+            for fault in faults {
+                match fault {
+                    Fault::Invalid(invalid) => {
+                        findings.errors.push(catalog::located(job, &invalid));
+                        findings.faulty_keys.push(v1::JobKey { job: job.name.to_string(), key: invalid.key });
+                    }
+                    // The status already warns of an agent that has not joined.
+                    Fault::Unchecked(why) if why.code() == Code::NotFound => {}
+                    Fault::Unchecked(why) => {
+                        warnings.insert(format!("not checked against the agent: {}", why.message()));
+                    }
+                }
+            }
+        }
+        findings.warnings.extend(warnings);
+        Ok(findings)
+    }
+
+    /// A fault is put down to `key` unless the agent names another.
+    async fn inspect_on_agents(&self, job: &Job, key: &str, subject: Subject, agents: &[PeerName]) -> Vec<Fault> {
+        let input_json = match self.input_of(job).await {
+            Ok(input_json) => input_json,
+            Err(fault) => return vec![fault],
+        };
+        // A command that only runs by hand may leave a parameter to `--param`.
+        let may_lack_parameter = matches!(job.trigger, Trigger::ByHand) && matches!(subject, Subject::Command(_));
+        let asked = v1::Inspect { subject: Some(subject), input_json };
+        let mut faults = Vec::new();
+        for agent in agents.iter().filter(|agent| job.touches(agent)) {
+            faults.push(match self.look(agent, asked.clone()).await {
+                Ok(Answer::Misfit(misfit)) if misfit.lacks_parameter && may_lack_parameter => continue,
+                Ok(Answer::Misfit(misfit)) => refused(agent, misfit.key.as_deref().unwrap_or(key), &misfit.cause),
+                // An agent that gives only words may mean just such a parameter, so the job may well be sound.
+                Ok(Answer::Refused(cause)) if may_lack_parameter => {
+                    Fault::Unchecked(Status::unknown(format!("for the job {}, {agent} says: {cause}", job.name)))
+                }
+                Ok(Answer::Refused(cause)) => refused(agent, key, &cause),
+                Ok(_) => continue,
+                Err(why) => Fault::Unchecked(why),
+            });
+        }
+        faults
+    }
+
+    /// `None` too if the file is yet to come, as when an audit's findings are copied to it.
+    async fn input_of(&self, job: &Job) -> Result<Option<String>, Fault> {
+        let path = job.kind.input().filter(|path| config::resolve(&self.coordinator.home, path).exists());
+        let Some(path) = path.map(ToOwned::to_owned) else { return Ok(None) };
+        let encoding = self.coordinator.blocking(move |coordinator| Ok(input::encode(&coordinator.home, &path)));
+        match encoding.await.map_err(Fault::Unchecked)? {
+            Ok(json) => Ok(Some(json)),
+            Err(cause) => Err(Fault::Invalid(Invalid::new("input", cause))),
+        }
+    }
+
+    async fn inspect_sql(&self, job: &Job, schemas: &mut Schemas) -> Vec<Fault> {
+        let mut stores = Vec::new();
+        let mut missing = Vec::new();
+        for store in job.snapshots() {
+            if !schemas.contains_key(store) {
+                schemas.insert(store.clone(), self.tables_of(store).await);
+            }
+            match &schemas[store] {
+                Ok(tables) => stores.push((store.clone(), tables.clone())),
+                Err(fault) => missing.push(fault.clone()),
+            }
+        }
+        if !missing.is_empty() || stores.is_empty() {
+            return missing;
+        }
+        let statements = job.kind.statements();
+        match self.coordinator.blocking(move |_| statements::prepare(&stores, &statements)).await {
+            Ok(invalid) => invalid.into_iter().map(Fault::Invalid).collect(),
+            Err(why) => vec![Fault::Unchecked(why)],
+        }
+    }
+
+    async fn tables_of(&self, store: &Target) -> Result<Vec<v1::Table>, Fault> {
+        let asked = v1::Inspect { subject: Some(Subject::Store(store.name.clone())), input_json: None };
+        match self.look(&store.agent, asked).await.map_err(Fault::Unchecked)? {
+            Answer::Columns(found) => Ok(found.tables),
+            Answer::Misfit(v1::Misfit { cause, .. }) | Answer::Refused(cause) => {
+                Err(refused(&store.agent, "snapshot", &cause))
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Here a refusal is an answer, and an error means that the agent did not look.
+    async fn look(&self, agent: &PeerName, asked: v1::Inspect) -> Result<Answer, Status> {
+        let session = match self.coordinator.links.session(agent) {
+            Some(session) => session,
+            None => self.reach(agent).await?.0,
+        };
+        match answer_to(&session, Question::Inspect(asked)).await? {
+            Answer::Unable(outcome) => Err(Status::failed_precondition(outcome.reason)),
+            answer => Ok(answer),
+        }
+    }
+}
+
+fn refused(agent: &PeerName, key: &str, cause: &str) -> Fault {
+    Fault::Invalid(Invalid::new(key, format!("on {agent}: {cause}")))
+}

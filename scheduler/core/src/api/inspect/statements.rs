@@ -1,0 +1,42 @@
+//! Trying a job's SQL without its stores.
+
+use lantern_base::config::Invalid;
+use lantern_base::names::Target;
+use lantern_jobs::period::Period;
+use lantern_jobs::{sql, stores};
+use lantern_proto::v1;
+
+/// SQLite's errors that come of the empty tables, which have no indexes, are never virtual, and leave out its own.
+const GAPS: [&str; 4] = ["is not a function", "no such index", "sqlite_sequence", "sqlite_stat"];
+
+/// Prepares each statement against empty tables that have the stores' columns.
+pub fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]) -> anyhow::Result<Vec<Invalid>> {
+    let folder = tempfile::tempdir()?;
+    let mut empty = Vec::new();
+    for (index, (target, tables)) in schemas.iter().enumerate() {
+        let path = folder.path().join(index.to_string());
+        let database = rusqlite::Connection::open(&path)?;
+        database.execute_batch("PRAGMA synchronous = OFF; PRAGMA user_version = 1")?;
+        for v1::Table { name, columns } in tables {
+            let columns: Vec<String> = columns.iter().map(|column| sql::quote(column)).collect();
+            database.execute(&format!("CREATE TABLE {} ({})", sql::quote(name), columns.join(", ")), [])?;
+        }
+        empty.push(stores::Store {
+            target: target.clone(),
+            contents: stores::sqlite::in_file(&path)?,
+            zone: jiff::tz::TimeZone::UTC,
+        });
+    }
+    let database = stores::open(&empty, &lantern_base::stop::Stop::never())?;
+    let period = Period { since: jiff::Timestamp::UNIX_EPOCH, until: jiff::Timestamp::UNIX_EPOCH };
+    let faults = statements.iter().filter_map(|(key, text)| {
+        let cause = match sql::prepare(&database, text, period) {
+            Ok(statement) if statement.readonly() => return None,
+            Ok(_) => "it can only read; write a SELECT".to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        let is_real = !GAPS.iter().any(|gap| cause.contains(gap));
+        is_real.then(|| Invalid::new(key, format!("{key}: {cause}")))
+    });
+    Ok(faults.collect())
+}

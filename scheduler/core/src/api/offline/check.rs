@@ -1,0 +1,100 @@
+//! Reading the operator's files, and finding all that is wrong with them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use lantern_base::config::Invalid;
+use lantern_base::names::JobName;
+use lantern_base::terminal::{Usage, describe, usage};
+use lantern_base::{moment, text};
+use lantern_jobs::job::{Followed, Job};
+use lantern_proto::{dial, v1};
+
+use crate::catalog::{self, Catalog, JOBS_FOLDER, Scanner};
+use crate::settings::Settings;
+use crate::{home, planner};
+
+pub struct Checked {
+    /// How many job files there are.
+    pub jobs: usize,
+    pub findings: v1::Findings,
+}
+
+/// One job, whatever is wrong with the others.
+pub fn read_job(home: &Path, name: &str) -> anyhow::Result<Job> {
+    let zone = Settings::load(home).usage()?.zone();
+    let name: JobName = name.parse().usage()?;
+    let path = home.join(JOBS_FOLDER).join(format!("{name}.toml"));
+    if !path.exists() {
+        return Err(usage(Scanner::new(home).usage()?.catalog.no_such_job(&name)));
+    }
+    text::read(&path).and_then(|text| Job::parse(name, &text, &zone)).usage()
+}
+
+/// `ask_coordinator` gives what the agents found, if there is a coordinator to ask them.
+pub fn check(home: &Path, ask_coordinator: impl FnOnce() -> anyhow::Result<v1::Findings>) -> anyhow::Result<Checked> {
+    let catalog = Scanner::new(home).usage()?.catalog;
+    let mut findings = v1::Findings::default();
+    findings.errors.extend(catalog.faults.iter().cloned());
+    findings.errors.extend(catalog.jobs.values().filter_map(|job| job.as_ref().err().cloned()));
+    let asked = ask_coordinator();
+    // A coordinator that answered has looked at the freezes itself.
+    let with_freezes = asked.is_err();
+    if let Err(cause) = against_the_record(home, &catalog, with_freezes, &mut findings) {
+        findings.warnings.push(format!("`at` times and freezes were not checked: {cause:#}"));
+    }
+    match asked {
+        Ok(remote) => {
+            findings.warnings.extend(remote.warnings.into_iter().filter(|warning| !findings.errors.contains(warning)));
+            findings.errors.extend(remote.errors);
+            findings.faulty_keys = remote.faulty_keys;
+        }
+        Err(cause) if cause.downcast_ref().is_some_and(dial::is_unreachable) => {
+            findings.warnings.push("no agent was asked, since the coordinator is not running".into());
+        }
+        Err(cause) => findings.warnings.push(format!("no agent was asked: {}", describe(&cause))),
+    }
+    for job in catalog.jobs.values().flatten() {
+        for refusal in job.kind.sure_refusals() {
+            // An agent that found fault with this key has said the same, and more.
+            let is_said =
+                findings.faulty_keys.iter().any(|faulty| faulty.job == *job.name && faulty.key == refusal.key);
+            if !is_said {
+                findings.errors.push(catalog::located(job, &refusal));
+            }
+        }
+    }
+    Ok(Checked { jobs: catalog.jobs.len(), findings })
+}
+
+/// What only the ledger can tell: whether an `at` is new, and what was frozen.
+fn against_the_record(
+    home: &Path,
+    catalog: &Catalog,
+    with_freezes: bool,
+    findings: &mut v1::Findings,
+) -> anyhow::Result<()> {
+    let mut ledger = home::open_ledger(home)?;
+    let memories: BTreeMap<_, _> = ledger.jobs()?.into_iter().map(|(name, _, memory)| (name, memory)).collect();
+    for job in catalog.jobs.values().flatten() {
+        let mut memory = memories.get(&job.name).cloned().unwrap_or_default();
+        let followed_at = match job.trigger.followed() {
+            Some(Followed::Job(leader)) => memories.get(leader).and_then(|memory| memory.last_success),
+            _ => None,
+        };
+        if let Err(cause) = planner::adopt(job, &mut memory, followed_at, moment::now()) {
+            findings.errors.push(catalog::located(job, &Invalid::new("at", cause)));
+        }
+        let may_yet_run = !memory.spent || !memory.pending.is_empty();
+        if !job.kind.needs_freeze() || !may_yet_run {
+            continue;
+        }
+        if with_freezes && let Some(why) = job.unfrozen(home, &ledger.freezes(&job.name)?) {
+            findings.warnings.push(format!("the readout {} would be void: {why}", job.name));
+        }
+        if let Err(cause) = job.kind.check_files(home) {
+            findings.warnings.push(format!("the readout {} could not run: {cause:#}", job.name));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! What an operator can do with a home while no coordinator runs. These calls block.
+
+mod check;
+mod setup;
+
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+use lantern_base::terminal::usage;
+use lantern_proto::v1;
+
+use super::peers;
+use crate::engine::Refusal;
+use crate::home;
+pub use crate::home::{PROGRAM, is_coordinators};
+use crate::ledger::Unreachable;
+pub use crate::ledger::Verdict;
+use crate::settings::Settings;
+pub use check::{Checked, check, read_job};
+pub use setup::{NewHome, Postgres, init, move_ledger};
+
+/// The home's zone, or this machine's where the home has no usable settings.
+pub fn zone(home: &Path) -> TimeZone {
+    Settings::load(home).map_or_else(|_| TimeZone::system(), |settings| settings.zone())
+}
+
+/// `None` if the ledger cannot be opened either.
+pub fn invite(home: &Path, request: &v1::InviteRequest) -> anyhow::Result<Option<v1::Invitation>> {
+    let Ok(mut ledger) = home::open_ledger(home) else { return Ok(None) };
+    let fingerprint = home::authority(home)?.fingerprint();
+    let made = peers::token(&mut ledger, fingerprint, &Settings::load(home)?, request, home::LOCAL_OPERATOR);
+    let invitation = made.map_err(|error| if error.is::<Refusal>() { usage(error) } else { unavailable(error) })?;
+    ledger.commit().map_err(unavailable)?;
+    Ok(Some(invitation))
+}
+
+pub fn verify(home: &Path) -> anyhow::Result<Verdict> {
+    home::open_ledger(home).and_then(|mut ledger| ledger.verify()).map_err(unavailable)
+}
+
+/// Gives the verdict on the copy, its snapshots included.
+pub fn back_up(home: &Path, out: &Path) -> anyhow::Result<Verdict> {
+    let (mut verdict, broken) = home::back_up(home, out).map_err(unavailable)?;
+    if verdict.ok && !broken.is_empty() {
+        let fault = format!("these snapshots did not come across whole, so back up again: {}", broken.join(", "));
+        verdict.ok = false;
+        verdict.fault = Some(fault);
+    }
+    Ok(verdict)
+}
+
+/// A database that is away gives the same exit status as a coordinator that is.
+fn unavailable(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<Unreachable>() { tonic::Status::unavailable(format!("{error:#}")).into() } else { error }
+}
