@@ -1,6 +1,5 @@
 use lantern_agent::policy::{self, Policy};
 use lantern_core::cli::AgentParts;
-use lantern_jobs::job::schema_of;
 
 fn main() -> std::process::ExitCode {
     lantern_host::process::supervise_if_asked();
@@ -10,6 +9,7 @@ fn main() -> std::process::ExitCode {
     {
         return lantern_agent::cli::main(std::env::args_os());
     }
-    let agent_parts = AgentParts { demo: lantern::demo::run, schema: || schema_of::<Policy>(policy::FILE_NAME) };
+    let agent_parts =
+        AgentParts { demo: lantern::demo::run, schema: || lantern_base::schema::of_file::<Policy>(policy::FILE_NAME) };
     lantern_core::cli::main(std::env::args_os(), agent_parts)
 }

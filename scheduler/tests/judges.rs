@@ -10,6 +10,7 @@ use lantern_base::stop::{Halt, Stop};
 use lantern_core::judges::{Judge, Setting};
 use lantern_host::process::{Program, Supervisors};
 use lantern_jobs::judged::Judged;
+use lantern_jobs::kind::Labeller;
 use lantern_jobs::sql::Row;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -65,7 +66,7 @@ impl Bench {
     }
 
     fn label(&self, judge: &Judge, count: usize) -> Judged {
-        judge.label(&rows(count), ALLOWED, &self.setting, &Stop::never()).unwrap()
+        judge.begin(&self.setting).label(&rows(count), ALLOWED, &Stop::never()).unwrap()
     }
 
     fn seen(&self) -> String {
@@ -152,7 +153,7 @@ fn a_judge_that_never_answers_is_given_up() {
 fn the_runs_own_timeout_is_a_halt_and_not_an_incomplete_audit() {
     let bench = Bench::new();
     for judge in [bench.command("sleep 600", ""), bench.endpoint("", |_, _| (0, json!(0)))] {
-        let ended = judge.label(&rows(1), None, &bench.setting, &Stop::after(Span::millis(200)));
+        let ended = judge.begin(&bench.setting).label(&rows(1), None, &Stop::after(Span::millis(200)));
         assert_eq!(ended, Err(Halt::TimedOut(Span::millis(200))));
     }
 }

@@ -11,7 +11,7 @@ use lantern_host::lent_folder::LentFolder;
 use lantern_host::outcome;
 use lantern_host::process::{Program, Supervisors};
 use lantern_host::run_folder::RunFolder;
-use lantern_jobs::params;
+use lantern_jobs::kinds::command::params;
 use lantern_proto::v1::{CommandWork, Outcome, Start};
 
 use crate::policy::{Command, Pattern, Policy};

@@ -9,6 +9,10 @@ pub fn new(state: State, reason: impl Into<String>) -> Outcome {
     Outcome { state: state.to_string(), reason: reason.into(), ..Outcome::default() }
 }
 
+pub fn succeeded(outcome: &Outcome) -> bool {
+    outcome.state == State::Succeeded.as_str()
+}
+
 /// Nothing was started.
 pub fn held(obstacle: Obstacle, reason: impl Into<String>) -> Outcome {
     Outcome { obstacle: obstacle.into(), ..new(State::Waiting, reason) }
@@ -25,7 +29,7 @@ pub fn of_error(error: &anyhow::Error, stop: &Stop) -> Outcome {
 /// The work is done, but something that it produced could not be kept.
 pub fn spoil(outcome: &mut Outcome, cause: &str) {
     outcome.reason = format!("{}, but {cause}", outcome.reason);
-    if outcome.state == State::Succeeded.as_str() {
+    if succeeded(outcome) {
         outcome.state = State::Failed.to_string();
     }
 }

@@ -9,14 +9,13 @@ use lantern_base::names::{JobName, Target};
 use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::DeTable;
 
 use super::{CatchUp, Followed, Host, Job, Overlap, Trigger};
 use crate::calendar::Calendar;
 use crate::kind::Kind;
-use crate::kinds::{audit, command, readout, report, writeback};
+use crate::kinds::{self, Listed};
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
 const SHARED_KEYS: [&str; 17] = [
@@ -28,6 +27,7 @@ const MOST_STORES: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Shared {
+    #[schemars(with = "Option<String>")]
     kind: Option<KindName>,
     /// The agent that a command or write-back runs on, or a glob for one run on each.
     agent: Option<String>,
@@ -64,14 +64,13 @@ pub(super) struct Shared {
     since: Option<Scalar>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum KindName {
-    Command,
-    Audit,
-    Readout,
-    Writeback,
-    Report,
+struct KindName(&'static Listed);
+
+impl<'de> Deserialize<'de> for KindName {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        kinds::named(&name).map(Self).ok_or_else(|| serde::de::Error::unknown_variant(&name, kinds::NAMES))
+    }
 }
 
 /// Follows each success of a job, or each change to a flag or file.
@@ -92,36 +91,32 @@ impl Job {
         let file = format!("jobs/{name}.toml");
         let source = Source { file: &file, text };
         let whole = DeTable::parse(text).map_err(|error| source.explain(&error, &[]))?;
-        let shared: Shared = part(source, &whole, true)?;
-        let kind: Arc<dyn Kind> = match shared.kind {
-            Some(KindName::Command) => Arc::new(part::<command::Spec>(source, &whole, false)?),
-            Some(KindName::Audit) => Arc::new(part::<audit::Spec>(source, &whole, false)?),
-            Some(KindName::Readout) => Arc::new(part::<readout::Spec>(source, &whole, false)?),
-            Some(KindName::Writeback) => Arc::new(part::<writeback::Spec>(source, &whole, false)?),
-            Some(KindName::Report) => Arc::new(part::<report::Spec>(source, &whole, false)?),
-            None => return Err(missing_kind(source, whole.get_ref())),
+        let explain = |error: toml::de::Error| {
+            let at_top = whole.get_ref().keys().any(|key| Some(key.span()) == error.span());
+            source.explain(&error, if at_top { &SHARED_KEYS } else { &[] })
         };
+        let shared = Shared::deserialize(part(&whole, |key| SHARED_KEYS.contains(&key))).map_err(explain)?;
+        let Some(KindName(listed)) = shared.kind else { return Err(missing_kind(source, whole.get_ref())) };
+        let kind = (listed.parse)(part(&whole, |key| !SHARED_KEYS.contains(&key))).map_err(explain)?;
         shared.into_job(name, text, kind, default_zone).map_err(|fault| fault.located(source))
     }
 }
 
-/// Reads the shared keys, or all the others, keeping their places in the file.
-fn part<T: DeserializeOwned>(source: Source<'_>, whole: &Spanned<DeTable<'_>>, shared: bool) -> anyhow::Result<T> {
-    let entries = whole.get_ref().iter().filter(|(key, _)| SHARED_KEYS.contains(&key.get_ref().as_ref()) == shared);
-    let table =
-        Spanned::new(whole.span(), entries.map(|(key, value)| (key.clone(), value.clone())).collect::<DeTable<'_>>());
-    T::deserialize(toml::de::Deserializer::from(table)).map_err(|error| {
-        let at_top = whole.get_ref().keys().any(|key| Some(key.span()) == error.span());
-        source.explain(&error, if at_top { &SHARED_KEYS } else { &[] })
-    })
+/// Some of the file's keys, each still with its position in the file.
+fn part<'a>(whole: &Spanned<DeTable<'a>>, is_wanted: impl Fn(&str) -> bool) -> toml::de::Deserializer<'a> {
+    let entries = whole.get_ref().iter().filter(|(key, _)| is_wanted(key.get_ref()));
+    let table: DeTable<'a> = entries.map(|(key, value)| (key.clone(), value.clone())).collect();
+    Spanned::new(whole.span(), table).into()
 }
 
 fn missing_kind(source: Source<'_>, table: &DeTable<'_>) -> anyhow::Error {
-    match table.keys().find(|key| strsim::damerau_levenshtein(&key.get_ref().to_lowercase(), "kind") <= 1) {
-        Some(key) => source
-            .error_at(key.span().start, format!("unknown key `{}`; the nearest known key is `kind`", key.get_ref())),
-        None => source.error_at(0, "the key `kind` is missing; set it to command, audit, readout, writeback or report"),
+    let is_near = |key: &str| strsim::damerau_levenshtein(&key.to_lowercase(), "kind") <= 1;
+    if let Some(key) = table.keys().find(|key| is_near(key.get_ref())) {
+        let cause = format!("unknown key `{}`; the nearest known key is `kind`", key.get_ref());
+        return source.error_at(key.span().start, cause);
     }
+    let (last, others) = kinds::NAMES.split_last().expect("there are kinds");
+    source.error_at(0, format!("the key `kind` is missing; set it to {} or {last}", others.join(", ")))
 }
 
 impl Shared {

@@ -21,7 +21,7 @@ use crate::kind::Kind;
 use crate::period::Period;
 use crate::window::Window;
 
-pub use schema::{schema, schema_of};
+pub use schema::schema;
 pub use trigger::{Followed, Trigger};
 
 #[derive(Debug, Clone)]

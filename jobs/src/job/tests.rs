@@ -71,3 +71,23 @@ fn an_eleventh_store_is_refused_before_any_snapshot_is_taken() {
     assert_eq!(with_stores(10).unwrap().snapshots().len(), 10);
     assert!(with_stores(11).unwrap_err().to_string().starts_with("jobs/wide.toml:2: a job can read at most 10"));
 }
+
+#[test]
+fn each_template_is_valid_as_written_and_with_its_options_switched_on() {
+    let is_option = |line: &&str| line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));
+    for kind in crate::kinds::ALL {
+        let uncommented = kind.template.lines().map(|line| line.strip_prefix("# ").filter(is_option).unwrap_or(line));
+        for text in [kind.template.to_owned(), uncommented.collect::<Vec<_>>().join("\n")] {
+            assert_eq!(parse(&text).unwrap().kind.name(), kind.name);
+        }
+    }
+}
+
+#[test]
+fn a_kind_that_is_missing_or_misspelt_is_answered_from_the_list() {
+    let missing = parse("retries = 1").unwrap_err().to_string();
+    assert!(crate::kinds::NAMES.iter().all(|name| missing.contains(name)), "{missing}");
+    let misspelt = parse("retries = 1\nkind = 'audti'").unwrap_err().to_string();
+    assert!(misspelt.starts_with("jobs/nightly.toml:2: unknown value `audti`"), "{misspelt}");
+    assert!(misspelt.contains("audit"), "{misspelt}");
+}

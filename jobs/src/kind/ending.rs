@@ -2,6 +2,7 @@
 
 use lantern_proto::v1::Outcome;
 
+use super::result::TypedResult;
 use crate::headline::Headline;
 use crate::notice::Notice;
 
@@ -11,12 +12,19 @@ pub struct Ending {
     pub outcome: Outcome,
     /// If it was lost, none of the operator's programs had run.
     pub harmless: bool,
-    /// A readout's answers were read.
+    /// Sealed answers were read.
     pub has_result: bool,
     pub headline: Option<Headline>,
+    /// A longer period may help.
     pub too_few_rows: bool,
     /// What `send` gets in place of the plain result.
     pub notice: Option<Notice>,
+}
+
+impl Ending {
+    pub fn with_result(outcome: Outcome, result: &impl TypedResult) -> Self {
+        Outcome { result_json: Some(serde_json::json!(result).to_string()), ..outcome }.into()
+    }
 }
 
 impl From<Outcome> for Ending {

@@ -1,6 +1,9 @@
 //! What a kind of job must tell the rest of lantern, which asks a job what it needs and never which kind it is.
 
+mod bench;
 mod ending;
+mod result;
+mod snapshots;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -14,15 +17,24 @@ use lantern_proto::v1::start::Work;
 
 use crate::freeze::Rules;
 use crate::period::Period;
+pub use bench::{Bench, Follows, Labeller, RunContext};
 pub use ending::Ending;
+pub use result::TypedResult;
+pub use snapshots::Snapshots;
 
-/// Implemented by the keys of a kind's job file. Each default is that of a kind which lacks the need.
-pub trait Kind: std::any::Any + Debug + Send + Sync {
+/// Comes from the list in [`crate::kinds`], so a kind that is left out of it does not compile.
+pub trait Named {
     /// As the key `kind` has it.
     fn name(&self) -> &'static str;
+}
 
+/// Implemented by the keys of a kind's job file. Each default is that of a kind which lacks the need.
+pub trait Kind: Named + Debug + Send + Sync {
     /// Refuses keys that do not fit together, or do not fit where the job is to run.
     fn check(&self, has_agent: bool) -> Result<(), Invalid>;
+
+    /// What a run on the bench does. An error fails the run, or tells that it was stopped.
+    fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending>;
 
     /// For the shared keys that the file leaves out.
     fn defaults(&self) -> Defaults {

@@ -1,42 +1,15 @@
-//! A run's result, of whichever kind.
+//! A run's result, of whichever kind, as it is stored, shown and purged.
 
 #[cfg(test)]
 mod tests;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lantern_base::names::ChangeId;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::kinds::audit::AuditResult;
-use crate::kinds::readout::ReadoutResult;
-use crate::kinds::report::ReportResult;
-use crate::kinds::writeback::WritebackResult;
+pub use crate::kinds::RunResult;
+pub use crate::missed::Missed;
 use crate::outline::{Outline, Section};
 use crate::purge::Purge;
-use crate::sources::{Source, Sources};
-
-/// The JSON does not name its kind, so each is known by the keys that only it must have.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum RunResult {
-    Audit(AuditResult),
-    Report(ReportResult),
-    Readout(Box<ReadoutResult>),
-    Writeback(Box<WritebackResult>),
-    Missed(Missed),
-    /// Of a run that ended before it found anything. It needs no key, and so comes last.
-    Unfinished(Sources),
-}
-
-/// Many due times that were missed together.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Missed {
-    pub missed: u64,
-    pub first: Timestamp,
-    pub last: Timestamp,
-}
 
 impl RunResult {
     /// `None` for what is no result of lantern's, which an agent could send.
@@ -49,36 +22,10 @@ impl RunResult {
         json!(self)
     }
 
-    /// The snapshots that the run looked at.
-    pub fn snapshots(&self) -> &[Source] {
-        match self {
-            Self::Audit(audit) => &audit.sources.snapshots,
-            Self::Report(report) => &report.snapshots,
-            Self::Readout(readout) => &readout.sources.snapshots,
-            Self::Unfinished(sources) => &sources.snapshots,
-            Self::Writeback(_) | Self::Missed(_) => &[],
-        }
-    }
-
-    /// The change that the run made, if any.
-    pub fn change(&self) -> Option<&ChangeId> {
-        match self {
-            Self::Writeback(writeback) => writeback.change.as_ref(),
-            _ => None,
-        }
-    }
-
     /// Its tables have at most `most_rows` rows.
     pub fn outline(&self, most_rows: usize, zone: &TimeZone) -> Vec<Section> {
         let mut outline = Outline::new(most_rows, zone);
-        match self {
-            Self::Audit(audit) => audit.outline(&mut outline),
-            Self::Report(report) => report.outline(&mut outline),
-            Self::Readout(readout) => readout.outline(&mut outline),
-            Self::Writeback(writeback) => writeback.outline(&mut outline),
-            Self::Missed(missed) => _ = outline.facts(missed),
-            Self::Unfinished(sources) => sources.outline(&mut outline),
-        }
+        self.add_to(&mut outline);
         outline.finish()
     }
 
@@ -87,15 +34,5 @@ impl RunResult {
         let mut kept = Self::read(json).map_or_else(|| json!({}), |result| result.purged(purge).json());
         kept["purged"] = true.into();
         kept.to_string()
-    }
-
-    fn purged(self, purge: &Purge<'_>) -> Self {
-        match self {
-            Self::Audit(audit) => Self::Audit(audit.purged(purge)),
-            Self::Report(report) => Self::Report(report.purged(purge)),
-            Self::Readout(readout) => Self::Readout(Box::new(readout.purged(purge))),
-            Self::Writeback(writeback) => Self::Writeback(Box::new(writeback.purged())),
-            Self::Missed(_) | Self::Unfinished(_) => self,
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Results as the first release stored them, whole and purged. Every value in their store has `zebra` in it.
 
+use serde::Deserialize;
+
 use super::*;
 
 const CASES: &str = include_str!("../../tests/cases/results.jsonl");

@@ -3,17 +3,17 @@
 use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 
-use super::Spec;
-use crate::kind::{self, Kind};
+use super::{Spec, work};
+use crate::kind::{self, Bench, Ending, Kind, RunContext};
 
 impl Kind for Spec {
-    fn name(&self) -> &'static str {
-        "audit"
-    }
-
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
         kind::refuse_agent(has_agent)?;
         self.validate()
+    }
+
+    fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::perform(self, run, bench)
     }
 
     fn snapshots(&self) -> &[Target] {

@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::judged::Judged;
+use crate::kind::TypedResult;
 use crate::outline::Outline;
 use crate::purge::{self, Purge};
-use crate::sources::Sources;
+use crate::sources::{Source, Sources};
 use crate::sql::Row;
 
 /// A judge with no `labels` list may give every row a label of its own.
@@ -60,8 +61,10 @@ impl AuditResult {
             .collect();
         (!failed.is_empty()).then(|| failed.join(", "))
     }
+}
 
-    pub fn outline(&self, outline: &mut Outline<'_>) {
+impl TypedResult for AuditResult {
+    fn outline(&self, outline: &mut Outline<'_>) {
         for (name, rows) in &self.queries {
             // Even with no rows, which is a finding.
             outline.section(format!("queries {name}")).sent_as(name).rows(rows);
@@ -86,7 +89,7 @@ impl AuditResult {
         self.sources.outline(outline);
     }
 
-    pub fn purged(self, purge: &Purge<'_>) -> Self {
+    fn purged(self, purge: &Purge<'_>) -> Self {
         let check = |check: Check| Check { violations: check.violations, rows: Vec::new() };
         let sample = |sample: Sample| Sample {
             population: sample.population,
@@ -101,6 +104,10 @@ impl AuditResult {
             truncated: self.truncated,
             sources: self.sources,
         }
+    }
+
+    fn snapshots(&self) -> &[Source] {
+        &self.sources.snapshots
     }
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use rusqlite::Connection;
 
-use super::SampleSpec;
 use super::sample::Draw;
+use super::spec::SampleSpec;
 use crate::period::Period;
 use crate::sql::{self, Row};
 

@@ -1,10 +1,15 @@
+use std::path::Path;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_base::span::Span;
 use lantern_base::stop::Stop;
+use rusqlite::Connection;
 use serde_json::{Value, json};
 
+use super::work::examine;
 use super::*;
+use crate::period::Period;
 use crate::stores;
 
 const DATA: &str = "

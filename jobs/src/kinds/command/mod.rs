@@ -1,17 +1,19 @@
 //! The command kind: one of an agent's commands, or a program on the bench.
 
+pub mod params;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use lantern_base::config::{Invalid, Scalar};
+use lantern_base::config::{self, Invalid, Scalar};
 use lantern_proto::v1::CommandWork;
 use lantern_proto::v1::inspect::Subject;
 use lantern_proto::v1::start::Work;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::kind::{Kind, Order};
+use crate::kind::{Bench, Ending, Kind, Order, RunContext};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,10 +30,6 @@ pub struct Spec {
 }
 
 impl Kind for Spec {
-    fn name(&self) -> &'static str {
-        "command"
-    }
-
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
         let refuse = |key: &str, cause: &str| Err(Invalid::new(key, cause));
         match (has_agent, &self.command, &self.argv) {
@@ -50,6 +48,12 @@ impl Kind for Spec {
             (_, None, None) => refuse("kind", "a command job needs `agent` and `command`, or `argv`"),
             _ => Ok(()),
         }
+    }
+
+    fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        let cwd = self.cwd.as_ref().map_or_else(|| run.home.clone(), |cwd| config::resolve(&run.home, cwd));
+        let argv = params::fill(self.argv.as_deref().unwrap_or_default(), &run.params);
+        Ok(bench.run_program(&argv, &cwd)?.into())
     }
 
     fn agent_work(&self, order: Order) -> anyhow::Result<Work> {

@@ -12,6 +12,7 @@ mod score;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod work;
 
 pub use rehearse::rehearse;
 pub use result::{Frozen, ReadoutResult, Scoring};

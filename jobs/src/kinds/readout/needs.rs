@@ -6,19 +6,19 @@ use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 use lantern_base::span::Span;
 
-use super::Spec;
 use super::rehearse::rehearse;
+use super::{Spec, work};
 use crate::freeze::Rules;
-use crate::kind::{self, Defaults, Kind, Series};
+use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext, Series};
 
 impl Kind for Spec {
-    fn name(&self) -> &'static str {
-        "readout"
-    }
-
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
         kind::refuse_agent(has_agent)?;
         self.validate()
+    }
+
+    fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::perform(self, run, bench)
     }
 
     fn defaults(&self) -> Defaults {

@@ -7,9 +7,10 @@ use serde_json::Number;
 
 use super::IntervalMethod;
 use crate::headline::Statistic;
+use crate::kind::TypedResult;
 use crate::outline::Outline;
 use crate::purge::Purge;
-use crate::sources::Sources;
+use crate::sources::{Source, Sources};
 
 /// The names in metrics.json that lantern itself gives a meaning.
 const RESERVED: [&str; 7] = ["score", "estimate", "low", "high", "baseline", "rows", "unscorable"];
@@ -146,8 +147,8 @@ impl Decision {
     }
 }
 
-impl ReadoutResult {
-    pub fn outline(&self, outline: &mut Outline<'_>) {
+impl TypedResult for ReadoutResult {
+    fn outline(&self, outline: &mut Outline<'_>) {
         if let Some(scoring) = &self.scoring {
             scoring.outline_figures(outline);
         }
@@ -163,10 +164,14 @@ impl ReadoutResult {
         self.sources.outline(outline);
     }
 
-    pub fn purged(self, purge: &Purge<'_>) -> Self {
+    fn purged(self, purge: &Purge<'_>) -> Self {
         let Self { scoring, followed_at, gap_seconds, refrozen, frozen, sources } = self;
         let scoring = scoring.map(|scoring| scoring.purged(purge));
         Self { scoring, followed_at, gap_seconds, refrozen, frozen, sources }
+    }
+
+    fn snapshots(&self) -> &[Source] {
+        &self.sources.snapshots
     }
 }
 

@@ -19,6 +19,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod wording;
+mod work;
 
 use std::path::Path;
 
@@ -132,7 +133,7 @@ fn publish(report: &Report<'_>) -> anyhow::Result<Made> {
         sections: report.sections.iter().map(|section| (section.title.clone(), section.rows())).collect(),
     };
     let markdown = markdown::text(report);
-    durable::write(&setting.out.join("report.md"), markdown.as_bytes(), durable::PRIVATE)?;
+    durable::write(&setting.out.join(result::MARKDOWN_FILE), markdown.as_bytes(), durable::PRIVATE)?;
     durable::write(&setting.out.join("report.html"), html::page(report).0.as_bytes(), durable::PRIVATE)?;
     let notice = message::notice(report, json!(result));
     Ok(Made { summary: wording::finding(report), result, notice, markdown })

@@ -4,17 +4,17 @@ use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 use lantern_base::span::Span;
 
-use super::Spec;
-use crate::kind::{self, Defaults, Kind};
+use super::{Spec, work};
+use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext};
 
 impl Kind for Spec {
-    fn name(&self) -> &'static str {
-        "report"
-    }
-
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
         kind::refuse_agent(has_agent)?;
         self.validate()
+    }
+
+    fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::perform(self, run, bench)
     }
 
     fn defaults(&self) -> Defaults {

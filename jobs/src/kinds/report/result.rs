@@ -5,11 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::audit::Audit;
 use super::figures::{Family, Rate};
+use crate::kind::TypedResult;
 use crate::outline::Outline;
 use crate::period::Period;
 use crate::purge::{self, Purge};
 use crate::sources::{Source, Sources};
 use crate::sql::Row;
+
+pub const MARKDOWN_FILE: &str = "report.md";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ReportResult {
@@ -40,8 +43,8 @@ struct Line<'a> {
     weak_reason: Option<&'a str>,
 }
 
-impl ReportResult {
-    pub fn outline(&self, outline: &mut Outline<'_>) {
+impl TypedResult for ReportResult {
+    fn outline(&self, outline: &mut Outline<'_>) {
         let lines = self.families.iter().map(|family| Line {
             family: &family.family,
             now: family.now,
@@ -61,7 +64,7 @@ impl ReportResult {
         Sources { snapshots: self.snapshots.clone(), period: Some(self.period) }.outline(outline);
     }
 
-    pub fn purged(self, purge: &Purge<'_>) -> Self {
+    fn purged(self, purge: &Purge<'_>) -> Self {
         let family = |(index, family): (usize, Family)| Family {
             family: purge.family(family.family, index),
             now: family.now,
@@ -90,5 +93,13 @@ impl ReportResult {
             audit: self.audit.map(audit),
             sections: self.sections.into_iter().map(|(title, section)| (title, count(section))).collect(),
         }
+    }
+
+    fn snapshots(&self) -> &[Source] {
+        &self.snapshots
+    }
+
+    fn prose_file(&self) -> Option<&'static str> {
+        Some(MARKDOWN_FILE)
     }
 }

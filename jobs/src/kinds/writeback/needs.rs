@@ -8,18 +8,18 @@ use lantern_proto::v1::inspect::Subject;
 use lantern_proto::v1::start::Work;
 
 use super::Spec;
-use crate::kind::{Kind, Order};
+use crate::kind::{Bench, Ending, Kind, Order, RunContext};
 
 impl Kind for Spec {
-    fn name(&self) -> &'static str {
-        "writeback"
-    }
-
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
         if !has_agent {
             return Err(Invalid::new("kind", "a write-back runs on an agent; add `agent`"));
         }
         self.validate()
+    }
+
+    fn work(&self, _: &RunContext, _: &mut dyn Bench) -> anyhow::Result<Ending> {
+        anyhow::bail!("a write-back runs on an agent")
     }
 
     fn agent_work(&self, order: Order) -> anyhow::Result<Work> {

@@ -7,7 +7,10 @@ use lantern_base::names::ChangeId;
 use serde::{Deserialize, Serialize};
 
 use super::label::Tally;
+use crate::kind::TypedResult;
 use crate::outline::Outline;
+use crate::purge::Purge;
+use crate::sources::Source;
 use crate::sql::Row;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,8 +50,8 @@ pub struct Proof {
     pub left_to_triggers: Vec<String>,
 }
 
-impl WritebackResult {
-    pub fn outline(&self, outline: &mut Outline<'_>) {
+impl TypedResult for WritebackResult {
+    fn outline(&self, outline: &mut Outline<'_>) {
         outline.fact("changed", self.changed);
         if let Some(tally) = &self.tally {
             let oddities = [
@@ -79,7 +82,7 @@ impl WritebackResult {
     }
 
     /// The names that stay are those of tables, columns and stores.
-    pub fn purged(self) -> Self {
+    fn purged(self, _: &Purge<'_>) -> Self {
         let tally = |tally: Tally| Tally {
             labels: tally.labels,
             unknown_work: tally.unknown_work,
@@ -103,5 +106,13 @@ impl WritebackResult {
             rehearsal: self.rehearsal,
             bad_lines: self.bad_lines,
         }
+    }
+
+    fn snapshots(&self) -> &[Source] {
+        &[]
+    }
+
+    fn change(&self) -> Option<&ChangeId> {
+        self.change.as_ref()
     }
 }

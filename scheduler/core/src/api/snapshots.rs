@@ -11,7 +11,8 @@ use lantern_proto::v1::{self, Obstacle};
 use tonic::Status;
 
 use super::{Api, CHUNK_BYTES, Feed, Outlet, emit, parse};
-use crate::coordinator::{Purpose, Unfetched};
+use crate::bench::Unfetched;
+use crate::coordinator::Purpose;
 use crate::ledger::{KeptSnapshot, Ledger};
 
 const BY_HAND_TIMEOUT: Span = Span::hours(12);

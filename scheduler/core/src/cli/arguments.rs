@@ -84,7 +84,8 @@ pub enum Offline {
     /// Write a commented job file
     New {
         /// The kind of job
-        kind: JobKind,
+        #[arg(value_parser = clap::builder::PossibleValuesParser::new(lantern_jobs::kinds::NAMES))]
+        kind: String,
         /// The new job's name
         name: String,
     },
@@ -336,15 +337,6 @@ pub struct Why {
     /// Restart without waiting for the service to be idle
     #[arg(long, requires = "reason")]
     pub force: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum JobKind {
-    Command,
-    Audit,
-    Readout,
-    Writeback,
-    Report,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -9,11 +9,12 @@ use lantern_base::moment;
 use lantern_base::names::JobName;
 use lantern_base::terminal::{BAD_USAGE, Usage, print_json, usage};
 use lantern_base::text::counted;
-use lantern_jobs::job::{Trigger, schema_of};
+use lantern_jobs::job::Trigger;
+use lantern_jobs::kinds;
 use lantern_proto::v1;
 use serde_json::json;
 
-use super::arguments::{JobKind, TomlFile};
+use super::arguments::TomlFile;
 use super::{Context, note};
 use crate::api::offline::{self, Checked};
 use crate::catalog::JOBS_FOLDER;
@@ -53,17 +54,8 @@ pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> an
     Ok(context.say(&times, || if times.is_empty() { none } else { times.iter().map(line).collect() }))
 }
 
-fn template(kind: JobKind) -> &'static str {
-    match kind {
-        JobKind::Command => include_str!("../../../../jobs/src/kinds/command/template.toml"),
-        JobKind::Audit => include_str!("../../../../jobs/src/kinds/audit/template.toml"),
-        JobKind::Readout => include_str!("../../../../jobs/src/kinds/readout/template.toml"),
-        JobKind::Writeback => include_str!("../../../../jobs/src/kinds/writeback/template.toml"),
-        JobKind::Report => include_str!("../../../../jobs/src/kinds/report/template.toml"),
-    }
-}
-
-pub fn new(context: &Context, kind: JobKind, name: &str) -> anyhow::Result<u8> {
+pub fn new(context: &Context, kind: &str, name: &str) -> anyhow::Result<u8> {
+    let kind = kinds::named(kind).with_context(|| format!("there is no kind of job {kind:?}")).usage()?;
     Settings::load(&context.home).usage()?;
     let name: JobName = name.parse().usage()?;
     let path = context.home.join(JOBS_FOLDER).join(format!("{name}.toml"));
@@ -71,7 +63,7 @@ pub fn new(context: &Context, kind: JobKind, name: &str) -> anyhow::Result<u8> {
     let write = || -> std::io::Result<()> {
         std::fs::create_dir_all(folder_of(&path))?;
         let mut draft = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder_of(&path))?;
-        draft.write_all(template(kind).replace("{name}", &name).as_bytes())?;
+        draft.write_all(kind.template.replace("{name}", &name).as_bytes())?;
         Ok(draft.into_temp_path().persist_noclobber(&path)?)
     };
     match write() {
@@ -89,28 +81,7 @@ pub fn schema(context: &Context, file: TomlFile) -> u8 {
     print_json(&match file {
         TomlFile::Job => lantern_jobs::job::schema(),
         TomlFile::Agent => (context.agent_parts.schema)(),
-        TomlFile::Lantern => schema_of::<Settings>(settings::FILE_NAME),
+        TomlFile::Lantern => lantern_base::schema::of_file::<Settings>(settings::FILE_NAME),
     });
     0
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::ValueEnum;
-    use lantern_jobs::job::Job;
-
-    use super::*;
-
-    #[test]
-    fn each_template_is_valid_as_written_and_with_its_options_switched_on() {
-        for kind in JobKind::value_variants() {
-            let is_option = |line: &&str| line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));
-            let uncommented =
-                template(*kind).lines().map(|line| line.strip_prefix("# ").filter(is_option).unwrap_or(line));
-            for text in [template(*kind).to_owned(), uncommented.collect::<Vec<_>>().join("\n")] {
-                let job = Job::parse("new".parse().unwrap(), &text, &jiff::tz::TimeZone::UTC).unwrap();
-                assert_eq!(job.kind.name(), kind.to_possible_value().unwrap().get_name());
-            }
-        }
-    }
 }

@@ -71,7 +71,7 @@ fn run_offline(context: &Context, command: Offline) -> anyhow::Result<u8> {
         Offline::Join { token, to } => access::join(context, &token, &to),
         Offline::Check => authoring::check(context),
         Offline::Next { job, from, count } => authoring::next(context, &job, from.as_deref(), count),
-        Offline::New { kind, name } => authoring::new(context, kind, &name),
+        Offline::New { kind, name } => authoring::new(context, &kind, &name),
         Offline::Schema { file } => Ok(authoring::schema(context, file)),
         Offline::Verify => home::verify(context),
         Offline::Backup { folder, out } => home::backup(context, &folder.or(out).unwrap_or_default()),

@@ -46,16 +46,16 @@ fn heading(context: &Context, run: &Run) -> String {
 
 /// A report has words of its own, which stand in for its outline for as long as its file is kept.
 async fn of_result(context: &Context, client: &mut Client, run: &Run, result: &RunResult) -> String {
-    if let RunResult::Report(_) = result
-        && let Some(words) = report(client, run).await
+    if let Some(file) = result.prose_file()
+        && let Some(words) = prose(client, run, file).await
     {
         return words;
     }
     result.outline(SHOWN_ROWS, &context.zone).into_iter().map(layout::section).collect()
 }
 
-async fn report(client: &mut Client, run: &Run) -> Option<String> {
-    let request = v1::FileRequest { run: run.id.clone(), name: "report.md".into() };
+async fn prose(client: &mut Client, run: &Run, file: &str) -> Option<String> {
+    let request = v1::FileRequest { run: run.id.clone(), name: file.into() };
     let mut chunks = client.read_file(request).await.ok()?.into_inner();
     let mut report = Vec::new();
     while let Some(chunk) = chunks.message().await.ok()? {

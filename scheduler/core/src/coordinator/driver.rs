@@ -170,7 +170,7 @@ impl Driver {
         let coordinator = &self.coordinator;
         match effect {
             Effect::Send(agent, message) => coordinator.links.send(&agent, message),
-            Effect::StartOnBench(job, run) => crate::bench::start(coordinator.clone(), job, *run),
+            Effect::StartOnBench(job, run) => coordinator.bench.start(coordinator.clone(), job, *run),
             Effect::StopOnBench(dispatch, reason) => coordinator.bench.stop(&dispatch, &reason),
             Effect::Stored(run) => coordinator.watches.tell(&run),
             Effect::Changed(topic) => drop(coordinator.topics.send(topic)),

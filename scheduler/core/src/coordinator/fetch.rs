@@ -1,6 +1,5 @@
 //! Asking an agent for a snapshot, taking it into the vault, and recording it.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -11,7 +10,6 @@ use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
 use lantern_host::outcome;
-use lantern_jobs::stores::Contents;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, Outcome, SnapshotDown, SnapshotUp};
@@ -20,8 +18,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::Coordinator;
+use crate::bench::{Fetched, Unfetched};
 use crate::ledger::KeptSnapshot;
-use crate::vault::Snapshot;
 
 /// The agent's word on a transfer comes by the control stream, so it may trail the transfer's end.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,19 +32,6 @@ pub enum Purpose<'a> {
     ByHand,
     Run { job: &'a JobName, run: &'a RunId, pinned: bool },
 }
-
-pub struct Fetched {
-    pub snapshot: Snapshot,
-    pub contents: Arc<dyn Contents>,
-    pub kept: KeptSnapshot,
-    /// Of the store's timestamps.
-    pub zone: TimeZone,
-}
-
-/// The agent gave no snapshot, and this is what that means for a run.
-#[derive(Debug, thiserror::Error)]
-#[error("{}", .0.reason)]
-pub struct Unfetched(pub Outcome);
 
 /// Turns the end of the stream into the agent's own account of why it ended.
 struct Explained<'a> {

@@ -1,5 +1,6 @@
 //! The threads, sockets and timers around the engine, and the state that they share.
 
+mod bench_services;
 mod callers;
 mod deliveries;
 mod drift;
@@ -28,13 +29,13 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, broadcast, watch};
 use tonic::Status;
 
-use crate::bench::Bench;
+use crate::bench;
 use crate::catalog::Catalog;
 use crate::engine::Topic;
 use crate::ledger::{Ledger, Location, Peer};
 use crate::settings::Settings;
 use crate::vault::Vault;
-pub use fetch::{Fetched, Purpose, Unfetched};
+pub use fetch::Purpose;
 pub(crate) use files::Watcher;
 pub(crate) use links::Session;
 pub(crate) use mailbox::status_of;
@@ -57,7 +58,7 @@ pub struct Coordinator {
     pub web: std::net::SocketAddr,
     pub runtime: tokio::runtime::Handle,
     pub supervisors: Supervisors,
-    pub(crate) bench: Bench,
+    pub(crate) bench: bench::Running,
     pub(crate) authority: Authority,
     pub(crate) vault: Vault,
     pub(crate) precedence: precedence::Precedence,

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, broadcast, watch};
 use super::{
     Coordinator, READERS, drift, driver, files, housekeeping, leadership, links, mailbox, outbox, precedence, watches,
 };
-use crate::bench::Bench;
+use crate::bench;
 use crate::home;
 use crate::ledger::Location;
 use crate::vault::Vault;
@@ -37,7 +37,7 @@ impl Coordinator {
             web,
             runtime: runtime.clone(),
             supervisors: Supervisors::of_this_program(),
-            bench: Bench::default(),
+            bench: bench::Running::default(),
             authority: home::authority(home)?,
             vault: Vault::open(home.join(home::VAULT_FOLDER))?,
             precedence: precedence::Precedence::default(),

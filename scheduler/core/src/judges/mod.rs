@@ -11,10 +11,7 @@ mod session;
 
 use std::path::PathBuf;
 
-use lantern_base::stop::{Halt, Stop};
 use lantern_host::process::{Program, Supervisors};
-use lantern_jobs::judged::Judged;
-use lantern_jobs::sql::Row;
 
 pub use config::Judge;
 pub use session::Session;
@@ -34,10 +31,5 @@ impl Judge {
     /// Opens one run's budget.
     pub fn begin<'a>(&'a self, setting: &'a Setting) -> Session<'a> {
         Session::new(self, setting)
-    }
-
-    /// For a run that has only these rows to judge.
-    pub fn label(&self, rows: &[Row], allowed: Option<&[&str]>, with: &Setting, stop: &Stop) -> Result<Judged, Halt> {
-        self.begin(with).label(rows, allowed, stop)
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use lantern_base::span::Span;
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::judged::Judged;
+use lantern_jobs::kind::Labeller;
 use lantern_jobs::sql::Row;
 
 use super::budget::Budget;
@@ -51,10 +52,10 @@ impl<'a> Session<'a> {
             line: Line::open(judge, setting).map_err(|cause| format!("{cause:#}")),
         }
     }
+}
 
-    /// Blocks. `allowed` stands in place of the judge's own `labels`. Only `stop` is an error: whatever
-    /// else goes wrong leaves rows without labels, and is told in `incomplete`.
-    pub fn label(&mut self, rows: &[Row], allowed: Option<&[&str]>, stop: &Stop) -> Result<Judged, Halt> {
+impl Labeller for Session<'_> {
+    fn label(&mut self, rows: &[Row], allowed: Option<&[&str]>, stop: &Stop) -> Result<Judged, Halt> {
         let own: Vec<&str> = self.judge.labels.iter().map(String::as_str).collect();
         let calls_before = self.budget.calls;
         let nanos_before = self.budget.spent_nanos;

@@ -1,0 +1,80 @@
+//! What the bench offers to a kind's work. The coordinator provides it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use lantern_base::names::JobName;
+use lantern_base::stop::{Halt, Stop};
+use lantern_proto::v1::Outcome;
+
+use super::snapshots::Snapshots;
+use crate::freeze::Freeze;
+use crate::judged::Judged;
+use crate::period::Period;
+use crate::sql::Row;
+
+/// What is settled about a run before its work begins.
+pub struct RunContext {
+    pub job: JobName,
+    /// The zone in which the job's times are shown.
+    pub zone: TimeZone,
+    pub home: PathBuf,
+    /// The folder whose files are kept with the run.
+    pub out: PathBuf,
+    pub period: Period,
+    /// The period that ends where this one starts.
+    pub previous_period: Period,
+    pub dry_run: bool,
+    pub params: BTreeMap<String, String>,
+    pub follows: Option<Follows>,
+    pub stop: Stop,
+}
+
+/// The success or change that brought a run about.
+pub struct Follows {
+    /// Such as "a success of nightly".
+    pub what: String,
+    pub at: Timestamp,
+}
+
+/// Every call blocks, and ends early if the run is stopped.
+pub trait Bench {
+    /// Takes each of the job's snapshots now. There is no falling back on an older one. Retention spares pinned ones.
+    fn take_snapshots(&mut self, pinned: bool) -> anyhow::Result<()>;
+
+    /// Those taken so far.
+    fn snapshots(&self) -> &Snapshots;
+
+    /// Runs a program into the run's log. A dry run only looks for it.
+    fn run_program(&self, argv: &[String], cwd: &Path) -> anyhow::Result<Outcome>;
+
+    /// Runs a program in the home, in a dry run too, on private copies of the snapshots, which it may write to.
+    fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome>;
+
+    /// Fails if [`Self::run_on_copies`] could not start it.
+    fn ensure_startable(&self, argv: &[String]) -> anyhow::Result<()>;
+
+    /// Opens a budget with the judge of this name in `lantern.toml`.
+    fn judge(&self, name: &str) -> anyhow::Result<Box<dyn Labeller + '_>>;
+
+    /// The job's freezes, oldest first.
+    fn freezes(&self) -> anyhow::Result<Vec<Freeze>>;
+
+    /// How the rules that the run started with differ from the last of those freezes, if they do.
+    fn unfrozen(&self, freezes: &[Freeze]) -> Option<String>;
+
+    /// The same for the job's file as it is now, since that may have been edited during the run.
+    fn unfrozen_since(&self, freezes: &[Freeze]) -> Option<String>;
+
+    /// The results of the job's successes that were due earlier, newest first. It may once have been of another kind.
+    fn earlier_results(&self, most: u32) -> anyhow::Result<Vec<serde_json::Value>>;
+}
+
+/// One run's use of a judge, under one budget.
+pub trait Labeller {
+    /// `allowed` stands in place of the judge's own `labels`. Only a stop is an error: whatever else goes wrong
+    /// leaves rows without labels, and is told in `incomplete`.
+    fn label(&mut self, rows: &[Row], allowed: Option<&[&str]>, stop: &Stop) -> Result<Judged, Halt>;
+}

@@ -1,0 +1,173 @@
+//! The bench as one run's work sees it: fresh snapshots, the operator's programs, judges and the record.
+
+use std::cell::OnceCell;
+use std::path::Path;
+use std::sync::Arc;
+
+use lantern_base::names::Target;
+use lantern_host::command;
+use lantern_host::process::{Inherits, Program};
+use lantern_host::run_folder::RunFolder;
+use lantern_jobs::freeze::Freeze;
+use lantern_jobs::job::Job;
+use lantern_jobs::kind::{Bench, Labeller, RunContext, Snapshots};
+use lantern_jobs::sources::{Content, Source};
+use lantern_jobs::stores::Store;
+use lantern_proto::v1::Outcome;
+
+use super::services::{Fetched, Services};
+use crate::judges;
+use crate::run::Run;
+use crate::settings::Settings;
+use crate::vault::Snapshot;
+
+pub struct RunBench<'a> {
+    services: &'a dyn Services,
+    settings: Arc<Settings>,
+    job: &'a Job,
+    run: &'a Run,
+    context: &'a RunContext,
+    folder: &'a RunFolder,
+    snapshots: Snapshots,
+    /// The same snapshots as the vault has them, to copy for a program.
+    in_vault: Vec<Snapshot>,
+    judging: OnceCell<judges::Setting>,
+}
+
+impl<'a> RunBench<'a> {
+    pub fn new(
+        services: &'a dyn Services,
+        job: &'a Job,
+        run: &'a Run,
+        context: &'a RunContext,
+        folder: &'a RunFolder,
+    ) -> Self {
+        Self {
+            services,
+            settings: services.settings(),
+            job,
+            run,
+            context,
+            folder,
+            snapshots: Snapshots::new(context.period, context.zone.clone()),
+            in_vault: Vec::new(),
+            judging: OnceCell::new(),
+        }
+    }
+
+    /// With the run's variables, and without lantern's own secrets.
+    fn program(&self, argv: &[String], cwd: &Path) -> Program {
+        let mut program = Program::new(argv, cwd);
+        program.inherits = Inherits::AllBut(self.settings.secret_variables().map(Into::into).collect());
+        self.folder.brief(&mut program, &self.run.dispatch(), self.run.scheduled_at);
+        let variables = [
+            ("LANTERN_SINCE", self.context.period.since.to_string()),
+            ("LANTERN_UNTIL", self.context.period.until.to_string()),
+            // Python would otherwise write into a frozen folder, and so void the run.
+            ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
+        ];
+        program.env.extend(variables.map(|(key, value)| (key.to_owned(), value)));
+        program
+    }
+}
+
+impl Bench for RunBench<'_> {
+    fn take_snapshots(&mut self, pinned: bool) -> anyhow::Result<()> {
+        for store in self.job.snapshots() {
+            let fetched = self.services.fetch_for(self.run, store, pinned, &self.context.stop)?;
+            let Fetched { snapshot, contents, kept, zone } = fetched;
+            let content = Content {
+                digest: kept.digest,
+                bytes: kept.bytes,
+                bytes_sent: kept.bytes_sent,
+                lines: kept.lines,
+                bad_lines: kept.bad_lines,
+                first_bad_lines: kept.first_bad_lines,
+            };
+            let source = Source { store: store.to_string(), taken_at: kept.taken_at, content: Some(content) };
+            self.snapshots.add(Store { target: kept.store, contents, zone }, source);
+            self.in_vault.push(snapshot);
+        }
+        Ok(())
+    }
+
+    fn snapshots(&self) -> &Snapshots {
+        &self.snapshots
+    }
+
+    fn run_program(&self, argv: &[String], cwd: &Path) -> anyhow::Result<Outcome> {
+        let program = self.program(argv, cwd);
+        command::run(self.services.supervisors(), &program, self.context.dry_run, self.folder, &self.context.stop)
+    }
+
+    fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome> {
+        let mut program = self.program(argv, &self.context.home);
+        let stores = self.job.snapshots();
+        let variables = snapshot_variables(stores);
+        for (index, snapshot) in self.in_vault.iter().enumerate() {
+            let name = format!("{index}-{}.{}", plain(&stores[index].name), snapshot.format.ending());
+            let copy = self.folder.scratch().join(name);
+            snapshot.private_copy(&copy, &self.context.stop)?;
+            if index == 0 {
+                program.env.insert("LANTERN_SNAPSHOT".into(), copy.display().to_string());
+            }
+            program.env.insert(variables[index].clone(), copy.display().to_string());
+        }
+        command::run(self.services.supervisors(), &program, false, self.folder, &self.context.stop)
+    }
+
+    fn ensure_startable(&self, argv: &[String]) -> anyhow::Result<()> {
+        command::ensure_startable(&self.program(argv, &self.context.home))
+    }
+
+    fn judge(&self, name: &str) -> anyhow::Result<Box<dyn Labeller + '_>> {
+        let setting = self.judging.get_or_init(|| judges::Setting {
+            supervisors: self.services.supervisors().clone(),
+            program: self.program(&[], &self.context.home),
+            home: self.context.home.clone(),
+            runtime: self.services.runtime().clone(),
+        });
+        Ok(Box::new(self.settings.judge(name)?.begin(setting)))
+    }
+
+    fn freezes(&self) -> anyhow::Result<Vec<Freeze>> {
+        self.services.freezes_of(&self.job.name)
+    }
+
+    fn unfrozen(&self, freezes: &[Freeze]) -> Option<String> {
+        self.job.unfrozen(&self.context.home, freezes)
+    }
+
+    fn unfrozen_since(&self, freezes: &[Freeze]) -> Option<String> {
+        let latest = self.services.reread(&self.job.name);
+        latest.as_deref().unwrap_or(self.job).unfrozen(&self.context.home, freezes)
+    }
+
+    fn earlier_results(&self, most: u32) -> anyhow::Result<Vec<serde_json::Value>> {
+        self.services.results_before(self.run, most)
+    }
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// The variable for each store's copy. As in SQL, a name that is taken gets its agent's in front.
+fn snapshot_variables(stores: &[Target]) -> Vec<String> {
+    let variable = |name: &str| format!("LANTERN_SNAPSHOT_{}", plain(name).to_uppercase());
+    let mut variables = Vec::new();
+    for store in stores {
+        let short = variable(&store.name);
+        variables.push(if variables.contains(&short) { variable(&store.to_string()) } else { short });
+    }
+    variables
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_later_store_of_the_same_name_does_not_take_the_earlier_ones_variable() {
+        let stores = ["firefly/my-cards", "moth/my-cards"].map(|store| store.parse().unwrap());
+        assert_eq!(super::snapshot_variables(&stores), ["LANTERN_SNAPSHOT_MY_CARDS", "LANTERN_SNAPSHOT_MOTH_MY_CARDS"]);
+    }
+}
