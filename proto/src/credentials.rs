@@ -1,4 +1,4 @@
-//! What an agent or an operator holds to reach the coordinator, and how it gets and renews it.
+//! What an agent or an operator holds to reach the coordinator.
 
 use std::time::Duration;
 
@@ -7,11 +7,7 @@ use rcgen::KeyPair;
 use serde::{Deserialize, Serialize};
 
 use crate::authority::{self, Authority};
-use crate::dial::{self, Connection};
-use crate::token::Token;
-use crate::v1::enrolment_client::EnrolmentClient;
-use crate::v1::membership_client::MembershipClient;
-use crate::{v1, version};
+use crate::v1;
 
 /// Not `Debug`, so that the key cannot slip into a log. The PEM texts are kept in files of their own.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,33 +28,13 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Spends the token. The key is made here and stays here.
-    pub async fn enrol(token: &Token, to: &[String]) -> anyhow::Result<Self> {
-        let key = authority::new_key()?;
-        let addresses = if to.is_empty() { &token.addresses } else { to };
-        let request = v1::EnrolRequest {
-            protocol: version::PROTOCOL,
-            secret: token.secret.clone(),
-            public_key: key.public_key_raw().to_vec().into(),
-        };
-        let tls = dial::tls(&token.fingerprint, None)?;
-        let certificate = dial::first_to_answer(addresses, tls, move |_, channel| {
-            let request = request.clone();
-            async move { Ok(EnrolmentClient::new(channel).enrol(request).await?.into_inner()) }
-        });
-        let mut credentials = Self::new(&token.name, &token.fingerprint, &key, certificate.await?);
-        credentials.addresses = addresses.to_vec();
-        credentials.addresses_fixed = !to.is_empty();
-        Ok(credentials)
-    }
-
     /// For the operator at the coordinator's own home, who needs no token.
     pub fn issued_by(authority: &Authority, name: &str, lifetime: Duration) -> anyhow::Result<Self> {
         let key = authority::new_key()?;
         Ok(Self::new(name, &authority.fingerprint(), &key, authority.issue(name, key.public_key_raw(), lifetime)?))
     }
 
-    fn new(name: &str, fingerprint: &str, key: &KeyPair, certificate: v1::Certificate) -> Self {
+    pub(crate) fn new(name: &str, fingerprint: &str, key: &KeyPair, certificate: v1::Certificate) -> Self {
         Self {
             name: name.to_owned(),
             addresses: Vec::new(),
@@ -84,25 +60,7 @@ impl Credentials {
         Ok(due)
     }
 
-    /// Learns the coordinators' addresses, and renews if it is time by the coordinator's clock.
-    /// True if anything changed.
-    pub async fn refresh(&mut self, connection: &Connection, now: i64) -> Result<bool, tonic::Status> {
-        let before = self.clone();
-        let known = &connection.greeted.addresses;
-        if !self.addresses_fixed && !known.is_empty() {
-            // The address that worked stays, in case the coordinator's own list is wrong.
-            let working = (!known.contains(&connection.address)).then(|| connection.address.clone());
-            self.addresses = known.iter().cloned().chain(working).collect();
-        }
-        if now >= self.renew_at {
-            self.adopt(
-                MembershipClient::new(connection.channel.clone()).renew(v1::RenewRequest {}).await?.into_inner(),
-            );
-        }
-        Ok(*self != before)
-    }
-
-    fn adopt(&mut self, certificate: v1::Certificate) {
+    pub(crate) fn adopt(&mut self, certificate: v1::Certificate) {
         self.certificate_pem = certificate.certificate_pem;
         self.renew_at = certificate.renew_at;
     }

@@ -4,6 +4,7 @@ pub mod authority;
 pub mod bounds;
 pub mod credentials;
 pub mod dial;
+mod enrolment;
 pub mod pages;
 pub mod reconnect;
 pub mod token;

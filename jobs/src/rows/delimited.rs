@@ -42,7 +42,7 @@ pub fn read(source: Source<'_>, mut input: Input, columns: Columns<'_>, visit: V
         }
         Ok(())
     };
-    read_all().with_context(|| source.place(lines.line))?;
+    read_all().with_context(|| source.location(lines.line))?;
     Ok(header)
 }
 

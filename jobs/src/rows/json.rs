@@ -51,13 +51,15 @@ pub fn read(source: Source<'_>, input: Input, columns: Columns<'_>, visit: Visit
                 }
             }
         }
-        if let Some(line) = title.filter(|_| object.header.names().is_empty()) {
+        if object.header.names().is_empty()
+            && let Some(line) = title
+        {
             reader.line = line;
             bail!("this is not JSON Lines; write one {{…}} object a line, or give a CSV file a name that ends in .csv");
         }
         Ok(())
     };
-    read_all().with_context(|| source.place(reader.line))?;
+    read_all().with_context(|| source.location(reader.line))?;
     Ok(object.header)
 }
 

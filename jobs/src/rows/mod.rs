@@ -20,7 +20,7 @@ use rusqlite::Connection;
 pub use cell::Cell;
 pub use header::{Columns, Header};
 pub use json::with_finite_numbers;
-pub use row::{Place, Row};
+pub use row::{Location, Row};
 pub use write::{CsvWriter, save};
 
 use crate::period::Period;
@@ -36,12 +36,12 @@ pub enum Source<'a> {
 
 impl Source<'_> {
     /// Names a file's line or a query's row, both counted from 1.
-    pub fn place(&self, line: u64) -> Place {
+    pub fn location(&self, line: u64) -> Location {
         let file = match self {
             Self::File(path) => Some(path.to_path_buf()),
             Self::Query { .. } => None,
         };
-        Place { file, line }
+        Location { file, line }
     }
 }
 
@@ -49,7 +49,7 @@ type Visit<'v> = &'v mut dyn FnMut(&Row<'_>) -> anyhow::Result<()>;
 
 /// Calls `visit` with each row, and returns every column seen. An empty file has no rows and no columns.
 ///
-/// An error about a row, from `visit` too, gets the row's [`Place`] as its context.
+/// An error about a row, from `visit` too, gets the row's [`Location`] as its context.
 pub fn read(
     source: Source<'_>,
     columns: Columns<'_>,

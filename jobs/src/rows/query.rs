@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
 use super::row::{Record, Slot};
-use super::{Cell, Columns, Header, Place, Row, Visit};
+use super::{Cell, Columns, Header, Location, Row, Visit};
 use crate::period::Period;
 use crate::sql;
 
@@ -28,8 +28,8 @@ pub fn read(
     let mut rows = statement.raw_query();
     let mut record = Record::default();
     for line in 1.. {
-        let place = || Place { file: None, line };
-        let Some(row) = rows.next().map_err(sql::explain).with_context(place)? else { break };
+        let location = || Location { file: None, line };
+        let Some(row) = rows.next().map_err(sql::explain).with_context(location)? else { break };
         record.clear();
         for position in 0..header.names().len() {
             let slot = match row.get_ref(position)? {
@@ -41,7 +41,7 @@ pub fn read(
             };
             record.slots.push(slot);
         }
-        visit(&Row { header: &header, record: &record, line }).with_context(place)?;
+        visit(&Row { header: &header, record: &record, line }).with_context(location)?;
     }
     Ok(header)
 }

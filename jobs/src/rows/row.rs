@@ -8,12 +8,12 @@ use super::{Cell, Header};
 
 /// A file's line or a query's row.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Place {
+pub struct Location {
     pub file: Option<PathBuf>,
     pub line: u64,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {
             Some(file) => write!(f, "{}, line {}", file.display(), self.line),
@@ -87,7 +87,7 @@ impl<'a> Row<'a> {
         self.header
     }
 
-    /// The line on which the row starts, or its number in a query. [`super::Source::place`] names it.
+    /// The line on which the row starts, or its number in a query. [`super::Source::location`] names it.
     pub fn line(&self) -> u64 {
         self.line
     }

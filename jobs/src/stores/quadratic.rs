@@ -49,7 +49,7 @@ pub fn guard(connection: &Connection, schemas: &[&str], stop: &Stop) -> rusqlite
 /// The answer still comes from SQLite's own function, on a connection where it is not replaced.
 fn replace(connection: &Connection, name: &'static str, arguments: usize, stop: Stop) -> rusqlite::Result<()> {
     let plain = Connection::open_in_memory()?;
-    plain.set_limit(Limit::SQLITE_LIMIT_LENGTH, super::database::LARGEST_VALUE_BYTES)?;
+    plain.set_limit(Limit::SQLITE_LIMIT_LENGTH, connection.limit(Limit::SQLITE_LIMIT_LENGTH)?)?;
     let select = format!("SELECT \"{name}\"({})", vec!["?"; arguments].join(", "));
     let flags = FunctionFlags::SQLITE_UTF8
         | FunctionFlags::SQLITE_DETERMINISTIC
@@ -94,11 +94,11 @@ impl From<ValueRef<'_>> for Answer {
 }
 
 impl ToSql for Answer {
-    fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
+    fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
         match self {
-            Self::Bare(value) => value.to_sql(place),
-            Self::Text(bytes) => ValueRef::Text(bytes).to_sql(place),
-            Self::Blob(bytes) => ValueRef::Blob(bytes).to_sql(place),
+            Self::Bare(value) => value.to_sql(target),
+            Self::Text(bytes) => ValueRef::Text(bytes).to_sql(target),
+            Self::Blob(bytes) => ValueRef::Blob(bytes).to_sql(target),
         }
     }
 }

@@ -67,10 +67,13 @@ impl Scanner {
         let mut changed = stamp_now.is_none() || stamp_now != self.settings_stamp;
         if changed {
             self.settings_stamp = stamp_now;
-            self.settings_fault = Settings::load(&self.home)
-                .map(|loaded| settings = Arc::new(loaded))
-                .err()
-                .map(|cause| format!("{cause:#}"));
+            match Settings::load(&self.home) {
+                Ok(loaded) => {
+                    settings = Arc::new(loaded);
+                    self.settings_fault = None;
+                }
+                Err(cause) => self.settings_fault = Some(format!("{cause:#}")),
+            }
             if settings.timezone != self.catalog.settings.timezone {
                 self.parsed.values_mut().for_each(|(stamp, _)| *stamp = None);
             }
@@ -97,12 +100,13 @@ impl Scanner {
         for entry in entries.with_context(|| format!("cannot list {}", folder.display()))? {
             let file = entry.file_name().to_string_lossy().into_owned();
             // Editors keep locks and drafts under such names.
-            let Some(stem) = file.strip_suffix(".toml").filter(|_| !file.starts_with(['.', '#'])) else {
-                let misnamed = file.to_lowercase().ends_with(".toml") || file.ends_with(".toml.txt");
-                faults.extend(
-                    (misnamed && !file.starts_with(['.', '#']))
-                        .then(|| format!("jobs/{file} is not read; end its name in .toml")),
-                );
+            if file.starts_with(['.', '#']) {
+                continue;
+            }
+            let Some(stem) = file.strip_suffix(".toml") else {
+                if file.to_lowercase().ends_with(".toml") || file.ends_with(".toml.txt") {
+                    faults.push(format!("jobs/{file} is not read; end its name in .toml"));
+                }
                 continue;
             };
             self.has_links |= entry.file_type().is_ok_and(|kind| kind.is_symlink());
@@ -143,22 +147,21 @@ fn stamp(path: &Path) -> Option<Stamp> {
 impl Catalog {
     /// Turns each job that names something missing, or that follows itself, into an error.
     pub fn checked(settings: Arc<Settings>, mut jobs: BTreeMap<JobName, Loaded>, faults: Vec<String>) -> Self {
-        let unsound = jobs
-            .values()
-            .flatten()
-            .filter_map(|job| Some((job.name.clone(), located(job, &references(job, &jobs, &settings).err()?))));
-        let unsound: Vec<_> = unsound.collect();
-        jobs.extend(unsound.into_iter().map(|(name, error)| (name, Err(error))));
+        let mut unsound = Vec::new();
+        for job in jobs.values().flatten() {
+            if let Err(fault) = references(job, &jobs, &settings) {
+                unsound.push((job.name.clone(), Err(located(job, &fault))));
+            }
+        }
+        jobs.extend(unsound);
         Self { settings, jobs, faults }
     }
 
     pub fn no_such_job(&self, name: &str) -> String {
-        let near =
-            text::nearest(name, self.jobs.keys().map(|name| &**name)).map(|near| format!("; the nearest is {near}"));
-        format!(
-            "there is no job {name:?}{}",
-            near.unwrap_or_else(|| format!("; write jobs/{name}.toml, or see `lantern new`"))
-        )
+        match text::nearest(name, self.jobs.keys().map(|name| &**name)) {
+            Some(near) => format!("there is no job {name:?}; the nearest is {near}"),
+            None => format!("there is no job {name:?}; write jobs/{name}.toml, or see `lantern new`"),
+        }
     }
 }
 
@@ -168,15 +171,15 @@ pub fn located(job: &Job, fault: &Invalid) -> String {
 
 fn references(job: &Job, jobs: &BTreeMap<JobName, Loaded>, settings: &Settings) -> Result<(), Invalid> {
     for (key, names) in [("alert", &job.alert), ("send", &job.send)] {
-        names.iter().try_for_each(|name| settings.channel(name).map(drop)).map_err(|cause| Invalid::new(key, cause))?;
+        for name in names {
+            settings.channel(name).map_err(|cause| Invalid::new(key, cause))?;
+        }
     }
-    job.kind
-        .judges()
-        .into_iter()
-        .try_for_each(|name| settings.judge(name).map(drop))
-        .map_err(|cause| Invalid::new("judge", cause))?;
-    if let Some(Followed::Job(leader)) =
-        job.trigger.followed().filter(|_| leader_of(job).is_some_and(|leader| !jobs.contains_key(leader)))
+    for name in job.kind.judges() {
+        settings.judge(name).map_err(|cause| Invalid::new("judge", cause))?;
+    }
+    if let Some(leader) = leader_of(job)
+        && !jobs.contains_key(leader)
     {
         let near = text::nearest(leader, jobs.keys().map(|name| &**name)).unwrap_or_default();
         return Err(Invalid::new("after", format!("there is no job {:?} to follow; the nearest is {near}", &**leader)));

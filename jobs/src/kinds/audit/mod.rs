@@ -3,6 +3,7 @@
 mod needs;
 mod result;
 mod sample;
+mod size;
 mod spec;
 mod table;
 #[cfg(test)]

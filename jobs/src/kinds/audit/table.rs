@@ -8,14 +8,13 @@ use anyhow::{Context, ensure};
 use rusqlite::Connection;
 
 use super::sample::Draw;
+use super::size::{RESULT_BYTES, row_bytes};
 use super::spec::SampleSpec;
 use crate::period::Period;
 use crate::sql::{self, Row};
 
 /// How many rows of one table the result shows. Its file has the rest.
 const SHOWN_ROWS: usize = 10_000;
-/// For all the tables of a result together, as JSON.
-pub(super) const RESULT_BYTES: usize = 8 << 20;
 /// A table may always show this much, however little room the others left.
 const LEAST_BYTES: usize = 16 << 10;
 const FILE_BYTES: usize = 256 << 20;
@@ -96,10 +95,4 @@ fn write_line(file: &mut impl Write, row: &Row) -> anyhow::Result<usize> {
     line.push(b'\n');
     file.write_all(&line).context("cannot save its rows")?;
     Ok(line.len())
-}
-
-/// With the names, which the row's JSON repeats.
-pub(super) fn row_bytes(columns: &[String], row: &rusqlite::Row<'_>) -> usize {
-    let value_bytes = |index| row.get_ref_unwrap(index).as_bytes().map_or(1, <[u8]>::len);
-    columns.iter().enumerate().map(|(index, name)| name.len() + r#""":,"#.len() + value_bytes(index)).sum()
 }

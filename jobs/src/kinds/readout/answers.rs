@@ -6,7 +6,7 @@ use anyhow::{anyhow, ensure};
 use lantern_base::text::excerpt;
 
 use crate::headline::Statistic;
-use crate::rows::{Cell, Columns, Place, Row, Source};
+use crate::rows::{Cell, Columns, Location, Row, Source};
 use crate::stats::{Family, Tally};
 
 /// Each statistic requires the first few of these, so a column has the same index in all.
@@ -76,9 +76,9 @@ pub struct Sources<'a> {
 }
 
 impl Sources<'_> {
-    pub fn place(&self, Spot { part, line }: Spot) -> Place {
+    pub fn location(&self, Spot { part, line }: Spot) -> Location {
         let source = if part == Part::Baseline { self.baseline } else { self.run };
-        source.map_or(Place { file: None, line }, |source| source.place(line))
+        source.map_or(Location { file: None, line }, |source| source.location(line))
     }
 }
 
@@ -172,7 +172,7 @@ impl<'a> Answers<'a> {
             excerpt(&family.name, 60),
             GROUPS[group],
             GROUPS[family.group],
-            self.sources.place(family.first)
+            self.sources.location(family.first)
         );
         Ok(family)
     }
@@ -186,17 +186,20 @@ impl<'a> Answers<'a> {
         self.identities.sort_unstable();
         let repeats = self.identities.windows(2).filter(|pair| pair[0].0 == pair[1].0);
         if let Some(pair) = repeats.clone().min_by_key(|pair| pair[1].1) {
-            let first = self.sources.place(pair[0].1);
-            let again = self.sources.place(pair[1].1);
+            let first = self.sources.location(pair[0].1);
+            let again = self.sources.location(pair[1].1);
             let count = repeats.count();
             return Some(format!("repeated rows ({count}): {again} has the same family, phase and item as {first}"));
         }
-        let first = self.first_unscorable.filter(|_| self.unscorable() > max_unscorable)?;
+        if self.unscorable() <= max_unscorable {
+            return None;
+        }
+        let first = self.first_unscorable?;
         Some(format!(
             "{} of {} answers are blank or unscorable, and max_unscorable is {max_unscorable}; the first is at {}",
             self.unscorable(),
             self.baseline.rows() + self.run.rows(),
-            self.sources.place(first)
+            self.sources.location(first)
         ))
     }
 }

@@ -8,8 +8,8 @@ use lantern_base::text::excerpt;
 
 use super::answers::{Answers, FamilyAnswers, GROUPS, PHASES, Part};
 use super::criteria::CELLS;
+use super::measured::Measured;
 use super::result::{Bootstrap, CellMean, Details, FamilyChange};
-use super::score::Measured;
 use super::{IntervalMethod, Spec};
 use crate::headline::{Headline, Statistic};
 use crate::rows::{Cell, CsvWriter};
@@ -65,7 +65,7 @@ fn check_design(answers: &Answers<'_>) -> anyhow::Result<()> {
         let missing = usize::from(family.phases[1].rows() == 0);
         bail!(
             "{}: the family {:?} is in only one phase: it has {} rows and no {} rows; add them{}, or fix its name",
-            answers.sources.place(family.first),
+            answers.sources.location(family.first),
             excerpt(&family.name, 60),
             PHASES[1 - missing],
             PHASES[missing],
@@ -76,7 +76,7 @@ fn check_design(answers: &Answers<'_>) -> anyhow::Result<()> {
         ensure!(
             answers.families.iter().any(|family| family.group != first.group),
             "{}: this family and every other is {}; `did` needs {} families too",
-            answers.sources.place(first.first),
+            answers.sources.location(first.first),
             GROUPS[first.group],
             GROUPS[1 - first.group]
         );

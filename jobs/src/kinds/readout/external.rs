@@ -9,8 +9,8 @@ use serde_json::{Number, Value, json};
 
 use super::Spec;
 use super::criteria::{Figures, look_up};
+use super::measured::{Counts, Measured};
 use super::result::{Details, is_reserved};
-use super::score::{Counts, Measured};
 use crate::headline::{Headline, Statistic};
 
 const LARGEST_BYTES: u64 = 1 << 20;

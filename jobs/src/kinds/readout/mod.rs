@@ -4,6 +4,7 @@ mod answers;
 mod criteria;
 mod did;
 mod external;
+mod measured;
 mod needs;
 mod rate;
 mod rehearse;
@@ -14,7 +15,5 @@ mod spec;
 mod tests;
 mod work;
 
-pub use rehearse::rehearse;
 pub use result::{Frozen, ReadoutResult, Scoring};
-pub use score::{Scored, score};
 pub use spec::{IntervalMethod, Spec};

@@ -3,8 +3,8 @@
 use super::IntervalMethod;
 use super::answers::Answers;
 use super::criteria::Figures;
+use super::measured::Measured;
 use super::result::Details;
-use super::score::Measured;
 use crate::headline::{Headline, Statistic};
 use crate::stats::{self, Interval, Tally};
 

@@ -182,8 +182,12 @@ impl Scoring {
         outline.fact("statistic", self.statistic).fact("unscorable", self.unscorable);
         outline.fact("baseline_rows", self.baseline_rows);
         match &self.details {
-            Some(rate @ Details::Rate { .. }) => _ = outline.facts(rate),
-            Some(Details::Did { interval, bootstrap, .. }) => _ = outline.fact("interval", interval).facts(bootstrap),
+            Some(rate @ Details::Rate { .. }) => {
+                outline.facts(rate);
+            }
+            Some(Details::Did { interval, bootstrap, .. }) => {
+                outline.fact("interval", interval).facts(bootstrap);
+            }
             Some(Details::External { .. }) | None => {}
         }
         outline.fact("notes", &self.notes);
@@ -195,7 +199,9 @@ impl Scoring {
                 outline.section("cells").figures(cells.iter().map(|(cell, mean)| NamedCell { cell, mean }));
                 outline.section("families").figures(families);
             }
-            Some(Details::External { metrics }) => _ = outline.section("metrics").facts(metrics),
+            Some(Details::External { metrics }) => {
+                outline.section("metrics").facts(metrics);
+            }
             Some(Details::Rate { .. }) | None => {}
         }
         outline.section("criteria").figures(self.criteria.iter().flatten());

@@ -9,12 +9,13 @@ use lantern_base::{config, durable};
 use rusqlite::Connection;
 
 use super::answers::{Answers, Part, Sources};
-use super::criteria::{self, Figures};
-use super::result::{Details, Scoring};
+use super::criteria;
+use super::measured::{Counts, Measured};
+use super::result::Scoring;
 use super::{Spec, did, external, rate};
 use crate::headline::{Headline, Statistic};
 use crate::period::Period;
-use crate::rows::{self, Place, Source};
+use crate::rows::{self, Location, Source};
 
 /// The version of the result's layout, and of the method behind its seeded figures.
 const FORMAT: u32 = 1;
@@ -25,23 +26,6 @@ pub enum Scored {
     Valid { summary: String, result: Scoring, headline: Option<Headline> },
     /// `too_few_rows` means that a longer period may help.
     Void { reason: String, result: Scoring, too_few_rows: bool },
-}
-
-/// What a statistic made of the rows.
-pub(super) struct Measured {
-    pub headline: Headline,
-    pub summary: String,
-    /// More figures for the criteria to name.
-    pub figures: Figures,
-    pub details: Details,
-    pub notes: Vec<String>,
-}
-
-/// The rows from `run` or `sql`, and the unscorable answers of the baseline too. A scorer need not give them.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Counts {
-    pub rows: Option<u64>,
-    pub unscorable: Option<u64>,
 }
 
 /// Scores what the program left in `out`, or runs `sql` on `database` and saves its rows there.
@@ -61,8 +45,10 @@ pub fn score(
         None => file.as_deref().map(Source::File),
     };
     // An external scorer reads its own baseline, in whatever form.
-    let baseline = spec.baseline.as_ref().map(|path| config::resolve(home, path));
-    let baseline = baseline.filter(|_| spec.statistic != Statistic::External);
+    let baseline = match &spec.baseline {
+        Some(path) if spec.statistic != Statistic::External => Some(config::resolve(home, path)),
+        _ => None,
+    };
     let mut answers = Answers::new(spec.statistic, Sources { baseline: baseline.as_deref().map(Source::File), run });
     answers.read_baseline()?;
     if let Some(baseline) = &baseline {
@@ -85,10 +71,11 @@ pub fn score(
         format: FORMAT,
         ..Scoring::default()
     };
-    if let Some((reason, too_few_rows)) =
-        miscount(spec, counts).or_else(|| Some((flaw(spec, counts, &mut answers)?, false)))
-    {
+    if let Some((reason, too_few_rows)) = miscount(spec, counts) {
         return Ok(Scored::Void { reason, result, too_few_rows });
+    }
+    if let Some(reason) = flaw(spec, counts, &mut answers) {
+        return Ok(Scored::Void { reason, result, too_few_rows: false });
     }
     let measured = match spec.statistic {
         Statistic::Rate => rate::measure(&answers),
@@ -123,7 +110,7 @@ fn keep_copy(baseline: &Path, out: &Path) -> anyhow::Result<()> {
 
 /// Whether the fault is only that the file breaks off inside a row, well short of `expect_rows`.
 fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool {
-    let Some(Place { file: Some(file), line }) = error.downcast_ref() else { return false };
+    let Some(Location { file: Some(file), line }) = error.downcast_ref() else { return false };
     let is_unfinished = || -> std::io::Result<bool> {
         let mut lines = BufReader::new(File::open(file)?);
         (1..*line).try_for_each(|_| lines.skip_until(b'\n').map(drop))?;

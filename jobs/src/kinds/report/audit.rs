@@ -3,7 +3,7 @@
 use lantern_base::durable;
 use serde::{Deserialize, Serialize};
 
-use super::chances::Outcome;
+use super::chance::Outcome;
 use super::figures::{Agreement, Family};
 use super::{Ask, Setting, Spec};
 use crate::judged::Judged;
@@ -35,7 +35,7 @@ pub fn run(
     let Some(ask) = judge else { return Ok(None) };
     // Every family's repeats go before any clean row, in turns, so that a short budget is shared out.
     let mut cases: Vec<_> = families.iter_mut().flat_map(|family| family.sample.iter_mut().enumerate()).collect();
-    cases.sort_by_key(|(turn, case)| (case.outcome != Outcome::Repeat, *turn));
+    cases.sort_by_key(|(index, case)| (case.outcome != Outcome::Repeat, *index));
     let mut rows: Vec<_> = cases.iter_mut().map(|(_, case)| std::mem::take(&mut case.row)).collect();
     if rows.is_empty() {
         return Ok(None);

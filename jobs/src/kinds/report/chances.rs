@@ -7,75 +7,21 @@ use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 use lantern_base::text::excerpt;
 
+use super::chance::{AT, COLUMNS, Chance, FAMILY, ID, Outcome, RESULT, SEVERITY, VERIFIER, WORD_CHARS};
 use super::kept::Kept;
 use super::spool::Spool;
 use super::{Setting, Spec};
 use crate::period::Period;
-use crate::rows::{self, Cell, Columns, Header, Row, Source};
-
-pub const COLUMNS: Columns<'static> =
-    Columns { required: &["id", "family", "at", "result"], optional: &["severity", "verifier", "why"] };
-pub const ID: usize = 0;
-const FAMILY: usize = 1;
-pub const AT: usize = 2;
-const RESULT: usize = 3;
-pub const SEVERITY: usize = 4;
-const VERIFIER: usize = 5;
-pub const WHY: usize = 6;
+use crate::rows::{self, Cell, Header, Row, Source};
 
 const MOST_CHANCES: usize = 25_000_000;
 const MOST_FAMILIES: usize = 2000;
 const FAMILY_BYTES: usize = 1000;
 const MOST_WORDS: usize = 20_000;
-const WORD_CHARS: usize = 80;
 const ROWS_BETWEEN_CHECKS: u32 = 1024;
 /// The first two of [`Chances::words`].
 pub const NO_WORD: u16 = 0;
 pub const OTHER_WORD: u16 = 1;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Repeat,
-    Clean,
-    Unscorable,
-    Pending,
-}
-
-impl Outcome {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Repeat => "repeat",
-            Self::Clean => "clean",
-            Self::Unscorable => "unscorable",
-            Self::Pending => "pending",
-        }
-    }
-
-    fn of(cell: Cell<'_>) -> anyhow::Result<Self> {
-        let text = cell.text();
-        let all = [Self::Repeat, Self::Clean, Self::Unscorable, Self::Pending];
-        all.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(&text)).with_context(|| {
-            format!("unknown result {:?}; it must be repeat, clean, unscorable or pending", excerpt(&text, WORD_CHARS))
-        })
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Chance {
-    /// A hash of the seed, the family and the id. It tells chances apart, and its order is the sample's.
-    pub key: [u8; 16],
-    pub at_seconds: f64,
-    /// Its place among all the rows read, from 0.
-    pub ordinal: u32,
-    /// NaN unless the severity is a number.
-    pub severity_number: f32,
-    pub family: u16,
-    pub severity: u16,
-    pub verifier: u16,
-    pub outcome: Outcome,
-    /// It is in the previous period.
-    pub is_previous: bool,
-}
 
 pub struct Chances {
     pub all: Vec<Chance>,

@@ -5,7 +5,7 @@ use lantern_base::moment;
 use lantern_base::text::counted;
 use serde::{Deserialize, Serialize};
 
-use super::chances::{Chance, Outcome};
+use super::chance::{Chance, Outcome};
 use crate::{sql, stats};
 
 const FEWEST_CHANCES: u64 = 20;

@@ -34,7 +34,10 @@ pub fn previous(spec: &Spec, setting: &Setting<'_>, counted: BTreeMap<String, Ra
         return Ok(Some(Past { period, rates: counted }));
     }
     let recorded = setting.history.iter().map(Past::recorded).find(|past| past.period == period);
-    let (None, Some(sql)) = (&recorded, filtering) else { return Ok(recorded) };
+    if recorded.is_some() {
+        return Ok(recorded);
+    }
+    let Some(sql) = filtering else { return Ok(None) };
     let (_, rates) = tally::count(chances::read_previous(sql, spec, setting)?, spec, 0);
     Ok((!rates.is_empty()).then_some(Past { period, rates }))
 }

@@ -8,7 +8,7 @@ use anyhow::Context;
 use lantern_base::durable;
 use tempfile::NamedTempFile;
 
-use super::chances::{AT, COLUMNS, WHY};
+use super::chance::{AT, COLUMNS, WHY};
 use super::figures::time_of;
 use crate::rows::{Cell, CsvWriter, Header, Row};
 

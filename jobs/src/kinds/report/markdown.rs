@@ -12,11 +12,13 @@ pub fn text(report: &Report<'_>) -> String {
     parts.extend(wording::warnings(report).iter().map(|warning| format!("> {}", escape(warning))));
     for family in &report.families {
         parts.push(format!("## {}: {}", escape(&family.family), wording::count(&family.now)));
-        let rate = family.now.rate.zip(wording::interval(&family.now));
-        let weak = family.weak_reason.clone().filter(|_| rate.is_some()).map(|reason| ("**Marked weak**", reason));
-        let rate =
-            rate.map(|(rate, interval)| ("Rate", format!("{} (95% interval {interval})", wording::percent(rate))));
-        parts.push(list(rate.into_iter().chain(weak).chain(wording::details(family))));
+        let mut facts = Vec::new();
+        if let Some(rate) = wording::rate(&family.now) {
+            facts.push(("Rate", rate));
+            facts.extend(family.weak_reason.clone().map(|reason| ("**Marked weak**", reason)));
+        }
+        facts.extend(wording::details(family));
+        parts.push(list(facts.into_iter()));
         parts.extend(wording::cases(report, family).iter().flat_map(table));
     }
     for section in &report.sections {

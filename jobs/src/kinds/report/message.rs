@@ -24,12 +24,14 @@ pub fn notice(report: &Report<'_>, data: serde_json::Value) -> Notice {
 }
 
 fn family(family: &Family) -> Block {
-    let rate = family.now.rate.zip(wording::interval(&family.now));
-    let weak = family.weak_reason.iter().filter(|_| rate.is_some()).map(|reason| format!("Marked weak: {reason}"));
-    let rate = rate.iter().map(|(rate, interval)| format!("{} (95% interval {interval})", wording::percent(*rate)));
-    let details = wording::details(family).into_iter().map(|(name, text)| format!("{name}: {text}"));
+    let mut lines = Vec::new();
+    if let Some(rate) = wording::rate(&family.now) {
+        lines.push(rate);
+        lines.extend(family.weak_reason.iter().map(|reason| format!("Marked weak: {reason}")));
+    }
+    lines.extend(wording::details(family).into_iter().map(|(name, text)| format!("{name}: {text}")));
     let heading = format!("{}: {}", one_line(&family.family), wording::count(&family.now));
-    Block { heading: Some(heading), lines: rate.chain(weak).chain(details).collect() }
+    Block { heading: Some(heading), lines }
 }
 
 /// A phone has no room for a table. Two columns become `name: value`, and otherwise each cell is named.

@@ -1,6 +1,7 @@
 //! The `report` kind: how often each family's mistake came back in a period, out of how many chances.
 
 mod audit;
+mod chance;
 mod chances;
 pub mod chart;
 mod evidence;

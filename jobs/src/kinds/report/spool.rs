@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::chances::{ID, SEVERITY, WHY};
+use super::chance::{ID, SEVERITY, WHY};
 use super::figures::{Case, Family};
 use crate::rows::{Cell, Header, Row};
 
@@ -58,7 +58,9 @@ impl Spool {
                 |column| header.position(column).and_then(|at| cells.get(at)).map(|cell| cell.text().into_owned());
             let shown = header.names().iter().zip(&cells);
             for case in cases {
-                [case.id, case.severity, case.why] = [ID, SEVERITY, WHY].map(|column| text(column).unwrap_or_default());
+                case.id = text(ID).unwrap_or_default();
+                case.severity = text(SEVERITY).unwrap_or_default();
+                case.why = text(WHY).unwrap_or_default();
                 case.row = shown.clone().map(|(name, cell)| (name.clone(), cell.json())).collect();
             }
         }

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Spec;
-use super::chances::{Chance, Chances, NO_WORD, OTHER_WORD, Outcome};
+use super::chance::{Chance, Outcome};
+use super::chances::{Chances, NO_WORD, OTHER_WORD};
 use super::figures::{Case, Counts, Family, Rate, Spread};
 
 const LISTED_REPEATS: usize = 20;
@@ -17,8 +18,8 @@ pub fn count(chances: Chances, spec: &Spec, sample_rows: usize) -> (Vec<Family>,
     let Chances { mut all, families: names, words, .. } = chances;
     // Of two rows with the same time, the later in the input is the later.
     all.sort_unstable_by(|a, b| {
-        let place = |chance: &Chance| (chance.is_previous, chance.family, u128::from_be_bytes(chance.key));
-        place(a).cmp(&place(b)).then_with(|| b.at_seconds.total_cmp(&a.at_seconds).then(b.ordinal.cmp(&a.ordinal)))
+        let order = |chance: &Chance| (chance.is_previous, chance.family, u128::from_be_bytes(chance.key));
+        order(a).cmp(&order(b)).then_with(|| b.at_seconds.total_cmp(&a.at_seconds).then(b.ordinal.cmp(&a.ordinal)))
     });
     all.dedup_by_key(|chance| (chance.is_previous, chance.key));
     let mut found = BTreeMap::new();

@@ -132,14 +132,21 @@ fn clear_change(family: &Family) -> Option<&'static str> {
     (now.low? > before.high?).then_some("up").or((now.high? < before.low?).then_some("down"))
 }
 
+/// `None` if there were no chances.
+pub fn rate(rate: &Rate) -> Option<String> {
+    Some(format!("{} (95% interval {})", percent(rate.rate?), interval(rate)?))
+}
+
 /// All that there is to say about a family beside its rate.
 pub fn details(family: &Family) -> Vec<(&'static str, String)> {
     let change = clear_change(family).map(|way| format!(", so clearly {way} now")).unwrap_or_default();
     let previous = (family.previous.is_some() || family.now.chances > 0).then(|| in_full(family.previous) + &change);
     let repeats = counted(family.now.repeats, "repeat");
-    let severity = match family.severity_spread.filter(|_| family.severity.len() > LISTED_SEVERITIES) {
-        Some(s) => Some(format!("median {}, from {} to {} (of {repeats})", s.median, s.least, s.most)),
-        None => listed(&family.severity, &repeats),
+    let severity = match family.severity_spread {
+        Some(spread) if family.severity.len() > LISTED_SEVERITIES => {
+            Some(format!("median {}, from {} to {} (of {repeats})", spread.median, spread.least, spread.most))
+        }
+        _ => listed(&family.severity, &repeats),
     };
     let span = |seconds: f64| Span::roughly((seconds * 1000.0) as i64);
     let between = family.seconds_between_repeats.map(|gaps| match family.now.repeats {

@@ -164,7 +164,9 @@ impl Labeller {
         work.iter().filter(|(seen, _)| *seen).for_each(|(_, reason)| add(&[reason]));
         let Reading { good, bad, passed_over } = evidence.said;
         for (kind, phrase) in [("good", good), ("bad", bad)] {
-            phrase.inspect(|phrase| add(&[kind, " verdict '", self.verdicts.text(*phrase), "'"]));
+            if let Some(phrase) = phrase {
+                add(&[kind, " verdict '", self.verdicts.text(phrase), "'"]);
+            }
         }
         if let (None, None, Some((phrase, doubt))) = (good, bad, passed_over) {
             add(&["no verdict: '", self.verdicts.text(phrase), "' is in ", doubt.as_str()]);

@@ -39,7 +39,7 @@ pub struct Rows {
 
 pub struct Row {
     pub line: u64,
-    /// Its place in the text.
+    /// Its position in the text.
     pub json: Range<usize>,
 }
 

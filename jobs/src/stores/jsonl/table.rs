@@ -45,7 +45,7 @@ struct Source {
 struct Table {
     base: sqlite3_vtab,
     blocks: Arc<Blocks>,
-    /// Each block has one place, by its number.
+    /// Each block has one slot, by its number.
     cache: RefCell<Vec<Option<Cached>>>,
     /// The key of each row's text, and its line, in that order. It stands in for the index that SQLite would make
     /// for a join, but makes of no virtual table.
@@ -60,8 +60,8 @@ struct Cached {
 
 impl Table {
     fn rows(&self, block: usize) -> Result<Arc<Rows>> {
-        let place = &mut self.cache.borrow_mut()[block % CACHED_BLOCKS];
-        if let Some(cached) = place
+        let slot = &mut self.cache.borrow_mut()[block % CACHED_BLOCKS];
+        if let Some(cached) = slot
             && cached.block == block
         {
             return Ok(cached.rows.clone());
@@ -69,7 +69,7 @@ impl Table {
         let read = self.blocks.read(&self.blocks.list[block]);
         let rows = Arc::new(read.map_err(|error| Error::ModuleError(format!("{error:#}")))?);
         if rows.text.len() as u64 <= 4 * BLOCK_BYTES {
-            *place = Some(Cached { block, rows: rows.clone() });
+            *slot = Some(Cached { block, rows: rows.clone() });
         }
         Ok(rows)
     }
@@ -135,7 +135,7 @@ unsafe impl VTab for Table {
 
     fn open(&self) -> Result<Cursor<'_>> {
         let base = sqlite3_vtab_cursor::default();
-        Ok(Cursor { base, table: self, walk: Walk::Ended, block: None, rows: Arc::default(), place: 0 })
+        Ok(Cursor { base, table: self, walk: Walk::Ended, block: None, rows: Arc::default(), index: 0 })
     }
 }
 
@@ -160,12 +160,12 @@ struct Cursor<'t> {
     block: Option<usize>,
     rows: Arc<Rows>,
     /// Of the current row, in `rows`.
-    place: usize,
+    index: usize,
 }
 
 impl Cursor<'_> {
     fn line(&self) -> u64 {
-        self.rows.list[self.place].line
+        self.rows.list[self.index].line
     }
 
     fn enter(&mut self, block: usize) -> Result<()> {
@@ -185,7 +185,7 @@ impl Cursor<'_> {
             return Ok(());
         }
         self.enter(block)?;
-        self.place = self.rows.list.partition_point(|row| row.line < line);
+        self.index = self.rows.list.partition_point(|row| row.line < line);
         Ok(())
     }
 
@@ -197,7 +197,7 @@ impl Cursor<'_> {
             return Ok(());
         }
         self.enter(begun - 1)?;
-        self.place = self.rows.list.partition_point(|row| row.line <= line) - 1;
+        self.index = self.rows.list.partition_point(|row| row.line <= line) - 1;
         Ok(())
     }
 }
@@ -225,10 +225,10 @@ unsafe impl VTabCursor for Cursor<'_> {
     fn next(&mut self) -> Result<()> {
         match self.walk {
             Walk::Rising { last } if self.line() >= last => self.walk = Walk::Ended,
-            Walk::Rising { .. } if self.place + 1 < self.rows.list.len() => self.place += 1,
+            Walk::Rising { .. } if self.index + 1 < self.rows.list.len() => self.index += 1,
             Walk::Rising { .. } => self.seek_from(self.line() + 1)?,
             Walk::Falling { first } if self.line() <= first => self.walk = Walk::Ended,
-            Walk::Falling { .. } if self.place > 0 => self.place -= 1,
+            Walk::Falling { .. } if self.index > 0 => self.index -= 1,
             Walk::Falling { .. } => self.seek_up_to(self.line() - 1)?,
             Walk::Listed { rest: [(_, line), rest @ ..] } => {
                 self.walk = Walk::Listed { rest };
@@ -249,7 +249,7 @@ unsafe impl VTabCursor for Cursor<'_> {
     }
 
     fn column(&self, context: &mut Context, column: c_int) -> Result<()> {
-        let row = &self.rows.list[self.place];
+        let row = &self.rows.list[self.index];
         if column == plan::LINE {
             context.set_result(row.line as i64)
         } else {

@@ -11,8 +11,9 @@ use lantern_base::durable;
 use lantern_jobs::stores::Format;
 use lantern_proto::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
 
-use super::map::{Entry, Header, Map, MapFile};
-use super::pool::{self, Pool};
+use super::map::{Header, Map, MapFile};
+use super::pool::{self, Entry, Pool};
+use super::refusal::refusal;
 use super::slots::{Slots, runs};
 use super::store_folder::WriteRight;
 
@@ -62,7 +63,7 @@ impl<'a> Draft<'a> {
     }
 
     fn usable_base(&self) -> Option<&Map> {
-        self.base.as_deref().filter(|_| !self.base_shunned)
+        if self.base_shunned { None } else { self.base.as_deref() }
     }
 
     /// How many pages there are entries for.
@@ -72,7 +73,9 @@ impl<'a> Draft<'a> {
 
     fn entries(&self, segment: u32) -> io::Result<Vec<Entry>> {
         let mut entries = self.file.entries(segment, self.file_pages)?;
-        if let Some(base) = self.usable_base().filter(|_| entries.len() < SEGMENT_PAGES) {
+        if entries.len() < SEGMENT_PAGES
+            && let Some(base) = self.usable_base()
+        {
             entries.extend(base.entries(segment)?.into_iter().skip(entries.len()));
         }
         Ok(entries)
@@ -84,7 +87,7 @@ impl<'a> Draft<'a> {
         Ok(numbered.map(|(page, entry)| if self.damaged.contains(page) { NO_SUM } else { entry.sum }))
     }
 
-    /// Stores a segment's changed pages, which are at the rising places `changed`. Unless those are
+    /// Stores a segment's changed pages, which are at the rising positions `changed`. Unless those are
     /// all its pages, it then fills `content` with the whole segment. Says whether that is undamaged.
     pub fn update(&mut self, segment: u32, changed: &[u32], data: &[u8], content: &mut [u8]) -> anyhow::Result<bool> {
         let first = first_page(segment);
@@ -93,10 +96,10 @@ impl<'a> Draft<'a> {
         let known = entries.len();
         entries.resize(count, Entry::default());
         let mut intact = true;
-        for run in runs((0..count as u32).filter(|place| changed.binary_search(place).is_err())) {
+        for run in runs((0..count as u32).filter(|position| changed.binary_search(position).is_err())) {
             let start = run.start as usize;
             let end = run.end as usize;
-            ensure!(end <= known, super::receiver::refusal("it left out pages that the bench does not have"));
+            ensure!(end <= known, refusal("it left out pages that the bench does not have"));
             let bytes = start * PAGE_BYTES..content.len().min(end * PAGE_BYTES);
             for page in self.pool.read(first + run.start, &entries[start..end], &mut content[bytes]) {
                 self.damaged.insert(page);
@@ -107,8 +110,8 @@ impl<'a> Draft<'a> {
             self.store(segment, changed, data, &mut entries)?;
         }
         if changed.len() < count {
-            for (place, page) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
-                content[*place as usize * PAGE_BYTES..][..page.len()].copy_from_slice(page);
+            for (position, page) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
+                content[*position as usize * PAGE_BYTES..][..page.len()].copy_from_slice(page);
             }
         }
         self.file.write_entries(segment, &entries)?;
@@ -120,20 +123,20 @@ impl<'a> Draft<'a> {
         self.write_right.require_room(data.len() as u64)?;
         self.touched = true;
         let mut fresh = Vec::new();
-        for (place, bytes) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
-            let page = first_page(segment) + place;
-            let entry = &mut entries[*place as usize];
+        for (position, bytes) in changed.iter().zip(data.chunks(PAGE_BYTES)) {
+            let page = first_page(segment) + position;
+            let entry = &mut entries[*position as usize];
             let sum = pages::page_sum(page, bytes);
             if !(self.damaged.contains(page) && entry.sum == sum && self.is_in_base(page, *entry, bytes.len())?) {
-                fresh.push(*place as usize);
+                fresh.push(*position as usize);
             }
             entry.sum = sum;
             self.damaged.remove(page);
         }
-        for (place, slot) in fresh.iter().zip(self.write_right.allocate(fresh.len())?) {
-            entries[*place].slot = slot;
+        for (position, slot) in fresh.iter().zip(self.write_right.allocate(fresh.len())?) {
+            entries[*position].slot = slot;
         }
-        let slots: Vec<u32> = changed.iter().map(|place| entries[*place as usize].slot).collect();
+        let slots: Vec<u32> = changed.iter().map(|position| entries[*position as usize].slot).collect();
         Ok(self.pool.write(&slots, data)?)
     }
 

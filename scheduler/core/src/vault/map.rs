@@ -8,19 +8,13 @@ use std::path::Path;
 use lantern_jobs::stores::Format;
 use lantern_proto::pages::{PAGE_BYTES, SEGMENT_PAGES, first_page, segment_count};
 
-use super::pool::Pool;
+use super::pool::{Entry, Pool};
 
 const MAGIC: &[u8; 8] = b"LNTMAP01";
 const SEAL_BYTES: usize = blake3::OUT_LEN;
 const FIELDS_BYTES: usize = 64;
 const HEADER_BYTES: u64 = (SEAL_BYTES + FIELDS_BYTES) as u64;
 const ENTRY_BYTES: usize = 12;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Entry {
-    pub sum: u64,
-    pub slot: u32,
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Header {

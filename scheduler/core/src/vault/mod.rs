@@ -5,6 +5,7 @@ mod map;
 mod pool;
 mod reader;
 mod receiver;
+mod refusal;
 mod slots;
 mod snapshot;
 mod store_folder;

@@ -11,7 +11,12 @@ use lantern_proto::pages::{PAGE_BYTES, page_sum};
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
-use super::map::Entry;
+/// Where a snapshot's page lies, and the sum that it must have.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Entry {
+    pub sum: u64,
+    pub slot: u32,
+}
 
 pub struct Pool(File);
 

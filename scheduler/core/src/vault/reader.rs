@@ -7,7 +7,8 @@ use lantern_jobs::stores::Image;
 use lantern_proto::pages::{PAGE_BYTES, SEGMENT_PAGES};
 use parking_lot::Mutex;
 
-use super::map::{Entry, Map};
+use super::map::Map;
+use super::pool::Entry;
 
 pub struct Reader {
     map: Arc<Map>,
@@ -23,13 +24,13 @@ impl Reader {
     /// Reads whole pages from within one segment.
     fn read_pages(&self, page: u32, buffer: &mut [u8]) -> anyhow::Result<()> {
         let segment = page / SEGMENT_PAGES as u32;
-        let place = page as usize % SEGMENT_PAGES;
+        let position = page as usize % SEGMENT_PAGES;
         let mut last = self.entries.lock();
         let (_, entries) = match &mut *last {
             Some(cached) if cached.0 == segment => cached,
             other => other.insert((segment, self.map.entries(segment)?)),
         };
-        let entries = &entries[place..][..buffer.len().div_ceil(PAGE_BYTES)];
+        let entries = &entries[position..][..buffer.len().div_ceil(PAGE_BYTES)];
         if let Some(page) = self.map.pool.read(page, entries, buffer).first() {
             bail!(
                 "the bench's copy of snapshot {} is damaged at byte {}; check the disk, and take a new snapshot, \

@@ -22,15 +22,12 @@ use prost::Message;
 use super::draft::Draft;
 use super::map::Map;
 use super::pool::Pool;
+use super::refusal::refusal;
 use super::store_folder::{StoreFolder, WriteRight};
 
 /// Pages are flushed in small amounts as they come, and the transfer waits if the disk falls behind. A
 /// commit of the ledger queues behind one such flush, so this bounds what a snapshot adds to it.
 const FLUSH_EVERY_BYTES: usize = 4 << 20;
-
-pub fn refusal(fault: impl std::fmt::Display) -> anyhow::Error {
-    anyhow!("the agent broke the snapshot protocol: {fault}; check that it is an unaltered lantern-agent")
-}
 
 /// The wire, and what has happened on it.
 pub struct Link<'a> {
@@ -129,7 +126,7 @@ impl Pass {
         Ok(Self { format, bytes, next_segment: 0, next_ask: 0, digest, intact: true, content })
     }
 
-    /// The places of a segment's changed pages, and their content.
+    /// The positions of a segment's changed pages, and their content.
     fn unpack(&self, segment: Segment) -> anyhow::Result<(Vec<u32>, Bytes)> {
         let segment_bytes = pages::segment_bytes(self.bytes, segment.index);
         ensure!(
@@ -137,9 +134,9 @@ impl Pass {
             refusal("it sent a page beyond the end")
         );
         ensure!(segment.index >= self.next_segment, refusal("it sent pages twice or out of order"));
-        let is_set = |place: &u32| segment.changed[*place as usize / 8] >> (place % 8) & 1 == 1;
+        let is_set = |position: &u32| segment.changed[*position as usize / 8] >> (position % 8) & 1 == 1;
         let changed: Vec<u32> = (0..segment.changed.len() as u32 * 8).filter(is_set).collect();
-        let length = |place: &u32| segment_bytes.saturating_sub(*place as usize * PAGE_BYTES).min(PAGE_BYTES);
+        let length = |position: &u32| segment_bytes.saturating_sub(*position as usize * PAGE_BYTES).min(PAGE_BYTES);
         ensure!(changed.last().is_none_or(|last| length(last) > 0), refusal("it sent a page beyond the end"));
         let expected: usize = changed.iter().map(length).sum();
         let data = if segment.compressed {

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::rehearse::rehearse;
+use super::score::{Scored, score};
 use super::*;
 use crate::headline::Headline;
 use crate::period::Period;

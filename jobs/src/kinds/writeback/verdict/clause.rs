@@ -124,10 +124,10 @@ fn noun_phrase(words: &[Token<'_>]) -> Option<Subject> {
         // Only for "I am still getting the same error".
         ("i" | "we" | "they", None) => Some(Subject::Other),
         ("your", _) => plain(rest, 5).then_some(Subject::Yours),
-        ("what", Some("you")) => (2..=4)
-            .contains(&rest.len())
-            .then_some(Subject::Yours)
-            .filter(|_| rest[2..].is_empty() || plain(&rest[2..], 2)),
+        ("what", Some("you")) => {
+            let is_short = rest.len() == 2 || (matches!(rest.len(), 3 | 4) && plain(&rest[2..], 2));
+            is_short.then_some(Subject::Yours)
+        }
         ("the" | "that" | "this" | "those" | "these", _) => match rest.iter().position(|word| word.text == "you") {
             Some(you) => {
                 let thing = rest[..you].split_last().filter(|(last, _)| last.text == "that");

@@ -80,7 +80,10 @@ impl Phrase {
         let mut at = start;
         for word in &self.words {
             while tokens.get(at)?.text != word {
-                at += Some(1).filter(|_| tokens[at].is(ADVERB))?;
+                if !tokens[at].is(ADVERB) {
+                    return None;
+                }
+                at += 1;
             }
             at += 1;
         }
@@ -144,8 +147,11 @@ impl Verdicts {
         let mut verdict_end = 0;
         for (start, token) in tokens.iter().enumerate().skip(first) {
             for &index in self.by_first_word.get(token.text).into_iter().flatten() {
+                if start < verdict_end {
+                    break;
+                }
                 let phrase = &self.phrases[index];
-                let Some(end) = phrase.end(&tokens, start).filter(|_| start >= verdict_end) else { continue };
+                let Some(end) = phrase.end(&tokens, start) else { continue };
                 // Once the message has shown itself to be a report, only what it says of "you" is about the turn.
                 let clause = clause::read(phrase, &tokens, start..end).and_then(|clause| match reading.passed_over {
                     Some((_, Doubt::Status)) if clause.subject != clause::Subject::Yours => Err(Doubt::Status),
