@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use lantern_base::names::glob_matches;
 pub use lantern_base::switches::MASTER_IS_OFF;
 use lantern_base::switches::{off_reason, unclear_reason};
+use lantern_host::outcome;
+use lantern_proto::v1::{Obstacle, Outcome};
 
 use crate::policy::{Fault, Policy, Section};
 use crate::switch::{self, Position};
@@ -68,6 +70,10 @@ fn passage(position: &Position, file: &str) -> Result<Open, Closed> {
         Position::Off => Err(Closed { reason: off_reason(file), unclear: false }),
         Position::Unclear(cause) => Err(Closed { reason: unclear_reason(file, cause), unclear: true }),
     }
+}
+
+pub fn held_by(closed: Closed) -> Outcome {
+    outcome::held(if closed.unclear { Obstacle::SwitchUnclear } else { Obstacle::SwitchOff }, closed.reason)
 }
 
 /// Only a file that is known to be absent means on.

@@ -1,5 +1,7 @@
 //! The agent: everything that touches the machine under study.
 
+pub mod active;
+pub mod agent;
 pub mod changes;
 pub mod cli;
 pub mod daemon;
@@ -17,5 +19,6 @@ pub mod run_as;
 pub mod snapshot;
 pub mod switch;
 pub mod symlinks;
+pub mod uploader;
 pub mod work;
 pub mod writeback;

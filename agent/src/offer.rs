@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use indexmap::IndexMap;
 use lantern_base::{durable, text};
 use lantern_proto::v1;
@@ -10,6 +11,7 @@ use crate::gate;
 use crate::policy::{Policy, Section, Store};
 use crate::snapshot;
 use crate::switch::{self, Position};
+use crate::writeback::engine::locate_extension;
 
 const FAULTS_TOLD: usize = 20;
 const FAULT_CHARACTERS: usize = 500;
@@ -102,6 +104,9 @@ fn unusable_stores(policy: &Policy) -> impl Iterator<Item = String> {
 }
 
 fn look_into(store: &Store) -> anyhow::Result<()> {
+    for extension in &store.extensions {
+        locate_extension(extension).with_context(|| format!("the extension {}", extension.display()))?;
+    }
     let database = snapshot::open_read_only(&store.path)?;
     if snapshot::is_log(&store.path) {
         return Ok(());

@@ -12,7 +12,7 @@ use lantern_jobs::change::{Change, ChangeKind};
 use lantern_proto::v1;
 use tokio::sync::oneshot;
 
-use crate::daemon::{Agent, Event};
+use crate::agent::{Agent, Event};
 
 /// Each file in it is named for its change, as in `CHANGE.jsonl`.
 const WRITEBACKS_FOLDER: &str = "writebacks";

@@ -17,7 +17,15 @@ impl Program {
     }
 
     /// In `target/PROFILE/`: beside the running executable, or one up from `deps/` or `examples/`.
+    /// `LANTERN_TEST_BENCH` or `LANTERN_TEST_AGENT` names another, such as an earlier release's.
     pub fn path(self) -> PathBuf {
+        let variable = match self {
+            Self::Lantern => "LANTERN_TEST_BENCH",
+            Self::Agent => "LANTERN_TEST_AGENT",
+        };
+        if let Some(other) = std::env::var_os(variable) {
+            return other.into();
+        }
         let running = std::env::current_exe().expect("the path of this executable");
         let mut candidates = running.ancestors().skip(1).take(2).map(|folder| folder.join(self.name()));
         candidates.find(|path| path.is_file()).unwrap_or_else(|| {

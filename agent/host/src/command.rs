@@ -32,13 +32,11 @@ pub fn run(
     let (last_line, kept) = log.finish();
     let exit = exit?;
     let name = Path::new(&program.argv[0]).file_name().unwrap_or_default().display();
-    let mut outcome = match last_line.filter(|_| !exit.success()) {
+    let mut outcome = match last_line {
+        _ if exit.success() => outcome::new(State::Succeeded, format!("{name} {exit}")),
         Some(line) => outcome::new(State::Failed, format!("{name} {exit}: {line}")),
-        None => outcome::new(if exit.success() { State::Succeeded } else { State::Failed }, format!("{name} {exit}")),
+        None => outcome::new(State::Failed, format!("{name} {exit}")),
     };
-    if !exit.success() && Executable::of(program).is_ok_and(|found| found.needs_shell) {
-        outcome.reason += " (its #! line is missing, so sh ran it)";
-    }
     outcome.exit_code = exit.code();
     if let Err(cause) = kept {
         outcome::spoil(&mut outcome, &format!("its log could not be written: {cause}"));

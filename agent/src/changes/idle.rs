@@ -3,24 +3,16 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 
 use super::claims::Resource;
-use super::service::{Activity, SHORTEST_ANSWER, Service, span_of};
+use super::service::{Activity, GaveUp, SHORTEST_ANSWER, Service, span_of};
 use super::work::Work;
 
 const BUSY_LIMIT: Duration = Duration::from_secs(30);
 const FASTEST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
-
-#[derive(Debug, thiserror::Error)]
-#[error("gave up after {wait} of waiting for {what}; try later, or override with --force --reason")]
-pub struct GaveUp {
-    wait: Span,
-    what: String,
-}
 
 /// The thing itself, or what is being waited for.
 pub type Ready<T> = Result<T, String>;

@@ -42,6 +42,14 @@ fn usual_hold() -> Span {
     Span::seconds(5)
 }
 
+/// A service stayed busy for all of its `wait`.
+#[derive(Debug, thiserror::Error)]
+#[error("gave up after {wait} of waiting for {what}; try later, or override with --force --reason")]
+pub struct GaveUp {
+    pub wait: Span,
+    pub what: String,
+}
+
 pub enum Activity {
     Idle,
     Busy,

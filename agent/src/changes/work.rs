@@ -9,8 +9,8 @@ use lantern_jobs::change::{Change, ChangeKind};
 
 use super::deadline::Deadline;
 use super::detail::{Edit, Entry, Phase};
-use super::idle::GaveUp;
 use super::pending::{Superseded, Ticket};
+use super::service::GaveUp;
 use super::service::Service;
 use super::{Changes, Step, backups, history};
 use crate::gate::{MASTER_IS_OFF, master_is_off};

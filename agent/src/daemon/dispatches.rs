@@ -3,34 +3,21 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use lantern_base::moment;
-use lantern_base::names::RunId;
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
-use lantern_proto::v1::{self, Outcome};
-use tokio::sync::{mpsc, oneshot};
+use lantern_proto::v1::{self};
+use tokio::sync::mpsc;
 
-use super::active::{Handle, Task};
-use super::{Agent, SHUT_DOWN};
+use super::SHUT_DOWN;
+use crate::active::{Handle, Task};
+use crate::agent::{Agent, Event};
 use crate::lifecycle::{Lifecycle, Step};
 use crate::work;
-
-pub enum Event {
-    Received(v1::to_agent::Message),
-    Ended(Dispatch, Outcome),
-    Reconnected,
-    /// Answered once all that came before it is on disk.
-    Flush(oneshot::Sender<()>),
-    ForgetBefore(Timestamp),
-    Purge(RunId, oneshot::Sender<anyhow::Result<Vec<(Dispatch, State)>>>),
-    /// It is done on this thread, whose writes would otherwise time out behind it.
-    EraseOldRows(oneshot::Sender<anyhow::Result<()>>),
-}
 
 pub(super) fn drive(
     agent: &Arc<Agent>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lantern_base::moment::{TrustedClock, plus_ms};
 use lantern_base::span::Span;
 
-use super::{Agent, Event};
+use crate::agent::{Agent, Event};
 
 /// How long finished dispatches are remembered, so that a repeat is answered and not run.
 const MEMORY: Span = Span::days(30);

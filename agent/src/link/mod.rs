@@ -1,7 +1,6 @@
 //! The agent's side of the link: dial, hold a session, and dial again for ever.
 
 mod answers;
-mod uploader;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,20 +8,21 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::{identity, moment, terminal};
+use lantern_jobs::change::Change;
 use lantern_proto::credentials::Credentials;
 use lantern_proto::dial::{self, Connection};
 use lantern_proto::reconnect::Pauses;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, from_agent, to_agent};
-use lantern_proto::{LARGEST_MESSAGE_BYTES, MISSED_HEARTBEATS, version};
+use lantern_proto::{LARGEST_MESSAGE_BYTES, MISSED_HEARTBEATS, bounds, version};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::daemon::{Agent, Event};
-pub use uploader::Uploader;
+use crate::agent::{Agent, Event};
+use crate::uploader::{Outbound, Uploader};
 
 /// The journal's note of the highest lease seen.
 pub const LEASE_NOTE: &str = "lease";
@@ -30,8 +30,6 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(15);
 const SHORTEST_RENEWAL: Duration = Duration::from_millis(250);
 /// A report that is still unacknowledged after this long was over the coordinator's allowance.
 const REPORT_AGAIN: Duration = Duration::from_secs(60);
-
-type Outbound = mpsc::Sender<from_agent::Message>;
 
 pub async fn stay_connected(agent: Arc<Agent>, mut credentials: Credentials) {
     let fresh =
@@ -188,12 +186,41 @@ async fn send_changes(agent: Arc<Agent>, outbound: Outbound) {
             _ => Vec::new(),
         };
         for change in unreported.iter().filter(|change| !sent.contains(*change)) {
-            let change_json = serde_json::json!(change).to_string();
+            let change_json = report_of(change);
             let _ = outbound.send(from_agent::Message::Change(v1::ChangeReport { change_json })).await;
         }
         // A backlog comes a page at a time, so look again until it has been acknowledged.
         let patience = if unreported.is_empty() { Duration::from_secs(3600) } else { Duration::from_millis(200) };
         sent = unreported;
         let _ = timeout(patience, saves.changed()).await;
+    }
+}
+
+/// The coordinator drops a report that is too large, so it would never hear how that change ended.
+fn report_of(change: &Change) -> String {
+    let whole = serde_json::json!(change).to_string();
+    if bounds::json_fits(&whole) {
+        return whole;
+    }
+    let mut brief = change.clone();
+    brief.facts.retain(|_, fact| !fact.is_array());
+    serde_json::json!(brief).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use lantern_base::names::ChangeId;
+    use lantern_jobs::change::ChangeKind;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_change_too_large_to_report_loses_its_lists_and_keeps_its_figures() {
+        let mut change = Change::new(ChangeId::random(), ChangeKind::Undo, Vec::new(), "operator");
+        change.facts.insert("left_alone".into(), json!(250));
+        change.facts.insert("left_alone_rows".into(), json!(vec!["x".repeat(10_000); 200]));
+        let reported: Change = serde_json::from_str(&report_of(&change)).unwrap();
+        assert_eq!(json!(reported.facts), json!({"left_alone": 250}));
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn connect(path: &Path) -> anyhow::Result<Connection> {
         header.starts_with(SQLITE_MAGIC),
         "it is not an SQLite database; correct its path in agent.toml (a log's name must end in .jsonl)"
     );
-    ensure!(whole, super::live::TRUNCATED);
+    ensure!(whole, super::sqlite_file::TRUNCATED);
 
     let mut wal = real.clone().into_os_string();
     wal.push("-wal");

@@ -10,11 +10,10 @@ use lantern_jobs::stores::Format;
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::spool::Spool;
+use super::sqlite_file::{Shape, TRUNCATED};
 use super::wal::{Lookup, Overlay, WalState};
 use super::{Source, access};
 
-pub(super) const TRUNCATED: &str =
-    "the file is truncated: it is shorter than its header says; restore it from a backup";
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 /// A busy rollback-journal writer leaves only short gaps, which SQLite's own back-off would miss.
 const LOCK_POLL: Duration = Duration::from_millis(1);
@@ -42,13 +41,6 @@ pub fn open_read_only(path: &Path) -> anyhow::Result<impl DerefMut<Target = Conn
         anyhow::Ok(connection)
     };
     open().map(Box::new).with_context(|| format!("cannot open the store {}", path.display()))
-}
-
-/// What a read transaction sees.
-pub(super) struct Shape {
-    pub page_bytes: u64,
-    pub pages: u64,
-    pub wal: bool,
 }
 
 /// Starts a read transaction, which stays open.

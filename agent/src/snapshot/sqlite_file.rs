@@ -17,6 +17,15 @@ const READ_BYTES: usize = 65536;
 const INDEX_REGION_BYTES: c_int = 32768;
 /// The two copies of the WAL index's header, and the count of checkpointed frames.
 pub const INDEX_WORDS: usize = 25;
+pub(super) const TRUNCATED: &str =
+    "the file is truncated: it is shorter than its header says; restore it from a backup";
+
+/// What a read transaction sees.
+pub(super) struct Shape {
+    pub page_bytes: u64,
+    pub pages: u64,
+    pub wal: bool,
+}
 
 /// An open file of a connection. Run no SQL while one is alive: that could close the WAL.
 pub struct SqliteFile<'c> {
@@ -71,7 +80,10 @@ impl<'c> SqliteFile<'c> {
     /// The start of the shared WAL index, read in order. `None` if SQLite cannot use it fully.
     /// The connection must be reading in WAL mode, or this would create the `-shm` file.
     pub fn wal_index(&self) -> Option<[u32; INDEX_WORDS]> {
-        let map = self.methods.xShmMap.filter(|_| self.methods.iVersion >= 2)?;
+        if self.methods.iVersion < 2 {
+            return None;
+        }
+        let map = self.methods.xShmMap?;
         let mut region: *mut c_void = ptr::null_mut();
         // SAFETY: as in `bytes`. This asks for the region that SQLite has mapped already.
         let code = unsafe { map(self.file, 0, INDEX_REGION_BYTES, 0, &mut region) };

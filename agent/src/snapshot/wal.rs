@@ -9,13 +9,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use lantern_base::stop::Stop;
 use rusqlite::Connection;
 
 use super::Source;
-use super::live::{Shape, TRUNCATED};
-use super::sqlite_file::{INDEX_WORDS, SqliteFile};
+use super::sqlite_file::{INDEX_WORDS, Shape, SqliteFile, TRUNCATED};
 
 const INDEX_VERSION: u32 = 3_007_000;
 const WAL_HEADER_BYTES: u64 = 32;
@@ -91,8 +90,8 @@ impl Overlay {
     fn read_frame(&self, wal: &SqliteFile<'_>, frame: u32, buffer: &mut [u8]) -> anyhow::Result<u32> {
         let offset = WAL_HEADER_BYTES + u64::from(frame - 1) * (FRAME_HEADER_BYTES as u64 + self.page_bytes);
         let intact = wal.read_at(buffer, offset)? && buffer[8..16] == self.salt;
-        let page = buffer.first_chunk().filter(|_| intact).map(|number| u32::from_be_bytes(*number));
-        page.context("its -wal file was cut or overwritten by something other than SQLite; check the store")
+        ensure!(intact, "its -wal file was cut or overwritten by something other than SQLite; check the store");
+        Ok(u32::from_be_bytes(buffer[..4].try_into()?))
     }
 }
 

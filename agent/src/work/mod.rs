@@ -12,16 +12,12 @@ use lantern_host::run_folder::RunFolder;
 use lantern_jobs::kinds::writeback::Spec;
 use lantern_jobs::period::Period;
 use lantern_proto::v1::start::Work;
-use lantern_proto::v1::{self, Obstacle, Outcome};
+use lantern_proto::v1::{self, Outcome};
 
-use crate::daemon::Agent;
-use crate::gate::{Closed, Gate};
+use crate::agent::Agent;
+use crate::gate::Gate;
 use crate::policy::Policy;
 use crate::writeback;
-
-pub fn held_by(closed: Closed) -> Outcome {
-    outcome::held(if closed.unclear { Obstacle::SwitchUnclear } else { Obstacle::SwitchOff }, closed.reason)
-}
 
 /// The store that a start would write to.
 pub fn written_store(start: &v1::Start) -> Option<String> {

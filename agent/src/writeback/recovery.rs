@@ -69,7 +69,7 @@ impl Writebacks {
         let keep_ms = i64::try_from(policy.keep_backups.duration().as_millis()).unwrap_or(i64::MAX);
         for id in self.kept()? {
             let made = match self.records.get(&id)? {
-                Some(record) => Some(record.change.at).filter(|_| record.change.state.has_ended()),
+                Some(record) => record.change.state.has_ended().then_some(record.change.at),
                 // A kill came before the change was saved, or the journal has been replaced.
                 None => {
                     self.record_path(&id).metadata().and_then(|it| it.modified()).ok().and_then(|at| at.try_into().ok())
@@ -147,10 +147,11 @@ impl Writebacks {
         let change = &record.change;
         // An undo that could restore nothing may be tried again, say once a later change has been undone.
         let blocked = change.backups.is_empty() && change.facts.get("left_alone").is_some_and(|rows| *rows != 0);
-        let undone = change.undoes.as_ref().filter(|_| change.state == State::Succeeded && !blocked);
-        let Some(mut original) = undone.map(|id| self.records.get(id)).transpose()?.flatten() else {
-            return self.records.save(record);
+        let original = match &change.undoes {
+            Some(undone) if change.state == State::Succeeded && !blocked => self.records.get(undone)?,
+            _ => None,
         };
+        let Some(mut original) = original else { return self.records.save(record) };
         original.change.undone_by = Some(change.id.clone());
         self.records.save_all(&mut [record, &mut original])
     }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lantern_agent::daemon::active::{Active, Handle, Listed, Task};
-use lantern_agent::gate::Gate;
+use lantern_agent::active::{Active, Handle, Listed, Task};
+use lantern_agent::gate::{Gate, held_by};
 use lantern_agent::journal::Attempts;
 use lantern_agent::lifecycle::{Lifecycle, Step};
 use lantern_agent::offer;
 use lantern_agent::policy::Policy;
-use lantern_agent::work::held_by;
 use lantern_base::moment::from_ms;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;

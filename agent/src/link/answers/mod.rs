@@ -13,10 +13,10 @@ use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, from_agent};
 
-use super::Uploader;
-use crate::daemon::Agent;
-use crate::daemon::active::{Handle, Task};
+use crate::active::{Handle, Task};
+use crate::agent::Agent;
 use crate::purge;
+use crate::uploader::Uploader;
 
 /// Returns at once. An error in the work is the asker's mistake, unless the answer says otherwise.
 pub(super) fn answer(agent: &Arc<Agent>, uploader: &Uploader, ask: v1::Ask) {

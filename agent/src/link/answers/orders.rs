@@ -6,11 +6,10 @@ use lantern_base::stop::Stop;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::{self, change_action};
 
-use crate::changes::{self, Action, Order};
-use crate::daemon::Agent;
-use crate::policy::{Policy, Section};
-
 use super::{unable, uptime_ms};
+use crate::agent::Agent;
+use crate::changes::{self, Action, Order};
+use crate::policy::{Policy, Section};
 
 /// An order that took longer than this to arrive has been given up by the operator.
 const ORDER_FRESH_MS: u64 = 25_000;

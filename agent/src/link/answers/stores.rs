@@ -14,9 +14,9 @@ use lantern_proto::wire::Broken;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::daemon::Agent;
-use crate::link::Uploader;
+use crate::agent::Agent;
 use crate::policy::Policy;
+use crate::uploader::Uploader;
 use crate::{snapshot, work};
 
 pub(super) fn send_snapshot(

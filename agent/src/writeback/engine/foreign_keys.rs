@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use lantern_jobs::sql::explain;
 
 use super::guard::Reach;
-use super::session::{Session, Target};
+use super::session::Session;
 use super::table::Table;
+use super::target::Target;
 
 #[derive(Debug, Clone, Default)]
 pub struct ForeignKey {

@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
-use super::session::Target;
+use super::target::Target;
 
 /// How the names of lantern's own temporary triggers start.
 pub const OWN_PREFIX: &str = "lantern_";
+/// The table under the view `input`.
+pub const INPUT_TABLE: &str = "lantern_input";
 
 /// What SQLite said that some statements could do.
 #[derive(Debug, Clone, Default)]
@@ -130,7 +132,7 @@ impl Rules {
             AuthAction::Select | AuthAction::Recursive => reach.selects = true,
             AuthAction::Read { table_name, column_name } => {
                 let temporary = context.database_name == Some("temp");
-                reach.reads_input |= temporary && table_name == super::input::TABLE;
+                reach.reads_input |= temporary && table_name == INPUT_TABLE;
                 if temporary && table_name == "input" && !column_name.is_empty() {
                     reach.input_columns.insert(column_name.into());
                 }

@@ -40,8 +40,21 @@ impl Patience {
         self.0.lock().ran_out
     }
 
+    pub fn busy_handler(&self, watch: &Watch) -> impl Fn(i32) -> bool + Send + 'static {
+        let patience = self.clone();
+        let watch = watch.clone();
+        move |tries| patience.wait(tries, &watch) == Ok(true)
+    }
+
+    /// Interrupts a statement whose page cache was refused a lock, since it would go on and keep readers out.
+    pub fn progress_handler(&self, watch: &Watch) -> impl Fn() -> bool + Send + 'static {
+        let patience = self.clone();
+        let watch = watch.clone();
+        move || patience.has_run_out() || watch.poll().is_err()
+    }
+
     /// Sleeps a little, and says whether to try the lock again.
-    pub fn wait(&self, tries: i32, watch: &Watch) -> Result<bool, Halt> {
+    fn wait(&self, tries: i32, watch: &Watch) -> Result<bool, Halt> {
         let mut state = self.0.lock();
         if tries == 0 {
             state.waiting_since = Some(Instant::now());

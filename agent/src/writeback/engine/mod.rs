@@ -1,6 +1,7 @@
 //! The write-back engine: the only code that writes to a live store.
 
 mod capture;
+mod commit;
 mod computed;
 mod excerpts;
 mod extensions;
@@ -21,6 +22,7 @@ mod spool;
 mod survey;
 mod syntax;
 mod table;
+mod target;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -35,11 +37,11 @@ use lantern_jobs::kinds::writeback::{Input, Spec};
 use lantern_jobs::period::Period;
 use serde::{Deserialize, Serialize};
 
+pub use commit::{Journal, Step};
 pub use extensions::locate as locate_extension;
 pub use record::{Changes, write_line};
 use session::{Access, Session, explain_failure};
-pub use session::{Store, Target};
-pub use transaction::{Journal, Step};
+pub use target::{Store, Target};
 pub use undo::{Commit, Undo, Undone, was_committed};
 pub use watch::Watch;
 

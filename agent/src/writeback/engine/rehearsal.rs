@@ -10,9 +10,10 @@ use rusqlite::backup::{Backup, StepResult};
 
 use super::guard::{Reach, belongs_to};
 use super::locks::Patience;
-use super::session::{Access, Store, Target};
+use super::session::Access;
 use super::shape::qualified;
 use super::table::Table;
+use super::target::{Store, Target};
 use super::watch::Watch;
 use super::{Job, Report, transaction};
 

@@ -6,9 +6,10 @@ use lantern_jobs::sql::{explain, quote};
 use super::computed::{self, Doubts};
 use super::foreign_keys::{self, Baseline};
 use super::guard::{OWN_PREFIX, Reach};
-use super::session::{Session, Target};
+use super::session::Session;
 use super::shape::Shape;
 use super::table::Table;
+use super::target::Target;
 
 #[derive(Debug)]
 pub struct Safeguards {

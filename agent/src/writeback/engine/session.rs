@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use jiff::tz::TimeZone;
@@ -10,44 +9,11 @@ use lantern_base::moment;
 use lantern_jobs::sql::{self, explain, quote};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
-use serde::{Deserialize, Serialize};
 
 use super::guard::Guard;
 use super::locks::{self, Patience};
+use super::target::{Store, Target};
 use super::watch::Watch;
-
-/// An SQLite file, and the name that SQL knows it by.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Store {
-    pub name: String,
-    /// With no symbolic link in it.
-    pub path: PathBuf,
-    pub timezone: Option<String>,
-}
-
-/// The store to be written, what may be done to it, and the stores that may be read beside it.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Target {
-    pub store: Store,
-    /// As `table.column`.
-    pub writable: Vec<String>,
-    pub allow_triggers: Vec<String>,
-    pub extensions: Vec<PathBuf>,
-    /// Whether the application turns foreign keys on, if the policy says.
-    pub foreign_keys: Option<bool>,
-    pub attached: Vec<Store>,
-}
-
-impl Target {
-    pub(super) fn is_writable(&self, table: &str, column: &str) -> bool {
-        let name = format!("{table}.{column}");
-        let matches = |listed: &String| {
-            listed.eq_ignore_ascii_case(&name) || listed.replace(['"', '`', '[', ']'], "").eq_ignore_ascii_case(&name)
-        };
-        // SQLite reports `rowid`, `oid` and `_rowid_` by this name, even where a real column has it too.
-        column != "ROWID" && self.writable.iter().any(matches)
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -75,11 +41,8 @@ impl Store {
             let flags =
                 mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
             let mut connection = Connection::open_with_flags(sql::file_uri(&self.path), flags).map_err(explain)?;
-            let waiting = (watch.clone(), patience.clone());
-            connection.busy_handler(Some(move |tries| waiting.1.wait(tries, &waiting.0) == Ok(true)))?;
-            // A statement goes on after a lock was refused to its page cache, and keeps readers out while it does.
-            let working = (watch.clone(), patience.clone());
-            connection.progress_handler(10_000, Some(move || working.1.has_run_out() || working.0.poll().is_err()))?;
+            connection.busy_handler(Some(patience.busy_handler(watch)))?;
+            connection.progress_handler(10_000, Some(patience.progress_handler(watch)))?;
             lantern_base::math::add(&connection)?;
             connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
             Ok(connection)

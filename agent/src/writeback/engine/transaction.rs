@@ -1,34 +1,21 @@
 //! One pass of a write-back: label, lock, write, record, commit.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
 use lantern_jobs::sql;
-use serde::{Deserialize, Serialize};
 
+use super::commit::{Journal, commit, repeat_if_blocked};
 use super::guard::Reach;
 use super::input::{matches, misfits::Misfits};
 use super::plan::Plan;
-use super::record::{Changes, Writer};
-use super::session::{Access, Session, Target};
+use super::record::Writer;
+use super::session::Session;
 use super::survey::{Survey, statement_name};
-use super::watch::Watch;
-use super::{Job, Report, capture, locks, undo};
+use super::{Job, Report, capture, undo};
 
 const MOST_SURVEYS: u32 = 5;
-
-/// What the journal must know of a transaction before it goes on.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Step {
-    /// The undo record is on disk, and the commit comes next.
-    Committing(Changes),
-    /// That commit was held up by a reader, and has been given up. The work will be done again.
-    RolledBack,
-}
-
-/// An error from it rolls everything back.
-pub type Journal<'a> = &'a mut dyn FnMut(Step) -> anyhow::Result<()>;
 
 /// What is known once the write lock is held, or once it is clear that there is nothing to write.
 struct Prepared {
@@ -85,7 +72,7 @@ fn write(
     let mut misfits = Misfits::of(job);
     for (number, written) in watched() {
         capture::collect(session, number, &written.shape, |entry| {
-            misfits.refuse(written, entry)?;
+            misfits.refuse(&written.table, &written.shape, entry)?;
             record.add(entry)
         })?;
     }
@@ -101,48 +88,6 @@ fn write(
     job.watch.check()?;
     record.keep(record_path)?;
     commit(session, job.watch, &report.changes, journal)
-}
-
-/// The undo record must be on disk by now.
-pub fn commit(session: &Session, watch: &Watch, changes: &Changes, journal: Journal<'_>) -> anyhow::Result<()> {
-    journal(Step::Committing(changes.clone()))?;
-    watch.check()?;
-    session.execute("COMMIT").context("cannot commit")
-}
-
-/// Gives `work` a connection, and a new one each time that it had to give way to a reader. See [`locks`].
-pub fn repeat_if_blocked<T>(
-    target: &Target,
-    watch: &Watch,
-    journal: Journal<'_>,
-    mut work: impl FnMut(&Session, Journal<'_>) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    loop {
-        let session = Session::open(target, Access::Write, watch)?;
-        let done = work(&session, journal);
-        if done.is_ok() || !session.patience.has_run_out() {
-            return done;
-        }
-        drop(session);
-        journal(Step::RolledBack)?;
-        wait_for_readers(target, watch)?;
-    }
-}
-
-fn wait_for_readers(target: &Target, watch: &Watch) -> anyhow::Result<()> {
-    let busy = || format!("the store {} stayed busy, so nothing was written", target.store.name);
-    for probe_ms in locks::PROBES_MS.into_iter().cycle() {
-        watch.sleep(locks::BETWEEN_PROBES).with_context(busy)?;
-        let patience = locks::Patience::default();
-        let connection = target.store.connect(Access::Write, watch, &patience)?;
-        patience.limit(Some(Duration::from_millis(probe_ms)));
-        match connection.execute_batch("BEGIN EXCLUSIVE; ROLLBACK") {
-            Ok(()) => break,
-            Err(_) if patience.has_run_out() => {}
-            Err(error) => return Err(sql::explain(error)),
-        }
-    }
-    Ok(())
 }
 
 /// Does all that needs no lock, and then takes the lock, unless there is nothing to write.

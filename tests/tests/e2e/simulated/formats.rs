@@ -1,6 +1,6 @@
 //! Every set in `tests/fixtures` still opens whole, and says what it said when it was made.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lantern_agent::journal::Attempts;
 use lantern_agent::lifecycle::{Lifecycle, Step};
@@ -15,30 +15,36 @@ use serde_json::Value;
 use super::new_fixture::{FLAG_BEFORE, KEPT, ROWS_BEFORE, copy, sets_folder};
 
 fn sets() -> Vec<PathBuf> {
-    let sets: Vec<_> =
-        sets_folder().read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    let sets: Vec<_> = sets_folder()
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.join("told.json").exists())
+        .collect();
     assert!(!sets.is_empty());
     sets
 }
 
 /// Each set in a lab of its own, with new keys and nothing running, and what the programs told of it.
 fn restored() -> impl Iterator<Item = (Lab, Value)> {
-    sets().into_iter().map(|set| {
-        let lab = Lab::new();
-        lab.bench.configure("[retention]\nsnapshots = '36500d'\nfiles = '36500d'");
-        let local = home::open_ledger(lab.bench.home()).unwrap().peers().unwrap().remove(0);
-        KEPT.iter().for_each(|kept| copy(&set.join(kept), &lab.root().join(kept)));
-        let told: Value = std::fs::read_to_string(set.join("told.json")).unwrap().parse().unwrap();
-        assert_says(&lab.json(&["verify"]), &told["verify"]);
+    sets().into_iter().map(|set| restore(&set, &KEPT))
+}
 
-        let mut ledger = home::open_ledger(lab.bench.home()).unwrap();
-        ledger.add_peer(&local.key, &local.name, local.role, moment::now()).and_then(|()| ledger.commit()).unwrap();
-        // The journal names files by absolute paths, which were those of the lab that made it.
-        let moved = "UPDATE changes SET change = replace(change, ?1, ?2), detail = replace(detail, ?1, ?2)";
-        let journal = Connection::open(lab.agent.path("journal.db")).unwrap();
-        journal.execute(moved, [told["root"].as_str().unwrap(), lab.root().to_str().unwrap()]).unwrap();
-        (lab, told)
-    })
+pub fn restore(set: &Path, kept: &[&str]) -> (Lab, Value) {
+    let lab = Lab::new();
+    lab.bench.configure("[retention]\nsnapshots = '36500d'\nfiles = '36500d'");
+    let local = home::open_ledger(lab.bench.home()).unwrap().peers().unwrap().remove(0);
+    kept.iter().for_each(|kept| copy(&set.join(kept), &lab.root().join(kept)));
+    let told: Value = std::fs::read_to_string(set.join("told.json")).unwrap().parse().unwrap();
+    assert_says(&lab.json(&["verify"]), &told["verify"]);
+
+    let mut ledger = home::open_ledger(lab.bench.home()).unwrap();
+    ledger.add_peer(&local.key, &local.name, local.role, moment::now()).and_then(|()| ledger.commit()).unwrap();
+    // The journal names files by absolute paths, which were those of the lab that made it.
+    let moved = "UPDATE changes SET change = replace(change, ?1, ?2), detail = replace(detail, ?1, ?2)";
+    let journal = Connection::open(lab.agent.path("journal.db")).unwrap();
+    journal.execute(moved, [told["root"].as_str().unwrap(), lab.root().to_str().unwrap()]).unwrap();
+    (lab, told)
 }
 
 /// A later version may add keys, but must keep those that there were.
@@ -142,7 +148,7 @@ fn a_purge_names_the_events_that_keep_their_text_and_the_ledger_still_verifies()
 
 #[test]
 fn no_fixture_holds_a_private_key() {
-    let mut paths = sets();
+    let mut paths = vec![sets_folder()];
     while let Some(path) = paths.pop() {
         match path.read_dir() {
             Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),

@@ -6,3 +6,4 @@ mod new_fixture;
 mod parsers;
 mod reminders;
 mod revoking;
+mod upgrades;

@@ -13,7 +13,7 @@ use crate::writeback::engine::Job;
 use crate::writeback::engine::guard::Reach;
 use crate::writeback::engine::record::Entry;
 use crate::writeback::engine::session::Session;
-use crate::writeback::engine::survey::Written;
+use crate::writeback::engine::shape::Shape;
 use crate::writeback::engine::syntax::{self, column_name, operands, unquoted};
 use crate::writeback::engine::table::{Affinity, Table};
 
@@ -62,18 +62,18 @@ impl<'a> Misfits<'a> {
     }
 
     /// Fails if text from the input has landed in a column that is declared for numbers, and did not hold text.
-    pub fn refuse(&mut self, written: &Written, entry: &Entry) -> anyhow::Result<()> {
+    pub fn refuse(&mut self, table: &Table, shape: &Shape, entry: &Entry) -> anyhow::Result<()> {
         let Some(input) = self.job.input else { return Ok(()) };
         for at in entry.changed() {
             if let Value::Text(text) = &entry.new[at]
                 && !matches!(entry.old[at], Value::Text(_))
-                && let Some(target) = written.table.find(&written.shape.columns[at])
+                && let Some(target) = table.find(&shape.columns[at])
                 && target.is_for_numbers()
                 && let Some(&(row, column)) = self.places.get_or_insert_with(|| places(input)).get(text.as_slice())
             {
                 let fault = format!(
                     "which is not a number, and {}.{} is {}; correct it, or leave it blank",
-                    written.table.name, target.name, target.declared
+                    table.name, target.name, target.declared
                 );
                 return Err(refusal(self.job, input, row, column, &fault));
             }

@@ -9,10 +9,9 @@ use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::quote;
 use rusqlite::Connection;
 
+use super::guard::INPUT_TABLE as TABLE;
 use numbers::Reading;
 
-/// The table under the view `input`.
-pub const TABLE: &str = "lantern_input";
 /// The same as `input`, with each row's number in [`ROW`].
 const NUMBERED: &str = "lantern_numbered";
 const ROW: &str = "lantern_row";

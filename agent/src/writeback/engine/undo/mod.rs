@@ -1,7 +1,9 @@
 //! Putting back the values in an undo record, under the same guard as the write-back that made it.
 
 mod left_alone;
+mod locate;
 mod restore;
+mod rows;
 mod unique;
 
 use std::collections::HashMap;
@@ -12,17 +14,18 @@ use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::explain;
 use serde::{Deserialize, Serialize};
 
+use super::commit::{Journal, commit, repeat_if_blocked};
 use super::foreign_keys::{self, Baseline};
 use super::guard::Reach;
-use super::identity::locate::{Fate, Locator};
 use super::record::{Entry, Reader, Writer};
 use super::safeguards::Safeguards;
-use super::session::{Access, Session, Target, explain_failure};
+use super::session::{Access, Session, explain_failure};
 use super::shape::Shape;
-use super::transaction::{self, Journal};
+use super::target::Target;
 use super::watch::Watch;
 use left_alone::LeftAlone;
-use restore::{Refused, Restorer};
+use locate::{Fate, Locator};
+use rows::{Refused, Restorer};
 
 #[derive(Clone, Copy)]
 pub struct Undo<'a> {
@@ -62,9 +65,7 @@ impl Undo<'_> {
         let mut run = || {
             Reader::open(self.record)?;
             self.target.store.check_writable()?;
-            transaction::repeat_if_blocked(self.target, self.watch, journal, |session, journal| {
-                self.transact(session, journal)
-            })
+            repeat_if_blocked(self.target, self.watch, journal, |session, journal| self.transact(session, journal))
         };
         run().map_err(|error| explain_failure(error, self.target, self.watch))
     }
@@ -121,7 +122,7 @@ impl Undo<'_> {
         };
         if undone.restored > 0 {
             backup.keep(self.backup)?;
-            transaction::commit(session, self.watch, &changes, journal)?;
+            commit(session, self.watch, &changes, journal)?;
         }
         Ok(undone)
     }
@@ -134,10 +135,10 @@ impl Undo<'_> {
         shapes: &[Shape],
         refused: &[Refused],
     ) -> anyhow::Result<Writer> {
-        let refused: std::collections::HashSet<_> = refused.iter().map(|(entry, _)| restore::row_of(entry)).collect();
+        let refused: std::collections::HashSet<_> = refused.iter().map(|(entry, _)| rows::row_of(entry)).collect();
         let mut backup = Writer::create(session, self.scratch.join("written.jsonl"), shapes.to_vec(), Vec::new())?;
         each_entry(draft, &mut |entry| {
-            if refused.contains(&restore::row_of(&entry)) { Ok(()) } else { backup.add(&entry) }
+            if refused.contains(&rows::row_of(&entry)) { Ok(()) } else { backup.add(&entry) }
         })?;
         backup.finish(session)?;
         Ok(backup)
@@ -158,7 +159,7 @@ fn reach_of(session: &Session, shapes: &[Shape]) -> anyhow::Result<Reach> {
     let prepare = || {
         for (shape, table) in shapes.iter().zip(&restorer.tables) {
             let columns: Vec<usize> = (0..shape.columns.len()).collect();
-            session.connection.prepare(&restore::update(shape, table, &columns)).map_err(explain)?;
+            session.connection.prepare(&rows::update(shape, table, &columns)).map_err(explain)?;
         }
         Ok(())
     };

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::{explain, quote};
 
-use super::restore::{Refused, Restorer};
+use super::rows::{Refused, Restorer};
 use crate::writeback::engine::computed::unique_inputs;
 use crate::writeback::engine::identity::census::digest;
 use crate::writeback::engine::record::Entry;

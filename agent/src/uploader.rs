@@ -16,15 +16,16 @@ use lantern_proto::v1::{self, Outcome, from_agent};
 use lantern_proto::{bounds, dial};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio::sync::{Semaphore, SemaphorePermit, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
 use tonic::transport::Channel;
 
-use super::Outbound;
-use crate::daemon::active::Active;
+use crate::active::Active;
 
 const PIECE_BYTES: u64 = 1 << 20;
 /// Well under the coordinator's limit, which calls on a link that has died count against for a while.
 const CALLS: usize = bounds::CALLS / 4;
+
+pub type Outbound = mpsc::Sender<from_agent::Message>;
 
 #[derive(Clone)]
 pub struct Uploader(Arc<Inner>);
@@ -42,7 +43,7 @@ struct Inner {
 }
 
 impl Uploader {
-    pub(super) fn new(home: PathBuf, outbound: Outbound, bulk: Channel, alive: watch::Receiver<()>) -> Self {
+    pub(crate) fn new(home: PathBuf, outbound: Outbound, bulk: Channel, alive: watch::Receiver<()>) -> Self {
         let runtime = tokio::runtime::Handle::current();
         let bulk = Mutex::new(bulk);
         Self(Arc::new(Inner {
@@ -57,30 +58,30 @@ impl Uploader {
         }))
     }
 
-    pub(super) fn use_channel(&self, bulk: Channel) {
+    pub(crate) fn use_channel(&self, bulk: Channel) {
         *self.0.bulk.lock() = bulk;
     }
 
-    pub(super) fn bulk(&self) -> LinkClient<Channel> {
+    pub(crate) fn bulk(&self) -> LinkClient<Channel> {
         LinkClient::new(self.0.bulk.lock().clone())
     }
 
     /// To hold from before a call on the bulk connection until its answer.
-    pub(super) async fn call(&self) -> Option<SemaphorePermit<'_>> {
+    pub(crate) async fn call(&self) -> Option<SemaphorePermit<'_>> {
         self.0.calls.acquire().await.ok()
     }
 
-    pub(super) fn alive(&self) -> watch::Receiver<()> {
+    pub(crate) fn alive(&self) -> watch::Receiver<()> {
         self.0.alive.clone()
     }
 
     /// A message for a link that has gone is dropped: whatever matters is sent again on the next.
-    pub(super) async fn send(&self, message: from_agent::Message) {
+    pub(crate) async fn send(&self, message: from_agent::Message) {
         let _ = self.0.outbound.send(message).await;
     }
 
     /// Runs until it is done or the session ends.
-    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let mut alive = self.alive();
         self.0.runtime.spawn(async move {
             tokio::select! {
@@ -114,7 +115,7 @@ impl Uploader {
     }
 
     /// Sends what running dispatches have logged, as they log it.
-    pub(super) async fn follow_logs(self, active: Active) {
+    pub(crate) async fn follow_logs(self, active: Active) {
         loop {
             active.until_busy().await;
             tokio::time::sleep(Duration::from_millis(100)).await;

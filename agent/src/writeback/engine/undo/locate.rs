@@ -8,8 +8,8 @@ use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::explain;
 use rusqlite::OptionalExtension;
 
-use super::census::{self, Member, Twins, has_witness};
-use super::marks;
+use crate::writeback::engine::identity::census::{self, Member, Twins, has_witness};
+use crate::writeback::engine::identity::marks;
 use crate::writeback::engine::record::{Entry, Reader};
 use crate::writeback::engine::session::Session;
 use crate::writeback::engine::shape::{Shape, qualified};
