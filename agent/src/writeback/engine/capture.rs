@@ -64,7 +64,8 @@ pub fn collect(
     while let Some(row) = rows.next().map_err(explain)? {
         let old = Value::of_row(row, old_start..new_start);
         let new = Value::of_row(row, new_start..marks_start);
-        if old != new {
+        // A row whose changes cancelled out is recorded too, since undoing the others will move it.
+        if old != new || !shape.shared.is_empty() {
             let marks = marks::of_row(row, marks_start..marks_start + shape.others.len());
             visit(&Entry { table: number, key: Value::of_row(row, 0..old_start), old, new, marks })?;
         }

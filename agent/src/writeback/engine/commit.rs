@@ -39,7 +39,7 @@ pub fn repeat_if_blocked<T>(
     mut work: impl FnMut(&Session, Journal<'_>) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     loop {
-        let session = Session::open(target, Access::Write, watch)?;
+        let session = Session::open(target, watch)?;
         let done = work(&session, journal);
         if done.is_ok() || !session.patience.has_run_out() {
             return done;

@@ -121,7 +121,9 @@ impl Baseline {
             return Ok(baseline);
         }
         let are_on = session.has_foreign_keys_on()?;
-        for key in touched(session, reach)? {
+        // With them off, what the application's own triggers do to a key is the application's affair.
+        let answerable = if are_on { reach } else { &reach.of_the_job() };
+        for key in touched(session, answerable)? {
             match key.orphans(session)? {
                 Some(orphans) if are_on || orphans.count == 0 && !unenforced.contains(&key.name()) => {
                     baseline.enforced.push((key, orphans));

@@ -35,8 +35,9 @@ pub struct Reach {
 pub struct Update {
     /// Only allowed triggers update a column that is not.
     pub writable: bool,
-    /// The job's own statements update it, and not only triggers.
+    /// The job's own statements update it.
     pub by_job: bool,
+    pub by_trigger: bool,
 }
 
 impl Reach {
@@ -54,11 +55,19 @@ impl Reach {
     fn add_update(&mut self, table: &str, column: String, update: Update) {
         let known = self.updates.entry(table.into()).or_default().entry(column).or_insert(update);
         known.by_job |= update.by_job;
+        known.by_trigger |= update.by_trigger;
     }
 
     /// Every table that is written in any way.
     pub fn tables(&self) -> IndexSet<&String> {
         self.updates.keys().chain(&self.rewrites).collect()
+    }
+
+    /// Without what the application's triggers do.
+    pub fn of_the_job(&self) -> Self {
+        let mut updates = self.updates.clone();
+        updates.values_mut().for_each(|columns| columns.retain(|_, update| update.by_job));
+        Self { updates, ..Self::default() }
     }
 
     pub fn updates_any(&self, table: &str, columns: &[String]) -> bool {
@@ -201,7 +210,11 @@ impl Rules {
         }
         reach.by_trigger |= trigger.is_some();
         match column {
-            Some(column) => reach.add_update(table, column.into(), Update { writable, by_job: trigger.is_none() }),
+            Some(column) => reach.add_update(
+                table,
+                column.into(),
+                Update { writable, by_job: trigger.is_none(), by_trigger: trigger.is_some() },
+            ),
             None => _ = reach.rewrites.insert(table.into()),
         }
         Ok(())

@@ -35,12 +35,13 @@ use lantern_jobs::kinds::writeback::Proof;
 use lantern_jobs::kinds::writeback::label::Tally;
 use lantern_jobs::kinds::writeback::{Input, Spec};
 use lantern_jobs::period::Period;
+use rusqlite::config::DbConfig;
 use serde::{Deserialize, Serialize};
 
 pub use commit::{Journal, Step};
 pub use extensions::locate as locate_extension;
 pub use record::{Changes, write_line};
-use session::{Access, Session, explain_failure};
+use session::{Session, explain_failure};
 pub use target::{Store, Target};
 pub use undo::{Commit, Undo, Undone, was_committed};
 pub use watch::Watch;
@@ -86,7 +87,9 @@ impl Job<'_> {
     /// Prepares all the SQL under the guard, and runs none of it.
     pub fn inspect(&self) -> anyhow::Result<()> {
         self.attempt(|| {
-            let session = Session::open(self.target, Access::Read, self.watch)?;
+            // SQLite compiles no trigger on a connection that only reads.
+            let session = Session::open(self.target, self.watch)?;
+            session.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             let survey = survey::Survey::take(&session, self)?;
             let labelled = survey.signals.as_ref().zip(survey.tables.first());
             labelled.map_or(Ok(()), |(signals, table)| signals.check_key_is_unique(&session, &table.shape))

@@ -60,6 +60,11 @@ impl Entry {
         (0..self.old.len()).filter(|&at| self.old[at] != self.new[at])
     }
 
+    /// If not, the job and a trigger moved the row and cancelled out.
+    pub fn is_a_change(&self) -> bool {
+        self.old != self.new
+    }
+
     /// Those of `values` that are in the changed columns, for people to read.
     pub fn shown(&self, shape: &Shape, values: &[Value]) -> sql::Row {
         self.changed().map(|at| (shape.columns[at].clone(), values[at].shown())).collect()
@@ -115,8 +120,8 @@ impl Writer {
 
     pub fn add(&mut self, entry: &Entry) -> anyhow::Result<()> {
         let shape = &self.shapes[entry.table];
-        self.counts[entry.table] += 1;
-        if self.counts[entry.table] <= EXAMPLES_PER_TABLE {
+        self.counts[entry.table] += u64::from(entry.is_a_change());
+        if entry.is_a_change() && self.counts[entry.table] <= EXAMPLES_PER_TABLE {
             let old = entry.shown(shape, &entry.old);
             let new = entry.shown(shape, &entry.new);
             self.examples
@@ -221,10 +226,7 @@ impl Reader {
                 let lengths = [&entry.key, &entry.old, &entry.new, &entry.marks].map(Vec::len);
                 lengths == [shape.key_length(), shape.columns.len(), shape.columns.len(), shape.others.len()]
             };
-            ensure!(
-                self.header.tables.get(entry.table).is_some_and(fits) && entry.old != entry.new,
-                "a row does not fit its header"
-            );
+            ensure!(self.header.tables.get(entry.table).is_some_and(fits), "a row does not fit its header");
             return Ok(Some(entry));
         }
     }

@@ -17,7 +17,7 @@ pub struct Safeguards {
     written: Vec<Written>,
     doubts: Vec<Doubts>,
     pub foreign_keys: Baseline,
-    /// More than the values written decides what the rows hold: triggers, cascades or unique indexes have a say.
+    /// More than the values written decides what the rows hold: triggers, cascades or constraints have a say.
     pub is_intricate: bool,
 }
 
@@ -62,7 +62,7 @@ impl Safeguards {
                 bail!("refused: it would update {name}.{key}, by which an undo finds the row; a key cannot be written");
             }
             let may_replace = is_rewritten || updated.iter().any(|column| table.may_conflict(column));
-            is_intricate |= may_replace || table.has_triggers;
+            is_intricate |= may_replace || table.has_triggers || table.says("CHECK");
             let refusal = format!(
                 "refused: updating {name}.{} would delete a row of {name}, as REPLACE does when a value has to be unique",
                 updated.join(&format!(", {name}."))

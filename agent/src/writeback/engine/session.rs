@@ -74,13 +74,13 @@ impl Store {
 }
 
 impl Session {
-    pub fn open(target: &Target, access: Access, watch: &Watch) -> anyhow::Result<Self> {
+    pub fn open(target: &Target, watch: &Watch) -> anyhow::Result<Self> {
         let store = &target.store;
         let reserved = ["main", "temp"].iter().any(|name| name.eq_ignore_ascii_case(&store.name));
         let schema = if reserved { "main" } else { &store.name };
         let name = CString::new(schema)?;
         let patience = Patience::default();
-        let mut connection = store.connect(access, watch, &patience)?;
+        let mut connection = store.connect(Access::Write, watch, &patience)?;
         for extension in &target.extensions {
             super::extensions::load(&connection, extension)?;
         }

@@ -21,7 +21,9 @@ pub struct Shape {
     pub columns: Vec<String>,
     /// Those of them that only the application's triggers write.
     pub by_triggers: Vec<String>,
-    /// The columns that are not written. Each row has a mark of each, to show later that it is the same row.
+    /// Those of them that both the job and triggers write, so that the two can cancel out.
+    pub shared: Vec<String>,
+    /// The columns that are not the locator. Each row has a mark of each, to show later that it is the same row.
     pub others: Vec<Other>,
     /// The table is `AUTOINCREMENT`, so SQLite gives no id twice.
     pub fresh_ids: bool,
@@ -33,6 +35,8 @@ pub struct Shape {
 pub struct Other {
     pub name: String,
     pub role: Role,
+    /// It rises from row to row, as the time of an insert does.
+    pub is_serial: bool,
     /// A row with no key is looked for by the marks of these columns.
     pub names_the_row: bool,
 }
@@ -45,8 +49,8 @@ pub enum Role {
     Unique,
     /// Nearly every row has a value of its own.
     Distinct,
-    /// It rises from row to row, as the time of an insert does.
-    Serial,
+    /// The same, in a table so small that it may be chance.
+    Varied,
     /// An integer that starts from a default or from 0.
     Counter,
     Common,
@@ -85,7 +89,7 @@ impl Shape {
         self.locator.len() + if self.digest { 1 } else { self.witness.len() }
     }
 
-    /// The columns that are not written, of the row called `row`.
+    /// The columns that have marks, of the row called `row`.
     pub fn other_columns(&self, row: &str) -> Vec<String> {
         self.others.iter().map(|other| format!("{row}.{}", quote(&other.name))).collect()
     }

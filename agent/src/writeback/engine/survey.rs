@@ -6,6 +6,7 @@ use lantern_jobs::sql;
 
 use super::guard::Reach;
 use super::identity::profile;
+use super::input::usage::Usage;
 use super::input::{self, misfits};
 use super::safeguards::Safeguards;
 use super::session::Session;
@@ -60,8 +61,8 @@ impl Survey {
 }
 
 fn prepare_with(session: &Session, job: &Job<'_>, input: &Input) -> anyhow::Result<Prepared> {
-    let copied_to_text = misfits::copied_to_text(session, job);
-    input::load(input, &session.connection, &copied_to_text).map_err(sql::explain).context("cannot load the input")?;
+    let usage = Usage::of(session, job);
+    input::load(input, &session.connection, &usage).map_err(sql::explain).context("cannot load the input")?;
     if input.columns.is_empty() {
         return prepare_with_empty_input(session, job);
     }
@@ -79,7 +80,7 @@ fn prepare_with(session: &Session, job: &Job<'_>, input: &Input) -> anyhow::Resu
         !reach.reads_input || !reach.input_columns.is_empty() || joins_by_name,
         "the SQL reads the table input but none of its columns ({columns}); check the file's header"
     );
-    misfits::check_columns(job, input, reach, &copied_to_text)?;
+    misfits::check_columns(job, input, reach, &usage)?;
     Ok(prepared)
 }
 
@@ -92,7 +93,7 @@ fn prepare_with_empty_input(session: &Session, job: &Job<'_>) -> anyhow::Result<
             Some(column) if !columns.contains(&column) => columns.push(column),
             _ => return prepared,
         }
-        input::load(&Input::with_columns(columns.clone()), &session.connection, &[])?;
+        input::load(&Input::with_columns(columns.clone()), &session.connection, &Usage::default())?;
     }
 }
 
@@ -134,10 +135,14 @@ fn written(session: &Session, reach: &Reach, first_key: Option<&[String]>) -> an
         let table = Table::read(&session.connection, name)?;
         let updated: Vec<String> = updates.keys().cloned().collect();
         let known_key = if tables.is_empty() { first_key } else { None };
+        let recorded = writable().map(|(column, _)| column.clone()).collect();
         let shape = Shape {
-            columns: writable().map(|(column, _)| column.clone()).collect(),
+            shared: writable()
+                .filter(|(_, update)| update.by_job && update.by_trigger)
+                .map(|(column, _)| column.clone())
+                .collect(),
             by_triggers: writable().filter(|(_, update)| !update.by_job).map(|(column, _)| column.clone()).collect(),
-            ..profile::shape(&session.connection, &table, &updated, known_key)?
+            ..profile::shape(&session.connection, &table, &updated, recorded, known_key)?
         };
         tables.push(Written { table, shape, updated });
     }

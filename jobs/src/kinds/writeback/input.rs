@@ -18,8 +18,8 @@ pub struct Input {
     pub columns: Vec<String>,
     /// A row of JSON Lines ends before the columns that only later rows have.
     pub rows: Vec<Vec<Value>>,
-    /// The file has semicolons between its cells.
-    pub semicolons: bool,
+    /// What stands between the cells, if the file is CSV.
+    pub delimiter: Option<char>,
     /// Each row that does not start on the line after the row before it, with its line.
     jumps: Vec<(usize, u64)>,
 }
@@ -39,7 +39,7 @@ impl Input {
             Ok(())
         })?;
         input.columns = header.names().to_vec();
-        input.semicolons = header.delimiter == Some(b';');
+        input.delimiter = header.delimiter.map(char::from);
         Ok(input)
     }
 

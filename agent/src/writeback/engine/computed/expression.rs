@@ -233,7 +233,8 @@ impl Examiner<'_, '_> {
         ensure!(is_plain && !path.starts_with(|c: char| c.is_ascii_digit()), "{whole}");
         let condition = format!(
             "CASE WHEN ({document}) IS NULL THEN 0
-                  WHEN typeof({document}) != 'text' OR NOT json_valid({document}) OR ({document}) GLOB '*\\u00[0-7]*' THEN 1
+                  WHEN typeof({document}) != 'text' OR NOT json_valid({document}) THEN 1
+                  WHEN ({document}) GLOB '*\\u00[4-7]*' OR ({document}) GLOB '*\\u003[0-9]*' OR instr({document}, '\\u0000') THEN 1
                   ELSE typeof({whole}) = 'real' END"
         );
         self.doubt(condition, format!("{whole} is a real number, or {document} is not plain JSON"));

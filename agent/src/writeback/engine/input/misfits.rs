@@ -5,17 +5,14 @@ use std::collections::HashMap;
 use anyhow::{anyhow, ensure};
 use lantern_jobs::kinds::writeback::Input;
 use lantern_jobs::kinds::writeback::value::Value;
-use sqlite3_parser::Bump;
-use sqlite3_parser::ast::{Expr, OneSelect, Operator, ResultColumn, Stmt};
 
-use super::numbers::{Cell, Reading, cells};
+use super::numbers::{Cell, Reading, cells, has_doubtful_points};
+use super::usage::Usage;
 use crate::writeback::engine::Job;
 use crate::writeback::engine::guard::Reach;
 use crate::writeback::engine::record::Entry;
-use crate::writeback::engine::session::Session;
 use crate::writeback::engine::shape::Shape;
-use crate::writeback::engine::syntax::{self, column_name, operands, unquoted};
-use crate::writeback::engine::table::{Affinity, Table};
+use crate::writeback::engine::table::Table;
 
 fn refusal(job: &Job<'_>, input: &Input, row: usize, column: usize, fault: &str) -> anyhow::Error {
     let file = job.spec.input.as_deref().unwrap_or("the input".as_ref()).display();
@@ -24,20 +21,30 @@ fn refusal(job: &Job<'_>, input: &Input, row: usize, column: usize, fault: &str)
 }
 
 /// Fails for a column of numbers that the SQL reads, if SQLite would silently take some of its cells for other numbers.
-pub fn check_columns(job: &Job<'_>, input: &Input, reach: &Reach, copied_to_text: &[String]) -> anyhow::Result<()> {
-    for (column, name) in input.columns.iter().enumerate() {
-        let stays_text = copied_to_text.iter().any(|copied| copied.eq_ignore_ascii_case(name));
-        if stays_text || !reach.input_columns.contains(name) || cells(input, column).any(|cell| cell == Cell::Text) {
+pub fn check_columns(job: &Job<'_>, input: &Input, reach: &Reach, usage: &Usage) -> anyhow::Result<()> {
+    for (column, name) in input.columns.iter().enumerate().filter(|(_, name)| reach.input_columns.contains(*name)) {
+        let as_number = usage.as_number(name);
+        let as_text = usage.as_text(name);
+        let holds_numbers = as_number || !as_text && !cells(input, column).any(|cell| cell == Cell::Text);
+        if !holds_numbers {
             continue;
         }
-        let is_text = Reading::of(input, column) == Reading::Text;
+        let is_text = Reading::of(input, column, as_number, as_text) == Reading::Text;
+        let has_doubtful_points = as_number && has_doubtful_points(input, column);
         for (row, cell) in cells(input, column).enumerate() {
             let fault = match cell {
                 Cell::SpreadsheetError => {
                     "which is a spreadsheet's error and not a number; correct it, or leave it blank"
                 }
-                Cell::Comma { .. } if is_text => {
+                // SQL that also uses it as text may well be sorting such cells out.
+                Cell::Text if !as_text => "which is not a number; correct it, or leave it blank",
+                Cell::Comma { .. } if is_text && as_number => {
                     "and it is not clear what its comma means; write the column's numbers like 1234.5"
+                }
+                Cell::Point | Cell::Spelt
+                    if has_doubtful_points && input.rows[row][column].shown().to_string().contains('.') =>
+                {
+                    "and among semicolons it is not clear what its point means; use a decimal comma, or leave the point out"
                 }
                 _ => continue,
             };
@@ -61,12 +68,11 @@ impl<'a> Misfits<'a> {
         Self { job, places: None }
     }
 
-    /// Fails if text from the input has landed in a column that is declared for numbers, and did not hold text.
+    /// Fails if text from the input has landed in a column that is declared for numbers.
     pub fn refuse(&mut self, table: &Table, shape: &Shape, entry: &Entry) -> anyhow::Result<()> {
         let Some(input) = self.job.input else { return Ok(()) };
         for at in entry.changed() {
             if let Value::Text(text) = &entry.new[at]
-                && !matches!(entry.old[at], Value::Text(_))
                 && let Some(target) = table.find(&shape.columns[at])
                 && target.is_for_numbers()
                 && let Some(&(row, column)) = self.places.get_or_insert_with(|| places(input)).get(text.as_slice())
@@ -92,46 +98,4 @@ fn places(input: &Input) -> HashMap<&[u8], (usize, usize)> {
         }
     }
     places
-}
-
-/// The names of the columns whose values the job puts into `TEXT` columns. There, `3,4` is to stay as it is written.
-pub fn copied_to_text(session: &Session, job: &Job<'_>) -> Vec<String> {
-    let mut names = Vec::new();
-    for text in &job.spec.sql {
-        let arena = Bump::new();
-        // SQLite reports what is wrong with a statement, when it is prepared.
-        let Ok(Stmt::Update { tbl_name, sets, .. }) = syntax::parse(&arena, text) else { continue };
-        let Ok(table) = Table::read(&session.connection, &unquoted(tbl_name.name.0)) else { continue };
-        for set in sets {
-            let mut targets = set.col_names.iter().filter_map(|name| table.find(&unquoted(name.0)));
-            if targets.all(|column| column.affinity() == Affinity::Text) {
-                add_sources(&set.expr, &mut names);
-            }
-        }
-    }
-    names
-}
-
-/// The columns whose values can become all or part of the expression's value.
-fn add_sources(expression: &Expr<'_>, names: &mut Vec<String>) {
-    let parts = match expression {
-        Expr::Case { when_then_pairs, else_expr, .. } => {
-            when_then_pairs.iter().map(|(_, then)| then).chain(*else_expr).collect()
-        }
-        Expr::Subquery(select) => match &select.body.select {
-            OneSelect::Select { columns, .. } => columns
-                .iter()
-                .filter_map(|column| if let ResultColumn::Expr(it, _) = column { Some(it) } else { None })
-                .collect(),
-            OneSelect::Values(_) => Vec::new(),
-        },
-        Expr::FunctionCall { name, .. }
-            if ["coalesce", "ifnull", "nullif", "iif", "trim"].contains(&name.0.to_lowercase().as_str()) =>
-        {
-            operands(expression)
-        }
-        Expr::Binary(_, Operator::Concat, _) | Expr::Parenthesized(_) => operands(expression),
-        _ => return names.extend(column_name(expression)),
-    };
-    parts.into_iter().for_each(|part| add_sources(part, names));
 }

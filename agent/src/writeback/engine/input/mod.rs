@@ -3,6 +3,7 @@
 pub mod matches;
 pub mod misfits;
 mod numbers;
+pub mod usage;
 
 use lantern_jobs::kinds::writeback::Input;
 use lantern_jobs::kinds::writeback::value::Value;
@@ -11,6 +12,7 @@ use rusqlite::Connection;
 
 use super::guard::INPUT_TABLE as TABLE;
 use numbers::Reading;
+use usage::Usage;
 
 /// The same as `input`, with each row's number in [`ROW`].
 const NUMBERED: &str = "lantern_numbered";
@@ -18,22 +20,18 @@ const ROW: &str = "lantern_row";
 /// Each index makes loading slower, and ids come first in a file.
 const INDEXED_COLUMNS: usize = 4;
 
-/// Makes the table, in place of any earlier one. `copied_to_text` names the columns that the job puts into text.
+/// Makes the table, in place of any earlier one.
 ///
 /// A column of numbers holds numbers, and the view takes its affinity away. So 7 matches the key 7 or '7' but not
 /// '007', and is less than 10. Any other column is text, exactly as the file has it.
-pub fn load(input: &Input, connection: &Connection, copied_to_text: &[String]) -> rusqlite::Result<()> {
+pub fn load(input: &Input, connection: &Connection, usage: &Usage) -> rusqlite::Result<()> {
     let placeholder = ["lantern_none".to_owned()];
     let names = if input.columns.is_empty() { &placeholder } else { input.columns.as_slice() };
     let mut readings = Vec::new();
     let mut declared = Vec::new();
     let mut shown = Vec::new();
     for (at, name) in names.iter().enumerate() {
-        let stays_text = copied_to_text.iter().any(|column| column.eq_ignore_ascii_case(name));
-        let reading = match Reading::of(input, at) {
-            Reading::DecimalCommas if stays_text => Reading::Text,
-            reading => reading,
-        };
+        let reading = Reading::of(input, at, usage.as_number(name), usage.as_text(name));
         let is_text = reading == Reading::Text;
         declared.push(format!("c{at} {}", if is_text { "TEXT" } else { "" }));
         shown.push(format!("{}c{at} AS {}", if is_text { "" } else { "+" }, quote(name)));

@@ -12,14 +12,17 @@ static SPREADSHEET_ERROR: LazyLock<Regex> =
 static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+([eE][-+]?[0-9]+)?$").expect("a valid pattern")
 });
-/// Could as well be a whole number with a comma between its thousands.
+/// Could as well be a whole number with a mark between its thousands.
 static THOUSANDS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2},[0-9]{3}$").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}[,.][0-9]{3}$").expect("a valid pattern"));
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
     Text,
+    /// Numbers that read back as they are written.
     Numbers,
+    /// Numbers however they are spelt, as `0.50` is.
+    DecimalPoints,
     /// Numbers as much of the world writes them: `0,25` and `1.234,5`.
     DecimalCommas,
 }
@@ -65,27 +68,40 @@ pub fn cells(input: &Input, column: usize) -> impl Iterator<Item = Cell> {
     input.rows.iter().map(move |row| row.get(column).map_or(Cell::Blank, Cell::of))
 }
 
-impl Reading {
-    pub fn of(input: &Input, column: usize) -> Self {
-        let mut has_points = false;
-        let mut has_commas = false;
-        // A spreadsheet parts cells with semicolons where the comma is the decimal mark.
-        let mut commas_are_decimal = input.semicolons;
-        for cell in cells(input, column) {
-            match cell {
-                Cell::Text | Cell::Spelt => return Self::Text,
-                Cell::Point => has_points = true,
-                Cell::Comma { could_be_thousands } => {
-                    has_commas = true;
-                    commas_are_decimal |= !could_be_thousands;
-                }
-                Cell::Blank | Cell::Plain | Cell::SpreadsheetError => {}
-            }
+/// Whether every fraction in a column is like `1.234`, in a file whose semicolons say that it may mean 1234.
+pub fn has_doubtful_points(input: &Input, column: usize) -> bool {
+    let mut fractions = input.rows.iter().filter_map(|row| match row.get(column) {
+        Some(cell @ Value::Text(bytes))
+            if bytes.contains(&b'.') && matches!(Cell::of(cell), Cell::Point | Cell::Spelt) =>
+        {
+            Some(bytes)
         }
-        match has_commas {
-            false => Self::Numbers,
-            true if commas_are_decimal && !has_points => Self::DecimalCommas,
-            true => Self::Text,
+        _ => None,
+    });
+    input.delimiter == Some(';') && fractions.all(|bytes| THOUSANDS.is_match(&String::from_utf8_lossy(bytes)))
+}
+
+impl Reading {
+    /// A column that the SQL uses only as a number is read as numbers as far as it can be.
+    pub fn of(input: &Input, column: usize, as_number: bool, as_text: bool) -> Self {
+        let only_as_number = as_number && !as_text;
+        let has = |wanted: fn(Cell) -> bool| cells(input, column).any(wanted);
+        let has_text = has(|cell| matches!(cell, Cell::Text | Cell::Spelt));
+        if !has(|cell| matches!(cell, Cell::Comma { .. })) {
+            return match (only_as_number, has_text) {
+                (true, _) => Self::DecimalPoints,
+                (false, true) => Self::Text,
+                (false, false) => Self::Numbers,
+            };
+        }
+        // A spreadsheet parts cells with semicolons where the comma is the decimal mark.
+        let has_semicolons = input.delimiter == Some(';');
+        let are_numbers = only_as_number && input.delimiter.is_some() || has_semicolons && !as_text && !has_text;
+        let are_decimal = has_semicolons || has(|cell| cell == Cell::Comma { could_be_thousands: false });
+        if are_numbers && are_decimal && !has(|cell| matches!(cell, Cell::Point | Cell::Spelt)) {
+            Self::DecimalCommas
+        } else {
+            Self::Text
         }
     }
 
@@ -98,6 +114,11 @@ impl Reading {
             Self::DecimalCommas if text.contains(',') => {
                 text.replace('.', "").replace(',', ".").parse().ok().map(Value::Real)
             }
+            Self::DecimalPoints => text
+                .parse()
+                .ok()
+                .map(Value::Integer)
+                .or_else(|| text.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::Real)),
             Self::Numbers | Self::DecimalCommas => exact_number(text),
         }
     }

@@ -54,9 +54,100 @@ fn a_row_that_has_only_been_used_is_restored() {
 }
 
 #[test]
+fn what_the_application_does_to_its_rows_every_day_does_not_hide_them() {
+    let fifty = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50) SELECT i";
+    let hit = "UPDATE m SET hits = hits + 1";
+    for (columns, rows, work) in [
+        ("id INTEGER PRIMARY KEY, hits", "VALUES (1, 0, 0), (2, 3, 0), (3, 5, 0)".to_owned(), hit),
+        ("id INTEGER PRIMARY KEY, kind, hits", format!("{fifty}, 'k' || (i % 3), 7 * i, 0 FROM n"), hit),
+        ("id INTEGER PRIMARY KEY, text, hits", "VALUES (1, 'a', 5, 0), (2, 'b', 1, 0), (3, 'a', 9, 0)".into(), hit),
+        (
+            "id INTEGER PRIMARY KEY, text, hits",
+            "VALUES (1, 'a', 1, 0), (2, 'a', 1, 0)".into(),
+            "UPDATE m SET hits = 2 WHERE id = 2",
+        ),
+        ("text, hits", "VALUES ('a', 1, 0), ('a', 3, 0), ('b', 5, 0)".into(), hit),
+        (
+            "id INTEGER PRIMARY KEY, text, weight",
+            format!("{fifty}, 't' || i, i * 0.1, 0 FROM n"),
+            "UPDATE m SET weight = weight * 0.9",
+        ),
+        (
+            "id INTEGER PRIMARY KEY, text, query",
+            format!("{fifty}, 't' || i, 'q' || i, 0 FROM n"),
+            "UPDATE m SET query = 'new' WHERE id = 50",
+        ),
+        (
+            "id INTEGER PRIMARY KEY, text, status",
+            "VALUES (1, 'a', 'new', 0), (2, 'b', 'open', 0)".into(),
+            "UPDATE m SET status = 'done'",
+        ),
+        ("ref UNIQUE, text", "VALUES (NULL, 'a', 0), (NULL, 'b', 0)".into(), "UPDATE m SET ref = 'r' WHERE text = 'a'"),
+    ] {
+        let schema = format!("CREATE TABLE m ({columns}, gone); INSERT INTO m {rows}");
+        let ((_, left_alone), gone) = undone_after(&schema, work, "SELECT sum(gone) FROM m");
+        assert_eq!((left_alone, gone.as_str()), (0, "0"), "{columns}: {work}");
+    }
+}
+
+#[test]
+fn a_newcomer_is_not_taken_for_a_dead_row_on_slight_evidence() {
+    let day = |day: u8| format!("'2026-01-0{day} 01:02:03'");
+    for (columns, rows, newcomer) in [
+        (
+            "id INTEGER PRIMARY KEY, text",
+            "(1, 'x', 0), (2, 'y', 0), (3, 'x', 0), (4, 'y', 0)".to_owned(),
+            "'new'".to_owned(),
+        ),
+        (
+            "id INTEGER PRIMARY KEY, text, source",
+            "(1, 'a', 's1', 0), (2, 'b', 's2', 0), (3, 'c', 's3', 0)".into(),
+            "'new', 's2'".into(),
+        ),
+        (
+            "id INTEGER PRIMARY KEY, made, who",
+            format!("(1, {}, 'a', 0), (2, {}, 'b', 0)", day(1), day(2)),
+            format!("{}, 'b'", day(9)),
+        ),
+        ("id INTEGER PRIMARY KEY, text", "(1, 'a', 0), (2, NULL, 0)".into(), "'new'".into()),
+        ("id TEXT PRIMARY KEY, text", "(1, 'a', 0), (2, 'b', 0)".into(), "'new'".into()),
+    ] {
+        let schema = format!("CREATE TABLE m ({columns}, gone); INSERT INTO m VALUES {rows}");
+        let work = format!("DELETE FROM m WHERE id = 2; INSERT INTO m VALUES (2, {newcomer}, 1)");
+        let ((_, left_alone), gone) = undone_after(&schema, &work, "SELECT id + 0 FROM m WHERE gone");
+        assert_eq!((left_alone, gone.as_str()), (1, "2"), "{columns}");
+    }
+}
+
+#[test]
+fn a_column_that_the_job_only_names_or_a_migration_renames_still_tells_rows_apart() {
+    let reversed = "CREATE TABLE n (id, text, gone); INSERT INTO n SELECT * FROM m ORDER BY rowid DESC; DROP TABLE m; ALTER TABLE n RENAME TO m";
+    let reused = "DELETE FROM m WHERE id = 3; INSERT INTO m VALUES (3, 'new', 1)";
+    for (set, migration) in [(", text = trim(text)", ""), ("", "ALTER TABLE m RENAME text TO body")] {
+        for (key, ids, work, gone) in
+            [("UNIQUE", ["NULL"; 3], reversed, "30 20 10"), ("INTEGER PRIMARY KEY", ["1", "2", "3"], reused, "10 20 1")]
+        {
+            let [a, b, c] = ids;
+            let schema = format!(
+                "CREATE TABLE m (id {key}, text, gone); INSERT INTO m VALUES ({a}, 'a', 10), ({b}, 'b', 20), ({c}, 'c', 30)"
+            );
+            let bed = Bed::new(&schema, &["m.gone", "m.text"]);
+            bed.changed(&[&format!("UPDATE m SET gone = 1{set}")]);
+            bed.execute(&format!("{work}; {migration}"));
+            bed.undo();
+            assert_eq!(bed.column("SELECT gone FROM m"), gone, "{set} {key}");
+        }
+    }
+}
+
+#[test]
 fn a_key_that_is_never_given_twice_survives_any_edit() {
     for key in ["id INTEGER PRIMARY KEY AUTOINCREMENT", "id TEXT PRIMARY KEY", "id TEXT UNIQUE"] {
-        let schema = format!("CREATE TABLE m ({key}, text, gone); INSERT INTO m VALUES (1, 'a', 0), (2, 'b', 0)");
+        let ids = if key.contains("TEXT") { ["'k1'", "'k2'"] } else { ["1", "2"] };
+        let schema = format!(
+            "CREATE TABLE m ({key}, text, gone); INSERT INTO m VALUES ({0}, 'a', 0), ({1}, 'b', 0)",
+            ids[0], ids[1]
+        );
         assert_eq!(
             undone_after(&schema, "UPDATE m SET text = text || '!'", "SELECT gone FROM m"),
             ((2, 0), "0 0".into()),

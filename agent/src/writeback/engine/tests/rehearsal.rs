@@ -29,7 +29,11 @@ fn a_job_that_never_settles_fails_its_rehearsal() {
 #[test]
 fn the_comparison_finds_whatever_might_get_past_the_guard() {
     let reach = Reach {
-        updates: [("lookups".into(), [("outcome".into(), Update { writable: true, by_job: true })].into())].into(),
+        updates: [(
+            "lookups".into(),
+            [("outcome".into(), Update { writable: true, by_job: true, by_trigger: false })].into(),
+        )]
+        .into(),
         ..Reach::default()
     };
     for (damage, cause) in [

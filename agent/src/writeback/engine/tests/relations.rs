@@ -34,6 +34,39 @@ fn a_count_that_a_trigger_keeps_is_right_after_the_undo_in_any_order() {
 }
 
 #[test]
+fn a_count_that_the_job_and_a_trigger_left_as_it_was_stays_so() {
+    let children = "UPDATE notes SET gone = 1";
+    for (first, statements) in [
+        (0, &["UPDATE topics SET reviewed = 1", children, "UPDATE topics SET retired = 0"][..]),
+        (0, &["UPDATE topics SET retired = retired - 2", children]),
+        (2, &["UPDATE topics SET retired = 0", children]),
+    ] {
+        let bed = counted(&format!("{COUNTED}; UPDATE topics SET retired = {first}"));
+        let changed = bed.changed(statements);
+        assert_eq!((bed.undo(), bed.column("SELECT retired FROM topics")), ((changed, 0), first.to_string()));
+        assert_eq!(changed, statements.len() as u64);
+    }
+}
+
+#[test]
+fn an_inspection_finds_a_trigger_that_is_not_allowed() {
+    let bed = Bed::new(COUNTED, &["notes.gone"]);
+    let error = bed.job(&updates(&["UPDATE notes SET gone = 1"])).inspect().unwrap_err();
+    assert!(format!("{error:#}").contains("fires the trigger count"), "{error:#}");
+}
+
+#[test]
+fn a_trigger_may_break_a_foreign_key_as_it_does_for_the_application() {
+    let mut bed = Bed::new(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY); CREATE TABLE log (who REFERENCES users); CREATE TABLE m (v); INSERT INTO m VALUES (0);
+         CREATE TRIGGER note AFTER UPDATE ON m BEGIN INSERT INTO log VALUES (0); END",
+        &["m.v"],
+    );
+    bed.target.allow_triggers.push("note".into());
+    assert_eq!((bed.changed(&["UPDATE m SET v = 1"]), bed.undo()), (1, (1, 0)));
+}
+
+#[test]
 fn a_count_keeps_the_share_of_a_row_that_is_left_alone() {
     let bed = counted(COUNTED);
     bed.changed(&["UPDATE topics SET reviewed = 1", "UPDATE notes SET gone = 1"]);

@@ -155,6 +155,8 @@ fn a_write_that_could_not_be_undone_is_refused() {
     let swap =
         ["UPDATE m SET p = 9 WHERE id = 1", "UPDATE m SET p = 1 WHERE id = 2", "UPDATE m SET p = 2 WHERE id = 1"];
     bed.refuses(&updates(&swap), "could not be undone");
+    let lax = "CREATE TABLE m (v CHECK (v > 0)); PRAGMA ignore_check_constraints = ON; INSERT INTO m VALUES (0)";
+    Bed::new(lax, &["m.v"]).refuses(&updates(&["UPDATE m SET v = 1"]), "could not be undone");
 }
 
 #[test]
@@ -195,8 +197,6 @@ fn a_migration_that_took_what_the_undo_needs_is_named() {
     }
     let bed = Bed::cards();
     bed.apply(&outcome(SIGNALS));
-    bed.execute(
-        "ALTER TABLE lookups RENAME reply TO answer; ALTER TABLE lookups DROP work; ALTER TABLE lookups ADD note",
-    );
+    bed.execute("ALTER TABLE lookups RENAME reply TO answer; ALTER TABLE lookups ADD note");
     assert_eq!(bed.undo(), (4, 0));
 }

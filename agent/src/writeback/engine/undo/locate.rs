@@ -8,12 +8,16 @@ use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::sql::explain;
 use rusqlite::OptionalExtension;
 
+use super::migrations::{names_now, still_there};
 use crate::writeback::engine::identity::census::{self, Member, Twins, has_witness};
+use crate::writeback::engine::identity::evidence::{Pair, Scales};
 use crate::writeback::engine::identity::marks;
 use crate::writeback::engine::record::{Entry, Reader};
 use crate::writeback::engine::session::Session;
-use crate::writeback::engine::shape::{Shape, qualified};
-use crate::writeback::engine::table::Table;
+use crate::writeback::engine::shape::{Other, Role, Shape, qualified};
+
+/// From how many of a record's rows the application's habits are learnt.
+const ROWS_OBSERVED: usize = 1000;
 
 /// What has become of a row that a change wrote.
 #[derive(Debug, PartialEq)]
@@ -47,11 +51,12 @@ struct Group {
 
 /// Finds the rows of one table.
 struct Finder {
-    /// Without the other columns that the table has lost since.
+    /// With its marked columns as the table has them now.
     shape: Shape,
     /// Whether the table still has each of the recorded other columns.
     kept: Vec<bool>,
     select: String,
+    scales: Scales,
     /// Its locator is a rowid that no column declares.
     can_move: bool,
     /// The row that had the highest id is still there.
@@ -71,9 +76,17 @@ pub struct Locator<'a> {
 impl<'a> Locator<'a> {
     /// Fails, naming it, if a table or a column that the undo needs has gone.
     pub fn new(session: &'a Session, record: &Path) -> anyhow::Result<Self> {
-        let header = Reader::open(record)?.header;
-        let same_schema = header.schema_version == Some(session.version("schema_version")?);
-        let finders = header.tables.iter().map(|shape| Finder::new(session, shape)).collect::<anyhow::Result<_>>()?;
+        let mut reader = Reader::open(record)?;
+        let same_schema = reader.header.schema_version == Some(session.version("schema_version")?);
+        let finders = reader.header.tables.iter().map(|shape| Finder::new(session, shape, same_schema));
+        let mut finders = finders.collect::<anyhow::Result<Vec<_>>>()?;
+        for _ in 0..ROWS_OBSERVED {
+            let Some(entry) = reader.entry()? else { break };
+            finders[entry.table].observe(session, &entry)?;
+        }
+        for finder in &mut finders {
+            finder.look_for_last(session)?;
+        }
         Ok(Self { session, record: record.to_owned(), same_schema, finders })
     }
 
@@ -82,10 +95,10 @@ impl<'a> Locator<'a> {
         self.finders.iter().map(|finder| finder.shape.clone()).collect()
     }
 
-    /// Gives the entry the key and the marks that its row has now.
+    /// Gives the entry the key, the marks and the unchanged values that its row has now.
     pub fn find(&mut self, entry: &mut Entry) -> anyhow::Result<Fate> {
         let finder = &self.finders[entry.table];
-        entry.marks = finder.surviving(&entry.marks);
+        entry.marks = surviving(&entry.marks, &finder.kept);
         let in_place = finder.read(self.session, &entry.key[..finder.shape.locator.len()])?;
         let in_place = in_place.filter(|row| self.is_same(entry, row, true));
         let is_plain =
@@ -102,6 +115,12 @@ impl<'a> Locator<'a> {
         };
         entry.key = row.key;
         entry.marks = row.marks;
+        for at in 0..row.values.len() {
+            if entry.old[at] == entry.new[at] {
+                entry.old[at] = row.values[at].clone();
+                entry.new[at] = row.values[at].clone();
+            }
+        }
         Ok(if entry.changed().all(|at| row.values[at] == entry.new[at]) {
             Fate::HoldsNew
         } else if entry.changed().all(|at| row.values[at] == entry.old[at]) {
@@ -118,21 +137,24 @@ impl<'a> Locator<'a> {
 
     /// `in_place` says that the row was found by the entry's own locator.
     fn is_same(&self, entry: &Entry, row: &Row, in_place: bool) -> bool {
-        let Finder { shape, can_move, last_stayed, .. } = &self.finders[entry.table];
+        let Finder { shape, can_move, last_stayed, scales, .. } = &self.finders[entry.table];
         let (locator, witness) = entry.key.split_at(shape.locator.len());
-        if *witness != row.key[locator.len()..] {
+        // A witness that was blank may have been filled in, and then the marks decide.
+        let has_only_witness = entry.marks.is_empty();
+        if *witness != row.key[locator.len()..] && (has_witness(shape, &entry.key) || has_only_witness) {
             return false;
         }
         // An application makes up any other kind of key for one row. It counts integers out, and may do so again.
         let declared_key = if *can_move { has_witness(shape, &entry.key).then_some(witness) } else { Some(locator) };
-        if declared_key.is_some_and(|key| !matches!(key, [Value::Integer(_)])) {
+        if declared_key.is_some_and(|key| !key.iter().all(is_counted_out)) {
             return true;
         }
         if shape.fresh_ids && (self.same_schema || *last_stayed) {
             return true;
         }
         let is_below_last = matches!((locator, &shape.last), ([Value::Integer(id)], Some(last)) if *id < last.id);
-        marks::show_same_row(&shape.others, &entry.marks, &row.marks, in_place && *last_stayed && is_below_last)
+        let pair = Pair { then: &entry.marks, now: &row.marks, passed_over: &passed_over(shape, entry) };
+        scales.is_same_row(&pair, in_place && *last_stayed && is_below_last)
     }
 
     /// For a row whose rowid may have changed. `in_place` is what that rowid leads to, if it could be the same row.
@@ -150,9 +172,9 @@ impl<'a> Locator<'a> {
         // Twins that were renumbered can come to hold the same rowids between them, so more has to have stayed.
         let could_not_swap = was_alone || self.same_schema || finder.last_stayed || finder.shape.last.is_none();
         let moved_to = match (group.members.as_slice(), exact.as_slice()) {
+            (_, [only]) if group.now.content == group.then.content => Some(only.rowid),
             _ if unmoved && could_not_swap && group.now.count == group.then.count => Some(wanted.rowid),
             ([only], _) if was_alone => Some(only.rowid),
-            (_, [only]) if group.now.content == group.then.content => Some(only.rowid),
             _ => None,
         };
         if let Some(rowid) = moved_to {
@@ -183,7 +205,7 @@ impl<'a> Locator<'a> {
         while let Some(entry) = record.entry()? {
             if entry.table == table
                 && let Some(recorded) = Member::of(&record.header.tables[table], &entry.key, &entry.marks)
-                && let Some(member) = Member::of(&finder.shape, &entry.key, &finder.surviving(&entry.marks))
+                && let Some(member) = Member::of(&finder.shape, &entry.key, &surviving(&entry.marks, &finder.kept))
             {
                 groups.entry(member.likeness).or_default().then.add(&member);
                 renamed.extend((recorded.likeness != member.likeness).then_some((recorded.likeness, member.likeness)));
@@ -210,26 +232,48 @@ impl<'a> Locator<'a> {
 }
 
 impl Finder {
-    fn new(session: &Session, recorded: &Shape) -> anyhow::Result<Self> {
+    fn new(session: &Session, recorded: &Shape, same_schema: bool) -> anyhow::Result<Self> {
         let table = still_there(session, recorded)
             .context("the store's schema has changed since the write-back, so nothing was restored")?;
-        let kept: Vec<bool> = recorded.others.iter().map(|other| table.find(&other.name).is_some()).collect();
+        let names = names_now(recorded, &table);
+        let kept: Vec<bool> = names.iter().map(Option::is_some).collect();
         let mut shape = recorded.clone();
-        shape.others.retain(|other| table.find(&other.name).is_some());
+        let renamed =
+            recorded.others.iter().zip(names).filter_map(|(other, name)| Some(Other { name: name?, ..other.clone() }));
+        shape.others = renamed.collect();
+        if let Some(last) = &mut shape.last {
+            last.marks = surviving(&last.marks, &kept);
+        }
+        let mut scales = Scales::new(&shape);
+        scales.same_schema = same_schema;
+        scales.has_lost_evidence = recorded
+            .others
+            .iter()
+            .zip(&kept)
+            .any(|(other, kept)| !kept && !matches!(other.role, Role::Counter | Role::Common));
         let select = shape.select(&[shape.key("t"), qualified("t", &shape.columns), shape.other_columns("t")].concat());
         let can_move = table.find(&shape.locator[0]).is_none();
-        let mut finder = Self { shape, kept, select, can_move, last_stayed: false, groups: None };
-        if let Some(last) = &recorded.last
-            && let Some(row) = finder.read(session, &[Value::Integer(last.id)])?
-        {
-            finder.last_stayed =
-                marks::show_same_row(&finder.shape.others, &finder.surviving(&last.marks), &row.marks, false);
-        }
-        Ok(finder)
+        Ok(Self { shape, kept, select, scales, can_move, last_stayed: false, groups: None })
     }
 
-    fn surviving(&self, marks: &[Value]) -> Vec<Value> {
-        marks.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(mark, _)| mark.clone()).collect()
+    fn observe(&mut self, session: &Session, entry: &Entry) -> anyhow::Result<()> {
+        if let Some(row) = self.read(session, &entry.key[..self.shape.locator.len()])? {
+            let then = surviving(&entry.marks, &self.kept);
+            self.scales.observe(&Pair { then: &then, now: &row.marks, passed_over: &passed_over(&self.shape, entry) });
+        }
+        Ok(())
+    }
+
+    fn look_for_last(&mut self, session: &Session) -> anyhow::Result<()> {
+        if let Some(last) = &self.shape.last
+            && let Some(row) = self.read(session, &[Value::Integer(last.id)])?
+        {
+            // Its marks were taken before the write.
+            let written: Vec<&String> = self.shape.columns.iter().collect();
+            self.last_stayed =
+                self.scales.is_same_row(&Pair { then: &last.marks, now: &row.marks, passed_over: &written }, false);
+        }
+        Ok(())
     }
 
     fn read(&self, session: &Session, locator: &[Value]) -> anyhow::Result<Option<Row>> {
@@ -247,27 +291,16 @@ impl Finder {
     }
 }
 
-fn still_there(session: &Session, shape: &Shape) -> anyhow::Result<Table> {
-    const REMEDY: &str = "if a migration renamed it, give it its old name for the undo";
-    let table =
-        Table::read(&session.connection, &shape.table).map_err(|cause| anyhow::anyhow!("{cause:#}; {REMEDY}"))?;
-    let needs = [(&shape.columns, "which the change wrote"), (&shape.witness, "by which the undo finds its rows")];
-    for (columns, purpose) in needs {
-        if let Some(lost) = columns.iter().find(|column| table.column(column).is_err()) {
-            let present: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
-            anyhow::bail!(
-                "it no longer has the column {}.{lost}, {purpose} (it has: {}); {REMEDY}",
-                shape.table,
-                present.join(", ")
-            );
-        }
-    }
-    let located = session.connection.prepare(&shape.select(&["1".into()])).is_ok();
-    anyhow::ensure!(
-        located,
-        "it no longer has {}.{}, by which the undo finds its rows; {REMEDY}",
-        shape.table,
-        shape.locator.join(", ")
-    );
-    Ok(table)
+fn surviving(marks: &[Value], kept: &[bool]) -> Vec<Value> {
+    marks.iter().zip(kept).filter(|(_, kept)| **kept).map(|(mark, _)| mark.clone()).collect()
+}
+
+/// The columns that the change wrote in this row, and its key.
+fn passed_over<'a>(shape: &'a Shape, entry: &Entry) -> Vec<&'a String> {
+    let is_written = |at: &usize| entry.old[*at] != entry.new[*at] || shape.shared.contains(&shape.columns[*at]);
+    (0..shape.columns.len()).filter(is_written).map(|at| &shape.columns[at]).chain(&shape.witness).collect()
+}
+
+fn is_counted_out(value: &Value) -> bool {
+    matches!(value, Value::Integer(_)) || matches!(value, Value::Text(text) if text.iter().all(u8::is_ascii_digit))
 }

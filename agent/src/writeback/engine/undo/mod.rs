@@ -2,6 +2,7 @@
 
 mod left_alone;
 mod locate;
+mod migrations;
 mod restore;
 mod rows;
 mod unique;
@@ -19,7 +20,7 @@ use super::foreign_keys::{self, Baseline};
 use super::guard::Reach;
 use super::record::{Entry, Reader, Writer};
 use super::safeguards::Safeguards;
-use super::session::{Access, Session, explain_failure};
+use super::session::{Session, explain_failure};
 use super::shape::Shape;
 use super::target::Target;
 use super::watch::Watch;
@@ -88,6 +89,7 @@ impl Undo<'_> {
         while let Some(mut entry) = record.entry()? {
             match locator.find(&mut entry)? {
                 Fate::HoldsNew => backup.add(&entry.reversed())?,
+                _ if !entry.is_a_change() => {}
                 Fate::HoldsOld => already_restored += 1,
                 Fate::HoldsOther(now) => left_alone.add(&entry, "changed since", Some(&now))?,
                 Fate::Gone => left_alone.add(&entry, "deleted or replaced since", None)?,
@@ -98,14 +100,18 @@ impl Undo<'_> {
 
         let mut changes = backup.changes();
         if changes.changed > 0 {
-            let written: Vec<Shape> = shapes.iter().filter(|shape| changes.tables[&shape.table] > 0).cloned().collect();
+            let written: Vec<Shape> = shapes
+                .iter()
+                .filter(|shape| changes.tables[&shape.table] > 0 || !shape.shared.is_empty())
+                .cloned()
+                .collect();
             let safeguards =
                 Safeguards::plan(session, self.target, &reach_of(session, &written)?, &record.header.unenforced)?;
             let counts = safeguards.arm(session)?;
             let restorer = Restorer::new(session, &shapes)?;
             let refused = restore_within(&safeguards.foreign_keys, &restorer, &backup.draft, left_alone.count == 0)?;
             safeguards.verify_no_row_was_replaced(session, &counts)?;
-            for (entry, why) in &refused {
+            for (entry, why) in refused.iter().filter(|(entry, _)| entry.is_a_change()) {
                 left_alone.add(entry, why, None)?;
                 changes.changed -= 1;
                 changes.tables[&shapes[entry.table].table] -= 1;
@@ -238,7 +244,7 @@ pub(super) fn try_out(session: &Session, target: &Target, reach: &Reach, draft: 
 pub fn was_committed(target: &Target, record: &Path, watch: &Watch) -> anyhow::Result<Commit> {
     let look = || {
         // Only a connection that may write can roll back what a killed writer left in a journal.
-        let session = Session::open(target, Access::Write, watch)?;
+        let session = Session::open(target, watch)?;
         // A writer that has outlived its agent holds this lock until it has committed or given up.
         session.execute("BEGIN IMMEDIATE; ROLLBACK; BEGIN")?;
         let mut locator = Locator::new(&session, record)?;
@@ -246,7 +252,7 @@ pub fn was_committed(target: &Target, record: &Path, watch: &Watch) -> anyhow::R
         let mut some_old = false;
         each_entry(record, &mut |mut entry| {
             let fate = locator.find(&mut entry)?;
-            some_new |= fate == Fate::HoldsNew;
+            some_new |= fate == Fate::HoldsNew && entry.is_a_change();
             some_old |= fate == Fate::HoldsOld;
             Ok(())
         })?;

@@ -42,7 +42,11 @@ impl Restorer<'_> {
             let now = self.read(entry, &self.shapes[entry.table].columns)?;
             // While some rows stay as they are, a trigger knows better than the record what its own column should hold.
             let is_triggers_own = |at: usize| !is_whole && self.is_by_triggers(entry, at) && now[at] != entry.old[at];
-            anyhow::Ok(entry.changed().filter(|&at| now[at] != entry.new[at] && !is_triggers_own(at)).collect())
+            let shape = &self.shapes[entry.table];
+            let is_owed = |at: usize| entry.old[at] != entry.new[at] || shape.shared.contains(&shape.columns[at]);
+            anyhow::Ok(
+                (0..now.len()).filter(|&at| is_owed(at) && now[at] != entry.new[at] && !is_triggers_own(at)).collect(),
+            )
         };
         let mut corrected_before = None;
         for _ in 0..MOST_ROUNDS {

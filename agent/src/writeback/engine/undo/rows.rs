@@ -1,8 +1,8 @@
 //! Reading and writing single rows for an undo.
 
 use anyhow::ensure;
-use lantern_jobs::sql::{explain, quote};
 use lantern_jobs::kinds::writeback::value::Value;
+use lantern_jobs::sql::{explain, quote};
 use rusqlite::ErrorCode;
 
 use crate::writeback::engine::identity::census::digest;
