@@ -6,7 +6,6 @@ pub mod credentials;
 pub mod dial;
 mod enrolment;
 pub mod pages;
-pub mod reconnect;
 pub mod token;
 pub mod version;
 pub mod wire;

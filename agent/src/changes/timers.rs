@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lantern_base::names::ChangeId;
+use lantern_base::retry::Pauses;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::change::{Change, ChangeKind};
@@ -28,12 +29,12 @@ const IDLE_TICK: Duration = Duration::from_millis(500);
 const JOURNAL_RETRY: Duration = Duration::from_secs(5);
 
 /// The first pause before a revert is tried again, and the longest that doubling makes it.
-pub struct Pauses(Duration, Duration);
+pub struct PauseRange(Duration, Duration);
 
-const AFTER_A_WAIT: Pauses = Pauses(TICK, TICK);
-const AFTER_A_FAULT: Pauses = Pauses(Duration::from_millis(250), Duration::from_secs(10));
+const AFTER_A_WAIT: PauseRange = PauseRange(TICK, TICK);
+const AFTER_A_FAULT: PauseRange = PauseRange(Duration::from_millis(250), Duration::from_secs(10));
 /// Each of these tries costs the service two restarts.
-const AFTER_A_ROLLBACK: Pauses = Pauses(Duration::from_secs(30), Duration::from_secs(3600));
+const AFTER_A_ROLLBACK: PauseRange = PauseRange(Duration::from_secs(30), Duration::from_secs(3600));
 
 pub fn run(changes: &Changes, stop: &Stop) {
     let mut saves = changes.records.watch();
@@ -94,6 +95,7 @@ fn realign(changes: &Changes, id: &ChangeId, deadline: Deadline) -> anyhow::Resu
 }
 
 fn keep_reverting(changes: &Changes, of: &ChangeId, stop: &Stop) {
+    let mut pauses = Pauses::doubling(TICK, TICK);
     let mut pause = Duration::ZERO;
     loop {
         let stopping = stop.sleep(pause).is_err();
@@ -102,13 +104,14 @@ fn keep_reverting(changes: &Changes, of: &ChangeId, stop: &Stop) {
             Some(AFTER_A_FAULT)
         });
         match again {
-            Some(Pauses(first, longest)) if !stopping => pause = (pause * 2).clamp(first, longest),
+            Some(PauseRange(first, longest)) if !stopping => pauses.keep_between(first, longest),
             _ => return,
         }
+        pause = pauses.pause();
     }
 }
 
-fn try_revert(changes: &Changes, of: &ChangeId, stop: &Stop) -> anyhow::Result<Option<Pauses>> {
+fn try_revert(changes: &Changes, of: &ChangeId, stop: &Stop) -> anyhow::Result<Option<PauseRange>> {
     let is_its_revert = |change: &Change| change.kind == ChangeKind::Revert && change.undoes.as_ref() == Some(of);
     let begun = changes.records.open_ones()?.into_iter().map(|record| record.change).find(is_its_revert);
     let id = begun.map_or_else(ChangeId::random, |change| change.id);
@@ -148,7 +151,7 @@ fn try_revert(changes: &Changes, of: &ChangeId, stop: &Stop) -> anyhow::Result<O
 
 impl Work<'_> {
     /// Records a try that failed. Unless the revert is no longer wanted or can never be, it stays open.
-    pub fn settle_revert(mut self, cause: &anyhow::Error) -> anyhow::Result<Option<Pauses>> {
+    pub fn settle_revert(mut self, cause: &anyhow::Error) -> anyhow::Result<Option<PauseRange>> {
         let of = self.entry.change.undoes.clone().context("a revert names no change")?;
         let original = Entry::load(&self.changes.records, &of)?;
         if original.change.revert_at.is_none() {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use lantern_base::retry::Pauses;
 use lantern_base::{identity, moment, terminal};
 use lantern_jobs::change::Change;
 use lantern_proto::credentials::Credentials;
 use lantern_proto::dial::{self, Connection};
-use lantern_proto::reconnect::Pauses;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, from_agent, to_agent};
 use lantern_proto::{LARGEST_MESSAGE_BYTES, MISSED_HEARTBEATS, bounds, version};
@@ -32,8 +32,9 @@ const SHORTEST_RENEWAL: Duration = Duration::from_millis(250);
 const REPORT_AGAIN: Duration = Duration::from_secs(60);
 
 pub async fn stay_connected(agent: Arc<Agent>, mut credentials: Credentials) {
-    let fresh =
-        |credentials: &Credentials| if credentials.addresses.len() > 1 { Pauses::eager() } else { Pauses::new() };
+    let fresh = |credentials: &Credentials| {
+        if credentials.addresses.len() > 1 { Pauses::reconnecting_eagerly() } else { Pauses::reconnecting() }
+    };
     let mut pauses = fresh(&credentials);
     let mut last_cause = String::new();
     loop {

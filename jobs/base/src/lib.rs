@@ -11,6 +11,7 @@ pub mod math;
 pub mod moment;
 pub mod names;
 pub mod outcome;
+pub mod retry;
 pub mod schema;
 pub mod span;
 pub mod state;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::names::RunId;
+use lantern_base::retry::Pauses;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
@@ -19,6 +20,7 @@ use crate::engine::Topic;
 use crate::ledger::{Ledger, Message};
 
 const CHANNEL_NOTE: &str = "channel ";
+const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(20);
 
 /// What must outlive a restart, so that the API's limits are still kept.
@@ -91,7 +93,7 @@ async fn until_queued(topics: &mut Receiver<Topic>) {
 }
 
 async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, String>, name: String) {
-    let mut retry = Duration::ZERO;
+    let mut pauses = Pauses::doubling(FIRST_RETRY, LONGEST_RETRY);
     loop {
         let mut topics = coordinator.subscribe();
         let channel = name.clone();
@@ -103,11 +105,10 @@ async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, St
         let (Ok(channel), Ok(client)) = (settings.channel(&name), &client) else { return };
         match try_once(&coordinator, channel, client, message).await {
             Err(_) => return,
-            Ok(true) => retry = Duration::ZERO,
+            Ok(true) => pauses.reset(),
             Ok(false) => {
-                retry = (retry * 2).clamp(Duration::from_secs(1), LONGEST_RETRY);
                 // A new message, such as a test, is a reason to try again at once.
-                let _ = tokio::time::timeout(retry, until_queued(&mut topics)).await;
+                let _ = tokio::time::timeout(pauses.pause(), until_queued(&mut topics)).await;
             }
         }
     }

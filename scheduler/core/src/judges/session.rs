@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use lantern_base::retry::Pauses;
 use lantern_base::span::Span;
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::judged::Judged;
@@ -116,13 +117,14 @@ impl<'a> Line<'a> {
         let question = Question { row: &self.redactor.blind(row), allowed };
         let timeout = judge.timeout.unwrap_or(CALL_TIMEOUT);
         let mut tries = 0;
+        let mut pauses = Pauses::doubling(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
             let (cause, wait) = match self.call(&question, timeout, budget, stop)? {
                 Outcome::Replied { text, cut_short, .. } => return self.read(&text, cut_short, allowed),
                 Outcome::Adapted => continue,
                 Outcome::Failed(cause) => return Err(Missed::ThisRow(self.quote(&cause))),
                 Outcome::Broken(cause) => return Err(Missed::AllTheRest(cause)),
-                Outcome::Unavailable { cause, wait, .. } => (cause, Some(wait.unwrap_or(FIRST_PAUSE * (1 << tries)))),
+                Outcome::Unavailable { cause, wait, .. } => (cause, Some(wait.unwrap_or(pauses.pause()))),
                 Outcome::Stopped => match budget.out_of_time() {
                     Some(cause) => return Err(Missed::AllTheRest(cause)),
                     None => (format!("the judge did not answer within {timeout}"), None),
@@ -132,7 +134,10 @@ impl<'a> Line<'a> {
             if self.unanswered >= MOST_UNANSWERED || wait > Some(LONGEST_PAUSE) {
                 return Err(Missed::AllTheRest(cause));
             }
-            let Some(wait) = wait.filter(|_| tries < TRIES_A_ROW) else { return Err(Missed::ThisRow(cause)) };
+            if tries >= TRIES_A_ROW {
+                return Err(Missed::ThisRow(cause));
+            }
+            let Some(wait) = wait else { return Err(Missed::ThisRow(cause)) };
             let pause = budget.time_left().map_or(wait, |left| wait.min(left.duration()));
             stop.sleep(pause).map_err(Missed::Halted)?;
             budget.time_used += pause;
