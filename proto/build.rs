@@ -43,7 +43,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         builder = builder
             .field_attribute(format!(".lantern.v1.{field}"), r#"#[serde(serialize_with = "crate::embed_json")]"#);
     }
+    // JSON has each state as its word alone.
     builder
+        .field_attribute(".lantern.v1.Switch.state", "#[serde(skip)]")
+        .field_attribute(".lantern.v1.Outcome.state", "#[serde(skip)]")
+        .field_attribute(".lantern.v1.Outcome.state_word", r#"#[serde(rename = "state")]"#)
         .message_attribute(".lantern.v1.Outcome", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_fds(descriptors)?;
     Ok(())

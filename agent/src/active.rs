@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use lantern_base::stop::Stop;
+use lantern_base::stop::{Halt, Stop};
 use lantern_host::dispatch::Dispatch;
 use tokio::sync::watch;
 
@@ -47,8 +47,9 @@ impl Active {
         self.0.borrow().get(task).inspect(|handle| handle.stop.cancel(reason));
     }
 
-    pub fn halt_all(&self, reason: &str) {
-        self.0.borrow().values().for_each(|handle| handle.stop.cancel(reason));
+    /// Ends the work that has outlasted the drain.
+    pub fn shut_down(&self) {
+        self.0.borrow().values().for_each(|handle| handle.stop.raise(Halt::ShutDown));
     }
 
     /// Stops each run and snapshot whose switches no longer let it through.

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use jiff::Timestamp;
 use lantern_base::names::RunId;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_jobs::purge::PURGED;
 use lantern_proto::v1::{self, Outcome};
 
@@ -118,14 +118,9 @@ impl Lifecycle {
         for dispatch in self.journal.dispatches_of(run)? {
             let entry = self.journal.get(&dispatch)?;
             let old = entry.as_ref().and_then(Entry::outcome).context("the run is still going on there")?;
-            let kept = Outcome {
-                state: old.state.clone(),
-                reason: PURGED.into(),
-                exit_code: old.exit_code,
-                result_json: None,
-                obstacle: old.obstacle,
-            };
-            purged.push((dispatch.clone(), kept.state.parse()?));
+            let state = outcome::state(old);
+            let kept = Outcome { exit_code: old.exit_code, obstacle: old.obstacle, ..outcome::new(state, PURGED) };
+            purged.push((dispatch.clone(), state));
             // Only a run that has ended in the ledger is purged, so no report is owed.
             self.live.insert(dispatch.clone(), Entry::Acknowledged(kept));
             self.unwritten.insert(dispatch);

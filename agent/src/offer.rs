@@ -63,11 +63,18 @@ fn switches(policy: &Policy) -> Vec<v1::Switch> {
         policy.stores.iter().filter_map(|(name, store)| Some(("", name.as_str(), store.off_switch.as_ref()?)));
     let read = of_jobs.chain(of_stores).map(|(jobs, store, file)| {
         let position = switch::read(file);
+        let state = match position {
+            Position::On => v1::SwitchState::On,
+            Position::Shadow => v1::SwitchState::Shadow,
+            Position::Off => v1::SwitchState::Off,
+            Position::Unclear(_) => v1::SwitchState::Unclear,
+        };
         v1::Switch {
             jobs: jobs.to_owned(),
             store: store.to_owned(),
             file: file.display().to_string(),
             position: position.word().to_owned(),
+            state: state.into(),
             cause: if let Position::Unclear(cause) = position { Some(cause) } else { None },
         }
     });

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_base::outcome;
 use lantern_base::terminal;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, Outcome, from_agent};

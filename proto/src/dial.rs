@@ -14,6 +14,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
+use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
@@ -22,8 +23,8 @@ use crate::credentials::Credentials;
 use crate::v1::membership_client::MembershipClient;
 use crate::{v1, version};
 
-/// A standby's answer to every call has these words.
-pub const STANDING_BY: &str = "it is a standby";
+/// Marks a standby's answer to every call.
+const STANDBY_HEADER: &str = "lantern-standby";
 /// Twice a leader's lease, so that it covers a takeover too.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Once one coordinator has said that it cannot serve, a silent one gets only this much longer.
@@ -133,7 +134,12 @@ where
 /// One coordinator stands by, and none has refused the caller.
 fn expects_takeover(failures: &[Option<Status>]) -> bool {
     let mut failures = failures.iter().flatten();
-    failures.clone().all(is_unreachable) && failures.any(|status| status.message().contains(STANDING_BY))
+    failures.clone().all(is_unreachable) && failures.any(|status| status.metadata().contains_key(STANDBY_HEADER))
+}
+
+/// Tells the caller that a takeover may be worth waiting for.
+pub fn mark_as_from_standby(status: &mut Status) {
+    status.metadata_mut().insert(STANDBY_HEADER, MetadataValue::from_static("1"));
 }
 
 /// The status was made here, from a failed connection, and not sent by the other side.

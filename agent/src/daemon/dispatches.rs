@@ -4,16 +4,15 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use lantern_base::moment;
+use lantern_base::outcome;
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_base::stop::Stop;
+use lantern_base::stop::{Halt, Stop};
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1::{self};
 use tokio::sync::mpsc;
 
-use super::SHUT_DOWN;
 use crate::active::{Handle, Task};
 use crate::agent::{Agent, Event};
 use crate::lifecycle::{Lifecycle, Step};
@@ -85,13 +84,15 @@ fn launch(agent: Arc<Agent>, dispatch: Dispatch, start: Box<v1::Start>, runtime:
         let performed = std::panic::catch_unwind(AssertUnwindSafe(|| work::perform(&agent, &dispatch, &start, &stop)));
         let mut outcome =
             performed.unwrap_or_else(|_| outcome::new(State::Lost, "the agent hit a bug; its log has the details"));
-        if outcome.reason == SHUT_DOWN {
-            outcome.state = State::Lost.to_string();
+        // Nobody asked for this run to end, so it may be retried.
+        if outcome::state(&outcome) == State::Cancelled && stop.check() == Err(Halt::ShutDown) {
+            outcome::set_state(&mut outcome, State::Lost);
         }
-        if outcome.state == State::Waiting.as_str() {
+        let state = outcome::state(&outcome);
+        if state == State::Waiting {
             tracing::info!(run = %dispatch.run, reason = outcome.reason, "dispatch handed back");
         } else {
-            tracing::info!(run = %dispatch.run, state = outcome.state, "dispatch ended");
+            tracing::info!(run = %dispatch.run, state = state.as_str(), "dispatch ended");
         }
         let _ = agent.events.blocking_send(Event::Ended(dispatch, outcome));
         drop(listed);

@@ -20,9 +20,6 @@ use crate::journal::{self, Attempts};
 use crate::lifecycle::Lifecycle;
 use crate::link;
 
-/// The reason given to work that outlasts the drain.
-const SHUT_DOWN: &str = "the agent was shut down while this was running";
-
 pub async fn serve(home: &Path) -> anyhow::Result<()> {
     if !identity::exists(home) {
         return Err(usage(format!(
@@ -88,7 +85,7 @@ async fn drain(agent: &Agent, interrupts: &mut Interrupts) {
         _ = tokio::time::timeout(patience.duration(), agent.active.until_empty()) => {}
         () = interrupts.next() => {}
     }
-    agent.active.halt_all(SHUT_DOWN);
+    agent.active.shut_down();
     let _ = tokio::time::timeout(Duration::from_secs(5), agent.active.until_empty()).await;
     let (done, flushed) = tokio::sync::oneshot::channel();
     let _ = agent.events.send(Event::Flush(done)).await;

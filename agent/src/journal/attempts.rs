@@ -115,6 +115,9 @@ impl Entry {
 
 fn entry(outcome: Option<String>, acknowledged: bool) -> anyhow::Result<Entry> {
     let Some(outcome) = outcome else { return Ok(Entry::Started) };
-    let outcome = serde_json::from_str(&outcome)?;
+    let mut outcome = serde_json::from_str(&outcome)?;
+    // The journal has the state as its word.
+    let state = lantern_base::outcome::state(&outcome);
+    lantern_base::outcome::set_state(&mut outcome, state);
     Ok(if acknowledged { Entry::Acknowledged(outcome) } else { Entry::Ended(outcome) })
 }

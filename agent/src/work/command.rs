@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::moment::from_ms;
+use lantern_base::outcome;
 use lantern_base::stop::Stop;
 use lantern_base::text;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::lent_folder::LentFolder;
-use lantern_host::outcome;
 use lantern_host::process::{Program, Supervisors};
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::kinds::command::params;

@@ -4,10 +4,10 @@ pub mod command;
 
 use anyhow::Context;
 use lantern_base::moment::from_ms;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::kinds::writeback::Spec;
 use lantern_jobs::period::Period;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::Context;
+use lantern_proto::v1::RunState;
 use serde::{Deserialize, Serialize};
 
 use crate::stop::Halt;
@@ -58,7 +59,23 @@ impl From<&Halt> for State {
     fn from(halt: &Halt) -> Self {
         match halt {
             Halt::TimedOut(_) => Self::TimedOut,
-            Halt::Cancelled(_) => Self::Cancelled,
+            Halt::Cancelled(_) | Halt::ShutDown => Self::Cancelled,
+        }
+    }
+}
+
+impl From<State> for RunState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Waiting => Self::Waiting,
+            State::Running => Self::Running,
+            State::Succeeded => Self::Succeeded,
+            State::Failed => Self::Failed,
+            State::TimedOut => Self::TimedOut,
+            State::Cancelled => Self::Cancelled,
+            State::Skipped => Self::Skipped,
+            State::Void => Self::Void,
+            State::Lost => Self::Lost,
         }
     }
 }

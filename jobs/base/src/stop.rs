@@ -14,6 +14,8 @@ pub enum Halt {
     TimedOut(Span),
     #[error("{0}")]
     Cancelled(String),
+    #[error("the agent was shut down while this was running")]
+    ShutDown,
 }
 
 /// A shared signal that work polls. It runs on the monotonic clock, so no step of the wall clock
@@ -21,11 +23,11 @@ pub enum Halt {
 #[derive(Debug, Clone, Default)]
 pub struct Stop {
     deadline: Option<(Instant, Span)>,
-    cancelled: Arc<(Mutex<Option<String>>, Condvar)>,
+    cancelled: Arc<(Mutex<Option<Halt>>, Condvar)>,
 }
 
 impl Stop {
-    /// A signal that only `cancel` can raise.
+    /// A signal that has no deadline.
     pub fn never() -> Self {
         Self::default()
     }
@@ -41,15 +43,19 @@ impl Stop {
         Self { deadline, cancelled: self.cancelled.clone() }
     }
 
-    /// The first reason given is the one that stays.
     pub fn cancel(&self, reason: impl Into<String>) {
-        self.cancelled.0.lock().get_or_insert_with(|| reason.into());
+        self.raise(Halt::Cancelled(reason.into()));
+    }
+
+    /// The first cause given is the one that stays.
+    pub fn raise(&self, halt: Halt) {
+        self.cancelled.0.lock().get_or_insert(halt);
         self.cancelled.1.notify_all();
     }
 
     pub fn check(&self) -> Result<(), Halt> {
-        if let Some(reason) = self.cancelled.0.lock().clone() {
-            return Err(Halt::Cancelled(reason));
+        if let Some(halt) = self.cancelled.0.lock().clone() {
+            return Err(halt);
         }
         match self.deadline {
             Some((at, timeout)) if Instant::now() >= at => Err(Halt::TimedOut(timeout)),

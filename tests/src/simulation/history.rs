@@ -132,7 +132,9 @@ impl fmt::Display for Fact {
         match self {
             Self::Committed(commit) => commit.fmt(f),
             Self::Began(side, dispatch) => write!(f, "{dispatch} begins on {side:?}"),
-            Self::Ended(dispatch, outcome) => write!(f, "{dispatch} ends as {}: {}", outcome.state, outcome.reason),
+            Self::Ended(dispatch, outcome) => {
+                write!(f, "{dispatch} ends as {}: {}", outcome.state_word, outcome.reason)
+            }
             Self::Kept(dispatch) => write!(f, "{dispatch} has its ending in the journal"),
             Self::Discarded(dispatch) => write!(f, "{dispatch} has its files deleted"),
             Self::Crashed(side, when) => write!(f, "{when}: {side:?}"),

@@ -1,8 +1,8 @@
 //! The modelled work: how long an attempt takes and how it ends.
 
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_proto::v1::Outcome;
 
 use super::world::World;

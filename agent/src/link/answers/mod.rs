@@ -6,9 +6,9 @@ mod stores;
 use std::sync::Arc;
 
 use anyhow::Context;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
-use lantern_host::outcome;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, from_agent};

@@ -103,8 +103,8 @@ impl Api {
 
 fn classify(error: anyhow::Error) -> anyhow::Error {
     match error.downcast::<Unfetched>() {
-        Ok(Unfetched(outcome)) => match (outcome.state.parse(), outcome.obstacle()) {
-            (Ok(State::Lost | State::Waiting), Obstacle::None) => Status::unavailable(outcome.reason).into(),
+        Ok(Unfetched(outcome)) => match (lantern_base::outcome::state(&outcome), outcome.obstacle()) {
+            (State::Lost | State::Waiting, Obstacle::None) => Status::unavailable(outcome.reason).into(),
             _ => Status::failed_precondition(outcome.reason).into(),
         },
         Err(error) => error,

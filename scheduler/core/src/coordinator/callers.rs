@@ -2,7 +2,7 @@
 
 use tonic::Status;
 
-use super::{Coordinator, Standing};
+use super::{Coordinator, NotServing, Standing};
 use crate::ledger::Peer;
 
 impl Coordinator {
@@ -32,8 +32,7 @@ impl Coordinator {
 }
 
 fn in_force(standing: &Standing, key: &str) -> Result<Peer, Status> {
-    let peers =
-        standing.as_ref().map_err(|cause| Status::unavailable(format!("the coordinator is not serving: {cause}")))?;
+    let peers = standing.as_ref().map_err(NotServing::status)?;
     match peers.get(key) {
         Some(peer) if !peer.revoked => Ok(peer.clone()),
         Some(peer) => Err(Status::permission_denied(format!(

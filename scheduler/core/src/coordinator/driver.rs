@@ -10,10 +10,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::names::random_hex;
-use lantern_proto::dial::STANDING_BY;
 
-use super::Coordinator;
 use super::mailbox::{Letter, Reply};
+use super::{Coordinator, NotServing};
 use crate::engine::{Clock, Effect, Engine, Setup};
 use crate::ledger::{Claim, LEASE, Ledger};
 
@@ -65,13 +64,15 @@ impl Driver {
         loop {
             let cause = match self.try_to_lead(&mut connection) {
                 Ok(None) => return,
-                Ok(Some(holder)) if holder == self.holder => "the database has yet to end its last transaction".into(),
+                Ok(Some(holder)) if holder == self.holder => {
+                    NotServing::Fault("the database has yet to end its last transaction".into())
+                }
                 Ok(Some(holder)) => {
                     self.standing_by = true;
                     self.coordinator.bench.abandon_all();
-                    format!("{STANDING_BY}, and {holder} leads")
+                    NotServing::Standby { leader: holder }
                 }
-                Err(error) => format!("{error:#}"),
+                Err(error) => NotServing::Fault(format!("{error:#}")),
             };
             if self.coordinator.standing.borrow().as_ref().err() != Some(&cause) {
                 tracing::warn!("not serving: {cause}");
@@ -79,7 +80,7 @@ impl Driver {
             }
             self.replies.clear();
             self.coordinator.watches.end_all();
-            self.coordinator.links.close_all(&cause);
+            self.coordinator.links.close_all(&cause.to_string());
             let retry_at = Instant::now() + RETRY;
             while let Ok(letter) = self.inbox.recv_timeout(retry_at.saturating_duration_since(Instant::now())) {
                 if matches!(letter, Letter::Resign(_)) {

@@ -6,10 +6,10 @@ use anyhow::Context;
 use jiff::tz::TimeZone;
 use lantern_base::moment;
 use lantern_base::names::{JobName, RunId, Target, random_hex};
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
-use lantern_host::outcome;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, Obstacle, Outcome, SnapshotDown, SnapshotUp};
@@ -124,14 +124,16 @@ impl Verdict {
             Some(Answer::Columns(store)) => return moment::zone(&store.timezone),
             Some(Answer::Refused(cause)) => outcome::new(State::Failed, cause),
             // An agent's word can stop a run, but cannot make one succeed without its snapshot.
-            Some(Answer::Unable(Outcome { state, reason, obstacle, .. })) => {
-                let believed =
-                    [State::Waiting, State::Cancelled, State::Lost].into_iter().find(|known| known.as_str() == state);
-                Outcome { obstacle, ..outcome::new(believed.unwrap_or(State::Failed), reason) }
+            Some(Answer::Unable(unable)) => {
+                let believed = match outcome::state(&unable) {
+                    state @ (State::Waiting | State::Cancelled | State::Lost) => state,
+                    _ => State::Failed,
+                };
+                Outcome { obstacle: unable.obstacle, ..outcome::new(believed, unable.reason) }
             }
             _ => outcome::new(State::Lost, stream::broken().0),
         };
-        let is_failure = outcome.state == State::Failed.as_str() || outcome.state == State::Lost.as_str();
+        let is_failure = matches!(outcome::state(&outcome), State::Failed | State::Lost);
         let reason =
             if is_failure { format!("no snapshot of {}: {}", self.store, outcome.reason) } else { outcome.reason };
         Err(Unfetched(Outcome { reason, ..outcome }).into())

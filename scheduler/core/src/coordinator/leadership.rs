@@ -8,6 +8,28 @@ use tonic::Status;
 use super::Coordinator;
 use crate::ledger::LEASE;
 
+/// Why this coordinator turns every caller away.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NotServing {
+    #[error("it is starting")]
+    Starting,
+    /// An older agent knows a standby by the first four of these words.
+    #[error("it is a standby, and {leader} leads")]
+    Standby { leader: String },
+    #[error("{0}")]
+    Fault(String),
+}
+
+impl NotServing {
+    pub fn status(&self) -> Status {
+        let mut status = Status::unavailable(format!("the coordinator is not serving: {self}"));
+        if matches!(self, Self::Standby { .. }) {
+            lantern_proto::dial::mark_as_from_standby(&mut status);
+        }
+        status
+    }
+}
+
 impl Coordinator {
     /// Asks the database, since a clock may have stood still along with the machine.
     pub(crate) async fn prove_lead(&self) -> Result<(), Status> {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use lantern_base::moment;
 use lantern_base::names::PeerName;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::{self, from_agent, to_agent};
@@ -240,7 +240,7 @@ impl Coordinator {
                     outcome::spoil(outcome, "its result was too large to keep");
                 }
                 session.delivered.lock().remove(&dispatch);
-                if outcome.state == State::Waiting.as_str() {
+                if outcome::state(outcome) == State::Waiting {
                     self.discard_handed_back(agent.clone(), dispatch).await;
                 }
             }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tonic::Status;
 
-use super::Coordinator;
+use super::{Coordinator, NotServing};
 use crate::engine::{Engine, Refusal};
 use crate::ledger::{LEASE, Unreachable};
 
@@ -90,13 +90,10 @@ impl Coordinator {
     }
 
     pub(crate) fn unavailable(&self) -> Status {
-        let cause = self
-            .standing
-            .borrow()
-            .clone()
-            .err()
-            .unwrap_or_else(|| "its ledger was briefly out of reach; try again".into());
-        Status::unavailable(format!("the coordinator is not serving: {cause}"))
+        match &*self.standing.borrow() {
+            Err(cause) => cause.status(),
+            Ok(_) => NotServing::Fault("its ledger was briefly out of reach; try again".into()).status(),
+        }
     }
 
     /// Ends the engine between two commits, and hands the lead on.

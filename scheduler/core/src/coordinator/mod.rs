@@ -37,6 +37,7 @@ use crate::settings::Settings;
 use crate::vault::Vault;
 pub use fetch::Purpose;
 pub(crate) use files::Watcher;
+use leadership::NotServing;
 pub(crate) use links::Session;
 pub(crate) use mailbox::status_of;
 pub(crate) use outbox::ChannelState;
@@ -48,7 +49,7 @@ const READERS: usize = 4;
 const READER_TRUSTED: Duration = Duration::from_millis(250);
 
 /// Who may call, by key, while this coordinator leads. Otherwise, why it does not.
-type Standing = Result<Arc<HashMap<String, Peer>>, String>;
+type Standing = Result<Arc<HashMap<String, Peer>>, NotServing>;
 
 pub struct Coordinator {
     pub home: PathBuf,

@@ -43,7 +43,7 @@ impl Coordinator {
             precedence: precedence::Precedence::default(),
             location,
             mailbox,
-            standing: watch::Sender::new(Err("it is starting".into())),
+            standing: watch::Sender::new(Err(leadership::NotServing::Starting)),
             topics: broadcast::Sender::new(1024),
             watches: watches::Watches::default(),
             links: links::Links::default(),

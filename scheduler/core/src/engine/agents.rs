@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::names::{JobName, PeerName};
+use lantern_base::outcome;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_proto::v1::to_agent::Message;
 use lantern_proto::v1::{self, from_agent};
 

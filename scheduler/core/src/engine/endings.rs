@@ -2,9 +2,9 @@
 
 use lantern_base::moment;
 use lantern_base::names::RunId;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_jobs::job::{CatchUp, Followed, Job};
 pub use lantern_jobs::kind::Ending;
 use lantern_jobs::notice::Notice;
@@ -52,7 +52,10 @@ impl Engine {
 
     pub(super) fn conclude(&mut self, id: &RunId, mut ending: Ending) -> anyhow::Result<()> {
         let Some(mut run) = self.take_running(id) else { return Ok(()) };
-        let state = ending.outcome.state.parse().ok().filter(|state| *state != State::Running).unwrap_or(State::Failed);
+        let state = match outcome::state(&ending.outcome) {
+            State::Running => State::Failed,
+            state => state,
+        };
         let mut reason = std::mem::take(&mut ending.outcome.reason);
         if state == State::Waiting {
             return self.hand_back(run, ending.outcome.obstacle(), reason);

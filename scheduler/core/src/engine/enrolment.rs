@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use lantern_base::moment::plus_ms;
 use lantern_base::names::{PeerName, random_hex};
+use lantern_base::outcome;
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_host::outcome;
 use lantern_proto::token::Role;
 
 use super::{Effect, Engine, Refusal};

@@ -9,7 +9,9 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use lantern_base::names::JobName;
 use lantern_base::state::State;
+use lantern_base::switches;
 use lantern_proto::v1;
+use lantern_proto::v1::SwitchState;
 
 use super::Web;
 use super::widgets::time;
@@ -24,7 +26,10 @@ const AGENT_GAUGES: [Gauge<v1::AgentStatus>; 5] = [
     ("agent_master_off", "Whether the agent's master switch is off.", |agent| agent.master_off.map(f64::from)),
     ("agent_clock_skew_seconds", "The agent's clock minus ours.", |agent| Some(agent.skew_ms? as f64 / 1e3)),
     ("agent_switches_off", "Off switches that are off or unclear.", |agent| {
-        let off = agent.switches.iter().filter(|switch| ["off", "unclear"].contains(&switch.position.as_str()));
+        let off = agent
+            .switches
+            .iter()
+            .filter(|switch| matches!(switches::state(switch), SwitchState::Off | SwitchState::Unclear));
         agent.online.then(|| off.count() as f64)
     }),
 ];

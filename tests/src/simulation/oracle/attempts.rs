@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lantern_base::names::RunId;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_core::run::Run;
 use lantern_host::dispatch::Dispatch;
@@ -111,7 +112,7 @@ impl<'h> Attempts<'h> {
         self.dispatches
             .get(&run.dispatch())
             .and_then(|sending| sending.ending)
-            .is_some_and(|ending| ending.state == State::Waiting.as_str())
+            .is_some_and(|ending| outcome::state(ending) == State::Waiting)
     }
 
     pub fn settle(&self, runs: &BTreeMap<&RunId, &Run>, found: &mut Findings) {
@@ -225,14 +226,15 @@ impl<'h> Attempts<'h> {
         let crashed = self.crashes.get(&sending.side).is_some_and(|crashes| *crashes > sending.crashes_before);
         match sending.ending.filter(|_| sending.kept && sending.began) {
             Some(ending) => {
-                let may_repeat = [State::Failed, State::TimedOut].iter().any(|state| state.as_str() == ending.state);
-                let agrees = run.state.as_str() == ending.state
-                    || (may_repeat && matches!(run.state, State::Waiting | State::Cancelled));
+                let ended_as = outcome::state(ending);
+                let may_repeat = matches!(ended_as, State::Failed | State::TimedOut);
+                let agrees =
+                    run.state == ended_as || (may_repeat && matches!(run.state, State::Waiting | State::Cancelled));
                 let whole = agrees && run.result == ending.result_json;
                 found.require(
                     Rule::ResultsKept,
                     whole,
-                    format_args!("{dispatch} ended as {}, but is {} with {:?}", ending.state, run.state, run.result),
+                    format_args!("{dispatch} ended as {ended_as}, but is {} with {:?}", run.state, run.result),
                 );
             }
             None => {
@@ -259,6 +261,6 @@ impl<'h> Attempts<'h> {
 
 impl Sending<'_> {
     fn succeeded(&self) -> bool {
-        self.ending.is_some_and(|ending| ending.state == State::Succeeded.as_str())
+        self.ending.is_some_and(|ending| outcome::state(ending) == State::Succeeded)
     }
 }

@@ -54,7 +54,7 @@ impl Rogue {
 
     pub fn finish(&self, dispatch: &v1::Dispatch, state: &str, result_json: Option<String>) {
         let outcome =
-            v1::Outcome { state: state.into(), reason: "so it says".into(), result_json, ..Default::default() };
+            v1::Outcome { state_word: state.into(), reason: "so it says".into(), result_json, ..Default::default() };
         self.say(from_agent::Message::Finished(v1::Finished {
             dispatch: Some(dispatch.clone()),
             outcome: Some(outcome),

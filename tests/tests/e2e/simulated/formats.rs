@@ -103,7 +103,7 @@ fn a_journal_answers_a_repeat_and_launches_nothing() {
         lifecycle.receive(Message::Start(v1::Start { dispatch: Some(dispatch), ..Default::default() }), 16).unwrap();
         let steps = lifecycle.commit(moment::now());
         assert!(
-            matches!(&steps[..], [Step::Report(_, outcome)] if outcome.state == "failed" && outcome.exit_code == Some(3)),
+            matches!(&steps[..], [Step::Report(_, outcome)] if outcome.state() == v1::RunState::Failed && outcome.exit_code == Some(3)),
             "{steps:?}"
         );
     }

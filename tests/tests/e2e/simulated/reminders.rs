@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use lantern_base::moment::from_ms;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_core::catalog::Catalog;
 use lantern_core::engine::{Clock, Effect, Engine, Setup};
 use lantern_core::ledger::Ledger;
 use lantern_core::settings::Settings;
-use lantern_host::outcome;
 use lantern_jobs::job::Job;
 use lantern_proto::token::Role;
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::{Query, State};
+use lantern_base::switches;
 use lantern_base::text::counted;
 use lantern_jobs::job::Job;
 use lantern_proto::v1;
+use lantern_proto::v1::SwitchState;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -150,7 +152,7 @@ fn off(visit: &Visit, status: &v1::Status, agents: &[Agent]) -> Markup {
         } else if agent.master_off == Some(true) {
             lines.push(html! { span { "Everything on " (agent.name) " " (tag(Tone::Warn, "master off")) } (read) });
         }
-        lines.extend(agent.switches.iter().filter(|switch| switch.position != "on").map(|switch| {
+        lines.extend(agent.switches.iter().filter(|switch| switches::state(switch) != SwitchState::On).map(|switch| {
             html! { span { a.name href="/flags" { (agent.name) "/" (flags::governed(switch)) } " " (flags::position(&switch.position)) } (read) }
         }));
     }
