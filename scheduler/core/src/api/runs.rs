@@ -1,7 +1,6 @@
 //! Starting, watching, listing, cancelling and purging runs.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use lantern_base::names::RunId;
 use lantern_base::state::State;
@@ -123,7 +122,6 @@ impl Api {
     pub async fn cancel(&self, id: &str) -> Result<v1::Run, Status> {
         let run = parse(id)?;
         let by = self.by.clone();
-        self.coordinator.precedence.claim(Instant::now());
         self.coordinator.act(move |engine| engine.cancel(&run, &by)).await?;
         self.run(id).await
     }

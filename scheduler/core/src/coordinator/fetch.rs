@@ -1,6 +1,6 @@
 //! Asking an agent for a snapshot, taking it into the vault, and recording it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::tz::TimeZone;
@@ -82,11 +82,9 @@ impl Coordinator {
         let mut link = Explained { wire: StreamWire { outbound, inbound, guard }, verdict: &mut verdict };
         // The store is read just after this, unless another transfer of it is still under way.
         let mut taken_at = None;
-        let mut courtesy = self.precedence.courtesy(Instant::now());
         let snapshot = self.vault.receive(store, &mut link, stop, &mut |done, total| {
             taken_at.get_or_insert_with(moment::now);
             progress(done, total);
-            std::thread::sleep(courtesy.pause(Instant::now()));
         })?;
         let zone = link.verdict.zone(&mut link.wire.guard)?;
         let contents = snapshot.contents(stop).with_context(|| format!("cannot read the snapshot of {store}"))?;

@@ -12,7 +12,6 @@ mod leadership;
 mod links;
 mod mailbox;
 mod outbox;
-mod precedence;
 mod purge;
 mod retention;
 mod start;
@@ -62,7 +61,6 @@ pub struct Coordinator {
     pub(crate) bench: bench::Running,
     pub(crate) authority: Authority,
     pub(crate) vault: Vault,
-    pub(crate) precedence: precedence::Precedence,
     pub(crate) location: Location,
     mailbox: mailbox::Mailbox,
     standing: watch::Sender<Standing>,

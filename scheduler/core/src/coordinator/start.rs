@@ -10,9 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, broadcast, watch};
 
-use super::{
-    Coordinator, READERS, drift, driver, files, housekeeping, leadership, links, mailbox, outbox, precedence, watches,
-};
+use super::{Coordinator, READERS, drift, driver, files, housekeeping, leadership, links, mailbox, outbox, watches};
 use crate::bench;
 use crate::home;
 use crate::ledger::Location;
@@ -40,7 +38,6 @@ impl Coordinator {
             bench: bench::Running::default(),
             authority: home::authority(home)?,
             vault: Vault::open(home.join(home::VAULT_FOLDER))?,
-            precedence: precedence::Precedence::default(),
             location,
             mailbox,
             standing: watch::Sender::new(Err(leadership::NotServing::Starting)),

@@ -32,7 +32,6 @@ pub(super) struct Order {
 
 impl Api {
     pub async fn make_change(&self, request: v1::ChangeRequest) -> Result<Feed<v1::Change>, Status> {
-        self.coordinator.precedence.claim(std::time::Instant::now());
         let id = if request.id.is_empty() { ChangeId::random() } else { parse(&request.id)? };
         let why = request.reason.clone().filter(|reason| !reason.trim().is_empty());
         if request.force && why.is_none() {
