@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
-    /// Its place in the ledger, or 0 before it is stored.
+    /// Its position in the ledger, or 0 before it is stored.
     pub seq: i64,
     pub id: RunId,
     pub job: JobName,
@@ -152,6 +152,11 @@ impl Run {
             result: None,
             detail,
         }
+    }
+
+    /// The agent that has its current dispatch. `None` is the bench.
+    pub fn sent_to(&self) -> Option<&PeerName> {
+        self.detail.sent_to.as_ref().map(|(agent, _)| agent)
     }
 
     /// Its latest dispatch.

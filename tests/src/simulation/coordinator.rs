@@ -197,7 +197,7 @@ impl Coordinator {
         for id in changed.collect::<BTreeSet<_>>() {
             commit
                 .runs
-                .push(process.engine.ledger().run(id)?.with_context(|| format!("the run {id} is not in the ledger"))?);
+                .push(process.engine.records().run(id)?.with_context(|| format!("the run {id} is not in the ledger"))?);
         }
         let lag_ms = if world.flaw == Some(Flaw::LateAlarm) { 1000 } else { 0 };
         let wait_ms =
@@ -271,8 +271,8 @@ impl Process {
                     ..RunOrder::default()
                 })?);
             }
-            Order::Cancel(place) => {
-                if let Some(run) = engine.ledger().active_runs()?.iter().cycle().nth(place) {
+            Order::Cancel(index) => {
+                if let Some(run) = engine.records().active_runs()?.iter().cycle().nth(index) {
                     engine.cancel(&run.id, BY)?;
                     commit.cancelled.push(run.id.clone());
                 }

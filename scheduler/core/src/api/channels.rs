@@ -7,7 +7,7 @@ use lantern_proto::v1;
 use tonic::Status;
 
 use super::Api;
-use crate::coordinator::{ChannelState, Coordinator};
+use crate::coordinator::Coordinator;
 use crate::ledger::Ledger;
 
 const TEST_TIMEOUT: Duration = Duration::from_secs(45);
@@ -32,9 +32,10 @@ impl Api {
             let channel = name.clone();
             let (next, state) = self
                 .coordinator
-                .read(move |ledger| Ok((ledger.next_message(&channel)?, ChannelState::load(ledger, &channel)?)))
+                .read(move |ledger| Ok((ledger.next_message(&channel)?, ledger.channel_state(&channel)?)))
                 .await?;
-            let given_up = next.is_some() && tokio::time::Instant::now() + state.rest_left() > deadline;
+            let given_up =
+                next.is_some() && tokio::time::Instant::now() + state.rest_left(lantern_base::moment::now()) > deadline;
             // A short pause that the service asks for is no failure.
             let has_failed = !state.asked_to_wait && state.tried_at >= Some(asked_at);
             let error = if given_up || has_failed { state.error } else { None };
@@ -62,7 +63,7 @@ pub(super) fn statuses(coordinator: &Coordinator, ledger: &mut Ledger) -> anyhow
         let unusable = settings
             .channel(name)
             .map_or_else(|cause| Some(cause.to_string()), |channel| channel.missing_secret(&coordinator.home));
-        let error = unusable.or(ChannelState::load(ledger, name)?.error);
+        let error = unusable.or(ledger.channel_state(name)?.error);
         Ok(v1::ChannelStatus { name: name.clone(), unsent: unsent.get(name).copied().unwrap_or(0), error })
     });
     status.collect()

@@ -6,13 +6,12 @@ use lantern_proto::v1;
 use tonic::Status;
 
 use super::{Api, parse};
-use crate::engine::{Refusal, invitation};
-use crate::ledger::Ledger;
+use crate::engine::{Records, Refusal};
 use crate::settings::Settings;
 
 /// Records an invitation and makes its token.
 pub(super) fn token(
-    ledger: &mut Ledger,
+    records: Records<'_>,
     fingerprint: String,
     settings: &Settings,
     request: &v1::InviteRequest,
@@ -23,7 +22,7 @@ pub(super) fn token(
     let valid_for = if request.valid_for.is_empty() { "1h" } else { &request.valid_for };
     let valid_for = valid_for.parse().map_err(invalid)?;
     let role = if request.operator { Role::Operator } else { Role::Agent };
-    let (secret, expires_at) = invitation(ledger, &name, role, valid_for, by, lantern_base::moment::now())?;
+    let (secret, expires_at) = records.invite(&name, role, valid_for, by)?;
     let token = Token { name: name.to_string(), role, addresses: settings.addresses(), fingerprint, secret };
     Ok(v1::Invitation { token: token.to_string(), expires_at: expires_at.to_string() })
 }
@@ -34,7 +33,7 @@ impl Api {
         let fingerprint = self.coordinator.authority.fingerprint();
         let settings = self.coordinator.settings();
         let by = self.by.clone();
-        self.coordinator.act(move |engine| token(engine.ledger(), fingerprint, &settings, &request, &by)).await
+        self.coordinator.act(move |engine| token(engine.records(), fingerprint, &settings, &request, &by)).await
     }
 
     pub async fn revoke(&self, name: &str) -> Result<(), Status> {

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::names::random_hex;
 
+use super::file_reads::FileReads;
 use super::mailbox::{Letter, Reply};
 use super::{Coordinator, NotServing};
 use crate::engine::{Clock, Effect, Engine, Setup};
@@ -21,9 +22,11 @@ const TICK: Duration = Duration::from_millis(500);
 /// Between tries at the lease.
 const RETRY: Duration = Duration::from_millis(250);
 const BATCH: usize = 256;
+
 struct Driver {
     coordinator: Arc<Coordinator>,
     inbox: Receiver<Letter>,
+    file_reads: FileReads,
     /// Names this coordinator in the lease.
     holder: String,
     began: Instant,
@@ -38,8 +41,16 @@ pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::
     let holder = format!("{} ({})", coordinator.name.as_deref().unwrap_or_default(), home_mark(&coordinator.home));
     let runtime = coordinator.runtime.clone();
     let mut standing = coordinator.standing.subscribe();
-    let mut driver =
-        Driver { coordinator, inbox, holder, began: Instant::now(), standing_by: false, replies: Vec::new() };
+    let file_reads = FileReads::new(coordinator.clone());
+    let mut driver = Driver {
+        coordinator,
+        inbox,
+        file_reads,
+        holder,
+        began: Instant::now(),
+        standing_by: false,
+        replies: Vec::new(),
+    };
     std::thread::Builder::new().name("engine".into()).spawn(move || {
         // Without its engine a coordinator would look alive and do nothing.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| driver.run())).is_err() {
@@ -109,16 +120,10 @@ impl Driver {
             }
         };
         self.standing_by = false;
-        let Coordinator { home, name, bench, readers, .. } = &*self.coordinator;
+        let Coordinator { name, bench, readers, .. } = &*self.coordinator;
         // They may have broken with the engine's own.
         drop(std::mem::take(&mut *readers.lock()));
-        let setup = Setup {
-            home: home.clone(),
-            coordinator: name.clone(),
-            lease,
-            still_running: bench.dispatches(),
-            id_seed: None,
-        };
+        let setup = Setup { coordinator: name.clone(), lease, still_running: bench.dispatches(), id_seed: None };
         let mut engine = Engine::open(ledger, setup, self.coordinator.catalog(), self.clock())?;
         // Another coordinator may have led in between, unseen, and counted these as lost.
         for dispatch in bench.dispatches().iter().filter(|dispatch| !engine.is_running(dispatch, None)) {
@@ -173,14 +178,13 @@ impl Driver {
             Effect::Send(agent, message) => coordinator.links.send(&agent, message),
             Effect::StartOnBench(job, run) => coordinator.bench.start(coordinator.clone(), job, *run),
             Effect::StopOnBench(dispatch, reason) => coordinator.bench.stop(&dispatch, &reason),
+            Effect::ReadInput(dispatch, path) => self.file_reads.read_input(dispatch, path),
+            Effect::CheckSealedFiles(run, files) => self.file_reads.check_sealed_files(run, files),
             Effect::Stored(run) => coordinator.watches.tell(&run),
             Effect::Changed(topic) => drop(coordinator.topics.send(topic)),
             Effect::Peers(peers) => {
-                drop(
-                    coordinator
-                        .standing
-                        .send_replace(Ok(Arc::new(peers.into_iter().map(|peer| (peer.key.clone(), peer)).collect()))),
-                );
+                let by_key = peers.into_iter().map(|peer| (peer.key.clone(), peer)).collect();
+                drop(coordinator.standing.send_replace(Ok(Arc::new(by_key))));
             }
         }
     }

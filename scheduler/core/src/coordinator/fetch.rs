@@ -59,7 +59,8 @@ impl Coordinator {
             Purpose::ByHand => (None, None, false),
             Purpose::Run { job, run, pinned } => (Some(job.to_string()), Some(run.clone()), pinned),
         };
-        let (ticket, (arrival, arrived)) = (random_hex(16), oneshot::channel());
+        let ticket = random_hex(16);
+        let (arrival, arrived) = oneshot::channel();
         session.tickets.lock().insert(ticket.clone(), arrival);
         let answer = session.ask(Question::TakeSnapshot(v1::TakeSnapshot {
             ticket: ticket.clone(),
@@ -69,7 +70,11 @@ impl Coordinator {
         let asked = session.clone();
         let unused = ticket.clone();
         // An answer before the stream is a refusal. Dropping the ticket then ends the wait below.
-        let answer = self.runtime.spawn(async move { (answer.await, asked.tickets.lock().remove(&unused)).0 });
+        let answer = self.runtime.spawn(async move {
+            let answer = answer.await;
+            asked.tickets.lock().remove(&unused);
+            answer
+        });
         let mut verdict = Verdict { store: store.clone(), answer: Some(answer) };
         let mut guard = Guard { stop: stop.clone(), alive: session.alive.clone(), runtime: self.runtime.clone() };
         let arrived = guard.wait(arrived);
@@ -103,11 +108,8 @@ impl Coordinator {
         };
         let _not_while_pruning = self.pruning.lock();
         let record = kept.clone();
-        self.act_blocking(move |engine| {
-            let now = engine.now();
-            engine.ledger().add_snapshot(&record, now)
-        })
-        .map_err(|status| Unfetched(outcome::new(State::Lost, status.message())))?;
+        self.act_blocking(move |engine| engine.records().add_snapshot(&record))
+            .map_err(|status| Unfetched(outcome::new(State::Lost, status.message())))?;
         Ok(Fetched { snapshot, contents, kept, zone })
     }
 }

@@ -12,7 +12,6 @@ use super::Coordinator;
 use crate::home;
 use crate::ledger::Ledger;
 
-const PRUNED_AT: &str = "pruned at";
 /// The crate's jobs stop for good after a stall or a step of the clock, so silence restarts them.
 const SILENCE: Duration = Duration::from_secs(150);
 
@@ -38,7 +37,7 @@ pub async fn keep(coordinator: Arc<Coordinator>, verify_now: bool) -> anyhow::Re
     for chore in [Chore::Snapshots, Chore::Files].into_iter().chain(verify_now.then_some(Chore::Verify)) {
         due.send(chore).await?;
     }
-    let mut clock = TrustedClock::since(coordinator.read(|ledger| ledger.note(PRUNED_AT)).await.unwrap_or_default());
+    let mut clock = TrustedClock::since(coordinator.read(Ledger::pruned_at).await.unwrap_or_default());
     loop {
         let mut scheduler = JobScheduler::new().await?;
         for (cron, chore) in TIMETABLE {
@@ -65,7 +64,7 @@ fn perform(coordinator: &Coordinator, chore: Chore, now: Option<jiff::Timestamp>
         (Chore::Snapshots, Some(_)) => coordinator.free_unlisted_snapshots(),
         (Chore::Files, Some(now)) => {
             coordinator.prune_files(now)?;
-            let _ = coordinator.act_blocking(move |engine| engine.ledger().set_note(PRUNED_AT, &now));
+            let _ = coordinator.act_blocking(move |engine| engine.records().files_pruned(now));
             Ok(())
         }
         (Chore::Checkpoint, _) => coordinator.read_blocking(Ledger::fold_log),

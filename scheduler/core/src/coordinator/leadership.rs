@@ -36,7 +36,7 @@ impl Coordinator {
         if self.name.is_none() {
             return Ok(());
         }
-        self.act(|engine| engine.ledger().begin()).await
+        self.act(|engine| engine.records().prove_lead()).await
     }
 }
 

@@ -6,6 +6,7 @@ mod deliveries;
 mod drift;
 mod driver;
 mod fetch;
+mod file_reads;
 mod files;
 mod housekeeping;
 mod leadership;
@@ -39,7 +40,6 @@ pub(crate) use files::Watcher;
 use leadership::NotServing;
 pub(crate) use links::Session;
 pub(crate) use mailbox::status_of;
-pub(crate) use outbox::ChannelState;
 pub(crate) use watches::Watch;
 
 /// Connections for reading the ledger beside the engine.

@@ -17,7 +17,6 @@ use tonic::Status;
 
 use super::Coordinator;
 use super::links::Session;
-use super::outbox::ChannelState;
 use crate::engine::{Engine, Topic};
 use crate::ledger::Ledger;
 use crate::run::Run;
@@ -34,12 +33,7 @@ struct TooOld;
 
 impl Coordinator {
     pub(crate) async fn purge(self: &Arc<Self>, id: RunId, by: String) -> Result<v1::Purged, Status> {
-        let purging = self.act(move |engine| {
-            let purged = engine.purge(&id, &by)?;
-            ChannelState::purge(engine.ledger(), &id, &purged.withdrawn_from)?;
-            Ok(purged)
-        });
-        let purged = purging.await?;
+        let purged = self.act(move |engine| engine.purge(&id, &by)).await?;
         let run = purged.run;
         let mut told = v1::Purged {
             run: run.id.to_string(),
@@ -98,7 +92,7 @@ impl Coordinator {
         // A server that was too slow would only hold up the leader again.
         if erased.is_ok() || is_shared {
             let id = run.id.clone();
-            self.act_blocking(move |engine| engine.ledger().update_purge(&id, |purging| purging.bench = false))?;
+            self.act_blocking(move |engine| engine.records().purged_on_bench(&id))?;
         }
         Ok(erased.err().map(|cause| format!("{cause:#}")))
     }
@@ -125,7 +119,7 @@ impl Coordinator {
         };
         let agent = agent.clone();
         let run = run.clone();
-        self.act(move |engine| engine.ledger().update_purge(&run, |purging| _ = purging.agents.remove(&agent))).await?;
+        self.act(move |engine| engine.records().purged_on_agent(&run, &agent)).await?;
         Ok(purged.undo_records)
     }
 

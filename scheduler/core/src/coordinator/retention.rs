@@ -14,9 +14,7 @@ impl Coordinator {
     pub(super) fn prune_snapshots(&self, now: Timestamp) -> anyhow::Result<()> {
         let expired = expired(&self.read_blocking(Ledger::snapshots)?, &self.settings().retention, now);
         if !expired.is_empty() {
-            self.act_blocking(move |engine| {
-                expired.into_iter().try_for_each(|seq| engine.ledger().drop_snapshot(seq))
-            })?;
+            self.act_blocking(move |engine| engine.records().drop_snapshots(&expired))?;
         }
         self.free_unlisted_snapshots()
     }

@@ -1,21 +1,36 @@
 //! Who is told what. Each kind of trouble is told once, then daily while it lasts, and then its end.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between, plus_ms};
 use lantern_base::names::{PeerName, RunId};
 use lantern_base::span::Span;
 use lantern_base::state::State;
+use lantern_jobs::job::Job;
 use lantern_jobs::notice::{Block, Notice};
 use serde_json::json;
 
-use super::{Effect, Engine, Topic};
+use super::agents::Agents;
+use super::batch::{Batch, Effect, Topic};
+use super::schedules::Schedules;
 use crate::run::{Origin, Run};
+use crate::settings::Settings;
 
-pub(super) const OFFLINE_NOTE: &str = "alerted offline ";
+const OFFLINE_NOTE: &str = "alerted offline ";
 const REMINDER: Span = Span::days(1);
+const WARNING_LASTS: Span = Span::days(1);
+
+/// What has been told of a job is kept in that job's memory.
+pub struct Alerts {
+    /// When each agent's being offline was last told.
+    told_offline: BTreeMap<String, Timestamp>,
+    /// About things that happened, by kind, with the monotonic time of each.
+    warnings: BTreeMap<String, (i64, String)>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Trouble {
+pub enum Trouble {
     Ended(State),
     Missed,
     Overdue,
@@ -39,166 +54,204 @@ impl Trouble {
     }
 }
 
+impl Alerts {
+    pub fn open(batch: &mut Batch) -> anyhow::Result<Self> {
+        let notes = batch.ledger.notes::<Option<Timestamp>>(OFFLINE_NOTE)?;
+        let told_offline = notes.into_iter().filter_map(|(agent, at)| Some((agent, at?))).collect();
+        Ok(Self { told_offline, warnings: BTreeMap::new() })
+    }
+
+    /// Gives the time of the next reminder, if the job has anyone to remind.
+    pub fn trouble(
+        &mut self,
+        batch: &mut Batch,
+        schedules: &mut Schedules,
+        run: &Run,
+        trouble: Trouble,
+        reason: &str,
+    ) -> anyhow::Result<Option<Timestamp>> {
+        let Some(job) = schedules.definition(&run.job) else { return Ok(None) };
+        if job.alert.is_empty() || run.detail.dry_run {
+            return Ok(None);
+        }
+        let now = batch.now();
+        let key = lane_prefix(run) + trouble.words();
+        let told = schedules.memory(&job.name).alerted.get(&key).copied();
+        if !is_news(told, now) {
+            return Ok(told.map(|told| plus_ms(told, REMINDER.ms())));
+        }
+        schedules.memory_mut(&job.name).alerted.insert(key, now);
+        let reminder = if told.is_some() { "Reminder: " } else { "" };
+        let title = format!("{reminder}{} {}", subject(run), trouble.words());
+        let due = format!("Due {}, run {}", moment::local(run.scheduled_at, &job.zone), run.id);
+        let data = json!({ "job": job.name, "run": run.id, "trouble": trouble.words(), "reason": reason });
+        let alert = notice("alert", title, vec![reason.to_owned(), due], data);
+        self.tell(batch, schedules.settings(), &job.alert, &alert, Some(&run.id))?;
+        Ok(Some(plus_ms(now, REMINDER.ms())))
+    }
+
+    /// Its alert or recovery, and its result for `send`. `own` is sent in place of the plain result.
+    pub fn run_ended(
+        &mut self,
+        batch: &mut Batch,
+        schedules: &mut Schedules,
+        run: &Run,
+        own: Option<Notice>,
+    ) -> anyhow::Result<()> {
+        let Some(job) = schedules.definition(&run.job) else { return Ok(()) };
+        if went_wrong(run) {
+            self.trouble(batch, schedules, run, Trouble::Ended(run.state), &run.reason)?;
+        }
+        if run.state == State::Succeeded {
+            self.recovered(batch, schedules, &job, run)?;
+        }
+        let channels = result_channels(&job, run, schedules.memory(&job.name).mark);
+        if channels.is_empty() {
+            return Ok(());
+        }
+        let result = own.unwrap_or_else(|| plain_result(&job, run));
+        self.tell(batch, schedules.settings(), &channels, &result, Some(&run.id))
+    }
+
+    fn recovered(&mut self, batch: &mut Batch, schedules: &mut Schedules, job: &Job, run: &Run) -> anyhow::Result<()> {
+        let lane = lane_prefix(run);
+        let alerted = &mut schedules.memory_mut(&job.name).alerted;
+        let forgotten = alerted.extract_if(.., |key, _| key.starts_with(&lane)).count();
+        if forgotten == 0 {
+            return Ok(());
+        }
+        let title = format!("{} has recovered", subject(run));
+        let lines = vec![format!("Run {} succeeded.", run.id)];
+        let recovery = notice("recovery", title, lines, json!({ "job": job.name, "run": run.id }));
+        self.tell(batch, schedules.settings(), &job.alert, &recovery, None)
+    }
+
+    pub fn tell_of_offline_agents(
+        &mut self,
+        batch: &mut Batch,
+        schedules: &Schedules,
+        agents: &Agents,
+    ) -> anyhow::Result<()> {
+        let now = batch.now();
+        let settings = schedules.settings();
+        for name in agents.offline_for(settings.offline_after, batch.clock.monotonic_ms()) {
+            if !is_news(self.told_offline.get(&**name).copied(), now) {
+                continue;
+            }
+            self.told_offline.insert(name.to_string(), now);
+            batch.ledger.set_note(&format!("{OFFLINE_NOTE}{name}"), &now)?;
+            let lines = vec![agents.why_unreachable(name, &settings.zone())];
+            let alert = notice("alert", format!("The agent {name} is offline"), lines, json!({ "agent": name }));
+            self.tell(batch, settings, &channels_for(schedules, name), &alert, None)?;
+        }
+        Ok(())
+    }
+
+    pub fn agent_attached(&mut self, batch: &mut Batch, schedules: &Schedules, name: &PeerName) -> anyhow::Result<()> {
+        if self.told_offline.remove(&**name).is_none() {
+            return Ok(());
+        }
+        batch.ledger.drop_note(&format!("{OFFLINE_NOTE}{name}"))?;
+        let title = format!("The agent {name} is back online");
+        let recovery = notice("recovery", title, Vec::new(), json!({ "agent": name }));
+        self.tell(batch, schedules.settings(), &channels_for(schedules, name), &recovery, None)
+    }
+
+    /// Puts the notice in the outbox of each channel. `quoted` is the run whose reason or result it holds.
+    pub fn tell(
+        &mut self,
+        batch: &mut Batch,
+        settings: &Settings,
+        channels: &[String],
+        notice: &Notice,
+        quoted: Option<&RunId>,
+    ) -> anyhow::Result<()> {
+        for name in channels.iter().collect::<BTreeSet<_>>() {
+            match settings.channel(name) {
+                Ok(channel) => {
+                    for payload in channel.payloads(notice) {
+                        let payload = payload.replace('\0', "\u{fffd}");
+                        batch.ledger.enqueue_for(quoted, name, &payload, &notice.kind, batch.now())?;
+                    }
+                    batch.after_commit(Effect::Changed(Topic::Outbox));
+                }
+                Err(cause) => self.warn(batch, &format!("channel {name}"), format!("a message was not sent: {cause}")),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn clock_stepped(&mut self, batch: &mut Batch, settings: &Settings, step_ms: i64) -> anyhow::Result<()> {
+        let way = if step_ms > 0 { "forward" } else { "back" };
+        let to = moment::local(batch.now(), &settings.zone());
+        let size = Span::roughly(step_ms.abs());
+        let warning =
+            format!("the clock jumped {way} by {size}, to {to}; the schedule goes on, and no run is repeated");
+        self.warn(batch, "clock", warning);
+        batch.ledger.record(batch.now(), "clock.stepped", "", &json!({ "ms": step_ms })).map(drop)
+    }
+
+    /// It replaces any earlier warning of this kind.
+    pub fn warn(&mut self, batch: &Batch, kind: &str, warning: String) {
+        if self.warnings.get(kind).is_none_or(|(_, known)| *known != warning) {
+            tracing::warn!("{warning}");
+        }
+        self.warnings.insert(kind.to_owned(), (batch.clock.monotonic_ms(), warning));
+    }
+
+    pub fn recent_warnings(&self, monotonic_ms: i64) -> impl Iterator<Item = &String> {
+        let recent = self.warnings.values().filter(move |(at_ms, _)| monotonic_ms - at_ms < WARNING_LASTS.ms());
+        recent.map(|(_, warning)| warning)
+    }
+}
+
 fn is_news(last_told: Option<Timestamp>, now: Timestamp) -> bool {
     last_told.is_none_or(|told| ms_between(told, now).abs() >= REMINDER.ms())
+}
+
+fn went_wrong(run: &Run) -> bool {
+    matches!(run.state, State::Failed | State::TimedOut | State::Void | State::Lost)
+}
+
+/// The channels of `send` that are to hear how this run ended. `mark` is the job's latest due time.
+fn result_channels(job: &Job, run: &Run, mark: Timestamp) -> Vec<String> {
+    let origin = run.detail.origin;
+    // Somebody expects a report, or a one-off's result, so its absence is news as well.
+    let expected = job.kind.issues_reports() || origin.is_one_off();
+    // Of many times missed together, only the last is worth a message.
+    let is_latest = origin.is_one_off() || mark <= run.scheduled_at;
+    let absent = expected && is_latest && origin != Origin::Manual && run.state == State::Skipped;
+    if !(run.state == State::Succeeded || went_wrong(run) || absent) {
+        return Vec::new();
+    }
+    // A channel in both lists hears of trouble from the alert, which does not repeat itself.
+    let alert_tells = run.state != State::Succeeded && !expected;
+    job.send.iter().filter(|name| !(alert_tells && job.alert.contains(name))).cloned().collect()
+}
+
+fn plain_result(job: &Job, run: &Run) -> Notice {
+    let title = match run.state {
+        State::Skipped => format!("{}: no result, because the run was skipped", subject(run)),
+        state => format!("{}: {}", subject(run), state.as_str().replace('_', " ")),
+    };
+    notice("result", title, crate::message::lines(run, &job.zone), json!(run.clone().view()))
+}
+
+/// Those that hear of an agent's comings and goings.
+fn channels_for(schedules: &Schedules, agent: &PeerName) -> Vec<String> {
+    let jobs = schedules.definitions().filter(|job| job.touches(agent));
+    jobs.flat_map(|job| &job.alert).chain(&schedules.settings().alert).cloned().collect()
 }
 
 fn notice(kind: &str, title: String, lines: Vec<String>, data: serde_json::Value) -> Notice {
     Notice { kind: kind.into(), title, blocks: vec![Block { heading: None, lines }], data }
 }
 
-impl Engine {
-    /// Gives the time of the next reminder, if the job has anyone to remind.
-    pub(super) fn alert(&mut self, run: &Run, trouble: Trouble, reason: &str) -> anyhow::Result<Option<Timestamp>> {
-        let Some(job) = self.definition(&run.job).filter(|job| !job.alert.is_empty() && !run.detail.dry_run) else {
-            return Ok(None);
-        };
-        let key = alert_key(run, trouble.words());
-        let now = self.now();
-        let mut told = self.slot(&job.name).memory.alerted.get(&key).copied();
-        if is_news(told, now) {
-            let reminder = if told.is_some() { "Reminder: " } else { "" };
-            told = Some(now);
-            self.memory(&job.name).alerted.insert(key, now);
-            let lines =
-                vec![reason.to_owned(), format!("Due {}, run {}", moment::local(run.scheduled_at, &job.zone), run.id)];
-            let data = json!({ "job": job.name, "run": run.id, "trouble": trouble.words(), "reason": reason });
-            self.tell_of(
-                Some(&run.id),
-                &job.alert,
-                &notice("alert", format!("{reminder}{} {}", subject(run), trouble.words()), lines, data),
-            )?;
-        }
-        Ok(told.map(|told| plus_ms(told, REMINDER.ms())))
-    }
-
-    /// A run has ended: its alert or recovery, and its result for `send`.
-    pub(super) fn announce(&mut self, run: &Run, own: Option<Notice>) -> anyhow::Result<()> {
-        let Some(job) = self.definition(&run.job) else { return Ok(()) };
-        let went_wrong = matches!(run.state, State::Failed | State::TimedOut | State::Void | State::Lost);
-        if went_wrong {
-            self.alert(run, Trouble::Ended(run.state), &run.reason)?;
-        }
-        let lane = alert_key(run, "");
-        let alerted = &mut self.memory(&job.name).alerted;
-        if run.state == State::Succeeded && alerted.extract_if(.., |key, _| key.starts_with(&lane)).count() > 0 {
-            let data = json!({ "job": job.name, "run": run.id });
-            self.tell(
-                &job.alert,
-                &notice(
-                    "recovery",
-                    format!("{} has recovered", subject(run)),
-                    vec![format!("Run {} succeeded.", run.id)],
-                    data,
-                ),
-            )?;
-        }
-        // Somebody expects a report, or a one-off's result, so its absence is news as well.
-        let expected = job.kind.issues_reports() || run.detail.origin.is_one_off();
-        let absent =
-            expected && run.detail.origin != Origin::Manual && run.state == State::Skipped && self.is_latest_due(run);
-        if job.send.is_empty() || !(run.state == State::Succeeded || went_wrong || absent) {
-            return Ok(());
-        }
-        // A channel in both lists hears of trouble from the alert, which does not repeat itself.
-        let alert_tells = run.state != State::Succeeded && !expected;
-        let channels: Vec<String> =
-            job.send.iter().filter(|name| !(alert_tells && job.alert.contains(name))).cloned().collect();
-        let title = match run.state {
-            State::Skipped => format!("{}: no result, because the run was skipped", subject(run)),
-            state => format!("{}: {}", subject(run), state.as_str().replace('_', " ")),
-        };
-        let lines = crate::message::lines(run, &job.zone);
-        self.tell_of(
-            Some(&run.id),
-            &channels,
-            &own.unwrap_or_else(|| notice("result", title, lines, json!(run.clone().view()))),
-        )
-    }
-
-    /// Of many times missed together, only the last is worth a message.
-    fn is_latest_due(&self, run: &Run) -> bool {
-        run.detail.origin.is_one_off()
-            || self.jobs.get(&run.job).is_none_or(|slot| slot.memory.mark <= run.scheduled_at)
-    }
-
-    pub(super) fn alert_offline_agents(&mut self) -> anyhow::Result<()> {
-        let now = self.now();
-        let patience = self.catalog.settings.offline_after;
-        let due = self.agents.iter().filter(|(_, agent)| {
-            agent.enrolled
-                && agent.link.is_none()
-                && self.clock.monotonic_ms - agent.offline_since_ms >= patience.ms()
-                && is_news(agent.alerted_at, now)
-        });
-        for name in due.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.set_alerted(&name, Some(now))?;
-            let alert = notice(
-                "alert",
-                format!("The agent {name} is offline"),
-                vec![self.why_unreachable(&name)],
-                json!({ "agent": name }),
-            );
-            self.tell(&self.watchers_of(&name), &alert)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn alert_agent_back(&mut self, name: &PeerName) -> anyhow::Result<()> {
-        if self.agents.get(name).is_none_or(|agent| agent.alerted_at.is_none()) {
-            return Ok(());
-        }
-        self.set_alerted(name, None)?;
-        self.tell(
-            &self.watchers_of(name),
-            &notice("recovery", format!("The agent {name} is back online"), Vec::new(), json!({ "agent": name })),
-        )
-    }
-
-    fn set_alerted(&mut self, name: &PeerName, at: Option<Timestamp>) -> anyhow::Result<()> {
-        self.agents.entry(name.clone()).or_default().alerted_at = at;
-        self.ledger.set_note(&format!("{OFFLINE_NOTE}{name}"), &at)
-    }
-
-    fn watchers_of(&self, agent: &PeerName) -> Vec<String> {
-        let jobs = self.jobs.values().filter_map(|slot| slot.job.as_ref()).filter(|job| job.touches(agent));
-        jobs.flat_map(|job| &job.alert).chain(&self.catalog.settings.alert).cloned().collect()
-    }
-
-    /// Puts the notice in the outbox of each channel, in this transaction.
-    pub fn tell(&mut self, channels: &[String], notice: &Notice) -> anyhow::Result<()> {
-        self.tell_of(None, channels, notice)
-    }
-
-    /// `run` is the one whose reason or result the notice quotes.
-    fn tell_of(&mut self, run: Option<&RunId>, channels: &[String], notice: &Notice) -> anyhow::Result<()> {
-        let settings = self.catalog.settings.clone();
-        for name in channels.iter().collect::<std::collections::BTreeSet<_>>() {
-            match settings.channel(name) {
-                Ok(channel) => {
-                    for payload in channel.payloads(notice) {
-                        self.ledger.enqueue_for(
-                            run,
-                            name,
-                            &payload.replace('\0', "\u{fffd}"),
-                            &notice.kind,
-                            self.clock.wall,
-                        )?;
-                    }
-                    self.effects.push(Effect::Changed(Topic::Outbox));
-                }
-                Err(cause) => self.warn(&format!("channel {name}"), format!("a message was not sent: {cause}")),
-            }
-        }
-        Ok(())
-    }
-}
-
 fn subject(run: &Run) -> String {
     run.detail.member.as_ref().map_or_else(|| run.job.to_string(), |agent| format!("{} on {agent}", run.job))
 }
 
-/// Each agent of a group fails and recovers by itself.
-fn alert_key(run: &Run, trouble: &str) -> String {
-    format!("{}/{trouble}", run.detail.member.as_deref().unwrap_or_default())
+/// Each agent of a group fails and recovers by itself, so its troubles have keys of their own.
+fn lane_prefix(run: &Run) -> String {
+    format!("{}/", run.detail.member.as_deref().unwrap_or_default())
 }

@@ -7,10 +7,10 @@ use lantern_base::span::Span;
 use lantern_jobs::job::{Followed, Host, Job};
 use lantern_proto::v1;
 
-use super::Engine;
-use super::agents::Link;
+use super::agents::{Agents, Link};
+use super::schedules::Schedules;
+use crate::settings::Settings;
 
-const NOTICE_LASTS: Span = Span::days(1);
 /// A difference between the machines' clocks that is worth a warning.
 const SKEW_MS: i64 = 5000;
 
@@ -60,52 +60,54 @@ impl fmt::Display for Warning {
     }
 }
 
-impl Engine {
-    pub fn warnings(&self) -> Vec<Warning> {
-        let recent = self.notices.values().filter(|(at_ms, _)| self.clock.monotonic_ms - at_ms < NOTICE_LASTS.ms());
-        let noted = self.catalog.faults.iter().chain(recent.map(|(_, notice)| notice)).cloned();
-        let links = self.agents.iter().filter_map(|(name, agent)| Some((name, agent.link.as_ref()?)));
-        let of_agents = links.flat_map(|(name, link)| self.agent_warnings(name, link));
-        noted.chain(of_agents).map(Warning::Other).chain(self.jobs().flat_map(|job| self.job_warnings(job))).collect()
-    }
+/// What is amiss with the agents, and between the jobs and the agents.
+pub fn find(schedules: &Schedules, agents: &Agents) -> Vec<Warning> {
+    let of_agents = agents.links().flat_map(|(name, link)| of_agent(name, link, schedules));
+    let of_jobs = schedules.definitions().flat_map(|job| of_job(job, agents, schedules.settings()));
+    of_agents.map(Warning::Other).chain(of_jobs).collect()
+}
 
-    fn agent_warnings(&self, name: &PeerName, Link { offer, skew_ms, .. }: &Link) -> Vec<String> {
-        let mut warnings: Vec<_> = offer.faults.iter().map(|fault| format!("{name}: {fault}")).collect();
-        if skew_ms.saturating_abs() > SKEW_MS {
-            let skew = Span::roughly(skew_ms.saturating_abs());
-            let way = if *skew_ms > 0 { "ahead of" } else { "behind" };
-            warnings.push(format!("clock skew: {name} is {skew} {way} the coordinator"));
-        }
-        if offer.low_disk {
-            warnings.push(format!("the disk of {name}'s home is nearly full; free some space, or its runs will fail"));
-        }
-        for pattern in offer.switches.iter().map(|switch| &switch.jobs).filter(|pattern| !pattern.is_empty()) {
-            if !self.jobs().any(|job| glob_matches(pattern, &job.name) && job.touches(name)) {
-                warnings.push(format!(
-                    "the off switch {pattern:?} on {name} matches no job that runs there, so it stops nothing"
-                ));
-            }
-        }
-        warnings
+fn of_agent(name: &PeerName, link: &Link, schedules: &Schedules) -> Vec<String> {
+    let Link { offer, skew_ms, .. } = link;
+    let mut warnings: Vec<_> = offer.faults.iter().map(|fault| format!("{name}: {fault}")).collect();
+    if skew_ms.saturating_abs() > SKEW_MS {
+        let skew = Span::roughly(skew_ms.saturating_abs());
+        let way = if *skew_ms > 0 { "ahead of" } else { "behind" };
+        warnings.push(format!("clock skew: {name} is {skew} {way} the coordinator"));
     }
+    if offer.low_disk {
+        warnings.push(format!("the disk of {name}'s home is nearly full; free some space, or its runs will fail"));
+    }
+    for pattern in offer.switches.iter().map(|switch| &switch.jobs).filter(|pattern| !pattern.is_empty()) {
+        if !schedules.definitions().any(|job| glob_matches(pattern, &job.name) && job.touches(name)) {
+            warnings.push(format!(
+                "the off switch {pattern:?} on {name} matches no job that runs there, so it stops nothing"
+            ));
+        }
+    }
+    warnings
+}
 
-    fn job_warnings(&self, job: &Job) -> Vec<Warning> {
-        let found = named_by(job).into_iter().filter_map(|(agent, what, name)| {
-            if !self.is_enrolled(agent) {
-                return Some(Warning::Other(format!("job {}: {}", job.name, self.why_unreachable(agent))));
-            }
-            let offer = &self.agents[agent].link.as_ref()?.offer;
-            (offer.error.is_none() && !what.is_in(offer, name)).then(|| Warning::Unoffered {
+fn of_job(job: &Job, agents: &Agents, settings: &Settings) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for (agent, what, name) in named_by(job) {
+        if !agents.is_enrolled(agent) {
+            let cause = agents.why_unreachable(agent, &settings.zone());
+            warnings.push(Warning::Other(format!("job {}: {cause}", job.name)));
+        } else if let Some(Link { offer, .. }) = agents.link(agent)
+            && offer.error.is_none()
+            && !what.is_in(offer, name)
+        {
+            warnings.push(Warning::Unoffered {
                 job: job.name.clone(),
                 agent: agent.clone(),
                 what,
                 name: name.to_owned(),
-            })
-        });
-        let mut warnings: Vec<_> = found.collect();
-        warnings.dedup();
-        warnings
+            });
+        }
     }
+    warnings.dedup();
+    warnings
 }
 
 /// All that the job expects of particular agents.

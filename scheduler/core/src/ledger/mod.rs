@@ -2,6 +2,7 @@
 //! once for both engines, and the code above does not know which it has.
 
 mod changes;
+mod channels;
 mod copy;
 mod engine;
 mod events;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 
 pub use changes::AgentChange;
+pub use channels::ChannelState;
 use engine::{Cell, Engine, Row, cells};
 pub use engine::{Claim, Unreachable};
 pub use events::Event;

@@ -1,11 +1,13 @@
 //! Small facts that are no part of the record, by key.
 
 use anyhow::Context;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{CANNOT_WRITE, Ledger, cells};
 
+const PRUNED_AT: &str = "pruned at";
 const SET_NOTE: &str =
     "INSERT INTO notes (key, value) VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
 
@@ -26,6 +28,15 @@ impl Ledger {
 
     pub fn drop_note(&mut self, key: &str) -> anyhow::Result<()> {
         self.write("DELETE FROM notes WHERE key = ?1", cells![key])
+    }
+
+    /// When runs' files were last pruned, by a clock that was trusted.
+    pub fn pruned_at(&mut self) -> anyhow::Result<Option<Timestamp>> {
+        self.note(PRUNED_AT)
+    }
+
+    pub fn set_pruned_at(&mut self, at: Timestamp) -> anyhow::Result<()> {
+        self.set_note(PRUNED_AT, &at)
     }
 
     /// For a note that only this coordinator writes, leading or not. It takes effect at once, and

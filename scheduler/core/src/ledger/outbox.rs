@@ -40,6 +40,10 @@ impl Ledger {
         })
     }
 
+    pub fn is_next(&mut self, message: &Message) -> anyhow::Result<bool> {
+        Ok(self.next_message(&message.channel)?.is_some_and(|next| next.seq == message.seq))
+    }
+
     /// The run that a message tells of, if any. It need not be waiting still.
     pub fn run_of_message(&mut self, seq: i64) -> anyhow::Result<Option<RunId>> {
         let select = "SELECT data, at FROM events WHERE seq = ?1";

@@ -7,8 +7,8 @@ use lantern_base::moment::from_ms;
 use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_core::catalog::Catalog;
-use lantern_core::engine::{Clock, Effect, Engine, Setup};
-use lantern_core::ledger::Ledger;
+use lantern_core::engine::{Clock, Effect, Engine, Fate, Setup};
+use lantern_core::ledger::{ChannelState, Ledger};
 use lantern_core::settings::Settings;
 use lantern_jobs::job::Job;
 use lantern_proto::token::Role;
@@ -54,10 +54,10 @@ impl Days {
                     engine.ended_on_bench(&run.dispatch(), outcome::new(state, "simulated").into()).unwrap();
                 }
             }
-            while let Some(message) = engine.ledger().next_message("hook").unwrap() {
+            while let Some(message) = engine.records().next_message("hook").unwrap() {
                 let body: serde_json::Value = message.payload.parse().unwrap();
                 told.push(format!("{hour}: {}", body["title"].as_str().unwrap()));
-                engine.ledger().settle(&message, None, clock(hour).wall).unwrap();
+                engine.records().end_sending(&message, &ChannelState::default(), &Fate::Sent).unwrap();
             }
             engine.commit().unwrap();
         }

@@ -33,7 +33,7 @@ fn a_waiting_run_ends_when_its_agent_is_revoked_or_no_longer_matches() {
     let ids = engine.run_now(RunOrder { job: "job".into(), ..RunOrder::default() }).unwrap();
     let states = |engine: &mut Engine| {
         engine.commit().unwrap();
-        ids.iter().map(|id| engine.ledger().run(id).unwrap().unwrap().state).collect::<Vec<_>>()
+        ids.iter().map(|id| engine.records().run(id).unwrap().unwrap().state).collect::<Vec<_>>()
     };
     assert_eq!(states(&mut engine), [State::Waiting; 3]);
     engine.revoke(&"fly-a1".parse().unwrap(), "operator").unwrap();

@@ -57,13 +57,10 @@ impl Api {
     ) -> Result<impl Future<Output = Option<Answer>> + use<>, Status> {
         let Order { id, agent, why, force, action } = order;
         let (session, pong_ms) = self.reach(agent).await?;
-        let subject = format!("{agent}/{id}");
         let asked = json!({ "by": self.by, "why": why, "force": force, "what": describe(action) });
-        // The bench's own record of who asked, which the agent's machine cannot edit.
-        let recording = self.coordinator.act(move |engine| {
-            let now = engine.now();
-            engine.ledger().record(now, "change.requested", &subject, &asked)
-        });
+        let to = agent.clone();
+        let change = id.clone();
+        let recording = self.coordinator.act(move |engine| engine.records().change_requested(&to, &change, &asked));
         recording.await?;
         Ok(session.ask(Question::Order(v1::ChangeOrder {
             id: id.to_string(),

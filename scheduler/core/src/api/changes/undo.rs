@@ -16,7 +16,7 @@ use tonic::{Code, Status};
 use super::orders::Order;
 use crate::api::{Api, Feed, Outlet, emit};
 use crate::ledger::{AgentChange, Ledger};
-use crate::run::Origin;
+use crate::run::{Origin, Run};
 
 /// How long an undo waits for its job's runs to stop.
 const STOP_PATIENCE: Duration = Duration::from_secs(45);
@@ -26,7 +26,7 @@ impl Api {
     pub(super) async fn job_to_pause(&self, undone: &str) -> Result<Option<JobName>, Status> {
         let id = undone.to_owned();
         let finding = self.coordinator.act(move |engine| {
-            let Some(AgentChange { agent, change }) = engine.ledger().change(&id)? else { return Ok(None) };
+            let Some(AgentChange { agent, change }) = engine.records().change(&id)? else { return Ok(None) };
             let is_in_force = change.undone_by.is_none() && matches!(change.state, State::Succeeded | State::Lost);
             if change.kind != ChangeKind::Writeback || !is_in_force {
                 return Ok(None);
@@ -84,7 +84,7 @@ impl Api {
             if !was_paused {
                 engine.pause(&job, None, &by)?;
             }
-            scheduled_runs(engine.ledger(), &job)?.iter().try_for_each(|run| engine.cancel(run, &by))?;
+            scheduled_runs(engine.records().active_runs()?, &job).iter().try_for_each(|run| engine.cancel(run, &by))?;
             Ok(was_paused)
         });
         pausing.await
@@ -97,8 +97,8 @@ impl Api {
     ) -> Result<impl Future<Output = Option<Answer>> + use<>, Status> {
         let give_up_at = Instant::now() + STOP_PATIENCE;
         loop {
-            let job = job.clone();
-            match self.coordinator.read(move |ledger| scheduled_runs(ledger, &job)).await?.pop() {
+            let active = self.coordinator.read(Ledger::active_runs).await?;
+            match scheduled_runs(active, job).pop() {
                 None => return self.send_order(order).await,
                 Some(run) if Instant::now() > give_up_at => {
                     let why = format!("the run {run} has not stopped, so nothing was undone; try again");
@@ -110,7 +110,7 @@ impl Api {
     }
 }
 
-fn scheduled_runs(ledger: &mut Ledger, job: &JobName) -> anyhow::Result<Vec<RunId>> {
-    let runs = ledger.active_runs()?.into_iter();
-    Ok(runs.filter(|run| run.job == *job && run.detail.origin != Origin::Manual).map(|run| run.id).collect())
+fn scheduled_runs(active: Vec<Run>, job: &JobName) -> Vec<RunId> {
+    let of_job = active.into_iter().filter(|run| run.job == *job);
+    of_job.filter(|run| run.detail.origin != Origin::Manual).map(|run| run.id).collect()
 }

@@ -10,7 +10,7 @@ use lantern_base::terminal::usage;
 use lantern_proto::v1;
 
 use super::peers;
-use crate::engine::Refusal;
+use crate::engine::{Records, Refusal};
 use crate::home;
 pub use crate::home::{PROGRAM, is_coordinators};
 use crate::ledger::Unreachable;
@@ -28,7 +28,13 @@ pub fn zone(home: &Path) -> TimeZone {
 pub fn invite(home: &Path, request: &v1::InviteRequest) -> anyhow::Result<Option<v1::Invitation>> {
     let Ok(mut ledger) = home::open_ledger(home) else { return Ok(None) };
     let fingerprint = home::authority(home)?.fingerprint();
-    let made = peers::token(&mut ledger, fingerprint, &Settings::load(home)?, request, home::LOCAL_OPERATOR);
+    let made = peers::token(
+        Records::new(&mut ledger, lantern_base::moment::now()),
+        fingerprint,
+        &Settings::load(home)?,
+        request,
+        home::LOCAL_OPERATOR,
+    );
     let invitation = made.map_err(|error| if error.is::<Refusal>() { usage(error) } else { unavailable(error) })?;
     ledger.commit().map_err(unavailable)?;
     Ok(Some(invitation))

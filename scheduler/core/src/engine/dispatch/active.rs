@@ -1,0 +1,129 @@
+//! The runs that have not ended, as the ledger has them. One that is taken out must be stored again.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
+
+use jiff::Timestamp;
+use lantern_base::names::{JobName, PeerName, RunId};
+use lantern_base::state::State;
+use lantern_host::dispatch::Dispatch;
+
+use crate::run::Run;
+
+/// Orders a job's waiting runs.
+pub type Position = (Timestamp, RunId);
+
+pub fn position(run: &Run) -> Position {
+    (run.scheduled_at, run.id.clone())
+}
+
+#[derive(Default)]
+pub struct ActiveRuns {
+    /// No job has an empty entry, here or in `running`.
+    waiting: BTreeMap<JobName, BTreeMap<Position, Run>>,
+    running: BTreeMap<JobName, BTreeMap<RunId, Run>>,
+    job_of_running: HashMap<RunId, JobName>,
+    on_bench: usize,
+    on_agents: BTreeMap<PeerName, usize>,
+}
+
+impl ActiveRuns {
+    pub(super) fn insert(&mut self, run: Run) {
+        if run.state == State::Running {
+            *self.count_beside(&run) += 1;
+            self.job_of_running.insert(run.id.clone(), run.job.clone());
+            self.running.entry(run.job.clone()).or_default().insert(run.id.clone(), run);
+        } else {
+            self.waiting.entry(run.job.clone()).or_default().insert(position(&run), run);
+        }
+    }
+
+    /// Takes out the stored run of which this is a copy.
+    pub(super) fn take_waiting(&mut self, copy: &Run) -> Option<Run> {
+        let waiting = self.waiting.get_mut(&copy.job)?;
+        let run = waiting.remove(&position(copy));
+        if waiting.is_empty() {
+            self.waiting.remove(&copy.job);
+        }
+        run
+    }
+
+    pub(super) fn take_waiting_if(&mut self, job: &JobName, wanted: impl Fn(&Run) -> bool) -> Vec<Run> {
+        let Some(waiting) = self.waiting.get_mut(job) else { return Vec::new() };
+        let taken = waiting.extract_if(.., |_, run| wanted(run)).map(|(_, run)| run).collect();
+        if waiting.is_empty() {
+            self.waiting.remove(job);
+        }
+        taken
+    }
+
+    pub(super) fn take_running(&mut self, id: &RunId) -> Option<Run> {
+        let job = self.job_of_running.remove(id)?;
+        let running = self.running.get_mut(&job)?;
+        let run = running.remove(id)?;
+        if running.is_empty() {
+            self.running.remove(&job);
+        }
+        *self.count_beside(&run) -= 1;
+        Some(run)
+    }
+
+    /// The count of runs going on where this one was sent.
+    fn count_beside(&mut self, run: &Run) -> &mut usize {
+        match run.sent_to() {
+            Some(agent) => self.on_agents.entry(agent.clone()).or_default(),
+            None => &mut self.on_bench,
+        }
+    }
+
+    /// Earliest first.
+    pub fn waiting(&self, job: &JobName) -> impl Iterator<Item = &Run> {
+        self.waiting.get(job).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub(super) fn next_waiting(
+        &self,
+        job: &JobName,
+        after: Bound<&Position>,
+        wanted: impl Fn(&Run) -> bool,
+    ) -> Option<&Run> {
+        let later = self.waiting.get(job)?.range((after, Bound::Unbounded));
+        later.map(|(_, run)| run).find(|run| wanted(run))
+    }
+
+    pub fn count_waiting(&self, job: &JobName) -> usize {
+        self.waiting.get(job).map_or(0, BTreeMap::len)
+    }
+
+    pub fn count_running(&self, job: &JobName) -> usize {
+        self.running.get(job).map_or(0, BTreeMap::len)
+    }
+
+    /// `None` is the bench, here and below.
+    pub fn count_on(&self, agent: Option<&PeerName>) -> usize {
+        match agent {
+            Some(agent) => self.on_agents.get(agent).copied().unwrap_or(0),
+            None => self.on_bench,
+        }
+    }
+
+    pub fn running(&self, id: &RunId) -> Option<&Run> {
+        self.running.get(self.job_of_running.get(id)?)?.get(id)
+    }
+
+    /// Whether this very dispatch is running there.
+    pub fn is_running(&self, dispatch: &Dispatch, agent: Option<&PeerName>) -> bool {
+        self.running(&dispatch.run).is_some_and(|run| run.detail.dispatch == dispatch.number && run.sent_to() == agent)
+    }
+
+    pub fn running_on<'a>(&'a self, agent: Option<&'a PeerName>) -> impl Iterator<Item = &'a Run> {
+        self.running.values().flat_map(BTreeMap::values).filter(move |run| run.sent_to() == agent)
+    }
+
+    /// The runs that a new one for this member of the job's group would overlap.
+    pub(super) fn running_in_lane(&self, job: &JobName, member: Option<&PeerName>) -> Vec<RunId> {
+        let running = self.running.get(job).into_iter().flat_map(BTreeMap::values);
+        let in_lane = running.filter(|run| !run.detail.dry_run && run.detail.member.as_ref() == member);
+        in_lane.map(|run| run.id.clone()).collect()
+    }
+}

@@ -1,0 +1,105 @@
+//! What the engine hears from agents, the bench and the disk. Nothing that an agent sends is trusted.
+
+use lantern_base::names::{PeerName, RunId};
+use lantern_base::outcome;
+use lantern_base::state::State;
+use lantern_host::dispatch::Dispatch;
+use lantern_jobs::kind::Ending;
+use lantern_proto::v1::{self, from_agent, to_agent};
+
+use super::{Engine, changes};
+use crate::planner::Pause;
+
+impl Engine {
+    /// `session` tells this link from an earlier one whose end has yet to be noticed.
+    pub fn attach(&mut self, agent: &PeerName, session: u64, hello: v1::Hello) -> anyhow::Result<()> {
+        self.agents.attach(&mut self.batch, agent, session, hello)?;
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.agent_attached(context, agent);
+        self.alerts.agent_attached(&mut self.batch, &self.schedules, agent)
+    }
+
+    pub fn detach(&mut self, agent: &PeerName, session: u64) -> anyhow::Result<()> {
+        if !self.agents.is_linked_by(agent, session) {
+            return Ok(());
+        }
+        self.agents.detach(&mut self.batch, agent)?;
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.agent_detached(context, agent);
+        Ok(())
+    }
+
+    pub fn receive(&mut self, agent: &PeerName, session: u64, message: from_agent::Message) -> anyhow::Result<()> {
+        if !self.agents.is_linked_by(agent, session) {
+            return Ok(());
+        }
+        match message {
+            from_agent::Message::Heartbeat(beat) => self.agents.compare_clocks(agent, beat.now_ms, self.batch.now()),
+            from_agent::Message::Offer(offer) => {
+                self.agents.set_offer(agent, offer);
+                let (dispatcher, context) = &mut self.split();
+                dispatcher.offer_changed(context, agent);
+            }
+            from_agent::Message::Finished(finished) => self.ended_on_agent(agent, finished)?,
+            from_agent::Message::Change(report) => self.change_reported(agent, &report.change_json)?,
+            from_agent::Message::Hello(_) | from_agent::Message::Answer(_) => {}
+        }
+        self.agents.heard_from(&mut self.batch, agent)
+    }
+
+    pub fn ended_on_bench(&mut self, dispatch: &Dispatch, ending: Ending) -> anyhow::Result<()> {
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.ended_on(context, None, dispatch, ending)
+    }
+
+    /// Sends the dispatch with its input, or fails its run for the cause. False if it no longer waits for either.
+    pub fn input_read(&mut self, dispatch: &Dispatch, input_json: anyhow::Result<String>) -> anyhow::Result<bool> {
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.input_read(context, dispatch, input_json)
+    }
+
+    pub fn sealed_files_checked(&mut self, run: &RunId, first_absent: Option<String>) {
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.sealed_files_checked(context, run, first_absent);
+    }
+
+    /// Shows in `status` for a day.
+    pub fn warn(&mut self, kind: &str, warning: String) {
+        self.alerts.warn(&self.batch, kind, warning);
+    }
+
+    fn ended_on_agent(&mut self, agent: &PeerName, finished: v1::Finished) -> anyhow::Result<()> {
+        let Some(dispatch) = Dispatch::read(finished.dispatch.as_ref()) else { return Ok(()) };
+        let Some(mut outcome) = finished.outcome else { return Ok(()) };
+        let is_unreadable = |result: &mut String| serde_json::from_str::<serde_json::Value>(result).is_err();
+        if self.is_running(&dispatch, Some(agent)) && outcome.result_json.take_if(is_unreadable).is_some() {
+            outcome::spoil(&mut outcome, "its result could not be read");
+        }
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.ended_on(context, Some(agent), &dispatch, outcome.into())?;
+        // Even a report that changed nothing, or the agent would repeat it for ever.
+        self.batch.send(agent, to_agent::Message::Acknowledge(dispatch.message()));
+        Ok(())
+    }
+
+    fn change_reported(&mut self, agent: &PeerName, json: &str) -> anyhow::Result<()> {
+        let Some(change) = changes::read(json) else {
+            let warning =
+                format!("{agent} reported a change that this coordinator cannot read; upgrade the coordinator");
+            self.warn(&format!("report {agent}"), warning);
+            return Ok(());
+        };
+        let Some(made) = changes::store(&mut self.batch, agent, change)? else { return Ok(()) };
+        let skew_ms = self.agents.link(agent).map_or(0, |link| link.skew_ms);
+        if let Some(at) = changes::followed_from(&made, skew_ms, self.now()) {
+            self.schedules.change_made(agent, &made, at);
+        }
+        let Some(job) = self.schedules.would_redo(agent, &made) else { return Ok(()) };
+        let why = format!("by the undo {}", made.id);
+        let reason = format!("the job was paused {why}");
+        self.set_pause(&job, Some(Pause { until: None, why }), &made.by)?;
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.end_waiting(context, &job, State::Skipped, &reason)?;
+        self.batch.ledger.set_note(&format!("paused by {}", made.id), &job)
+    }
+}
