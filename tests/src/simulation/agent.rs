@@ -111,7 +111,8 @@ impl Agent {
                 world.after(0..longest_ms, self.event(Event::TurnOn(switch)));
             }
             Event::TurnOn(switch) => {
-                let text = world.pick(&switches::ALLOWING).filter(|_| switch != Switch::Master);
+                let allowing = world.pick(&switches::ALLOWING);
+                let text = if switch == Switch::Master { None } else { allowing };
                 self.dispatch(world, switch, text, true)?;
             }
             Event::Watch => self.watch(world, false),
@@ -278,7 +279,9 @@ impl Agent {
             return;
         };
         let gate = Gate::new(&self.policy, Some(&launched.start.job), None).read();
-        if let Some(closed) = gate.err().filter(|_| world.flaw != Some(Flaw::UnreadSwitch)) {
+        if world.flaw != Some(Flaw::UnreadSwitch)
+            && let Err(closed) = gate
+        {
             return self.end(world, launch, held_by(closed));
         }
         launched.begun = true;
@@ -331,7 +334,9 @@ impl Agent {
 impl Process {
     /// Without a link it is dropped, as in the daemon.
     fn send(&self, world: &mut World, message: from_agent::Message) {
-        if let Some(session) = self.session.filter(|_| self.welcomed) {
+        if self.welcomed
+            && let Some(session) = self.session
+        {
             world.send(session, Packet::Up(message));
         }
     }

@@ -19,7 +19,7 @@ pub enum Order {
         attended: bool,
         dry_run: bool,
     },
-    /// Of the runs that are waiting or running then, the one at this place, counting round.
+    /// Of the runs that are waiting or running then, the one at this index, counting round.
     Cancel(usize),
     Pause {
         job: usize,

@@ -24,7 +24,7 @@ impl Secret {
 
     /// From the variable or the file, whichever is set. `what` names it in errors.
     pub fn read(what: &str, variable: Option<&str>, file: Option<&Path>, home: &Path) -> anyhow::Result<Option<Self>> {
-        let (value, place) = match (variable, file) {
+        let (value, source) = match (variable, file) {
             (Some(name), _) => {
                 let unset =
                     || format!("{name}, which should hold {what}, is not set; set it where `lantern serve` starts");
@@ -37,9 +37,9 @@ impl Secret {
             (None, None) => return Ok(None),
         };
         let secret = Self::new(&value);
-        ensure!(!secret.0.is_empty(), "{place} is empty; put {what} in it");
+        ensure!(!secret.0.is_empty(), "{source} is empty; put {what} in it");
         let is_one_word = !secret.0.contains(|c: char| c.is_whitespace() || c.is_control());
-        ensure!(is_one_word, "{place} holds several words or lines; leave only {what} in it");
+        ensure!(is_one_word, "{source} holds several words or lines; leave only {what} in it");
         Ok(Some(secret))
     }
 

@@ -2,18 +2,18 @@
 
 use tonic::Status;
 
-use super::{Coordinator, NotServing, Standing};
+use super::{Callers, Coordinator, NotServing};
 use crate::ledger::Peer;
 
 impl Coordinator {
     /// The holder of this key, or why it may not call.
     pub(crate) fn peer_in_force(&self, key: &str) -> Result<Peer, Status> {
-        in_force(&self.standing.borrow(), key)
+        in_force(&self.callers.borrow(), key)
     }
 
     /// Whether a certificate of this name is in force.
     pub(crate) fn admits(&self, name: &str) -> bool {
-        self.standing
+        self.callers
             .borrow()
             .as_ref()
             .is_ok_and(|peers| peers.values().any(|peer| *peer.name == *name && !peer.revoked))
@@ -21,18 +21,18 @@ impl Coordinator {
 
     /// For open streams: returns once the key is revoked, or this coordinator stops leading.
     pub(crate) async fn until_withdrawn(&self, key: &str) -> Status {
-        let mut standing = self.standing.subscribe();
+        let mut callers = self.callers.subscribe();
         loop {
-            if let Err(withdrawn) = in_force(&standing.borrow_and_update(), key) {
+            if let Err(withdrawn) = in_force(&callers.borrow_and_update(), key) {
                 return withdrawn;
             }
-            let _ = standing.changed().await;
+            let _ = callers.changed().await;
         }
     }
 }
 
-fn in_force(standing: &Standing, key: &str) -> Result<Peer, Status> {
-    let peers = standing.as_ref().map_err(NotServing::status)?;
+fn in_force(callers: &Callers, key: &str) -> Result<Peer, Status> {
+    let peers = callers.as_ref().map_err(NotServing::status)?;
     match peers.get(key) {
         Some(peer) if !peer.revoked => Ok(peer.clone()),
         Some(peer) => Err(Status::permission_denied(format!(

@@ -17,14 +17,7 @@ use lantern_proto::v1::Piece;
 use tonic::Status;
 
 use super::Coordinator;
-use super::links::Session;
-
-/// What a dispatch's `out` holds so far.
-#[derive(Debug, Clone, Copy)]
-pub struct Usage {
-    files: usize,
-    bytes: u64,
-}
+use super::links::{Session, Usage};
 
 impl Coordinator {
     /// False if that dispatch is not running on this agent, in which case nothing is stored.

@@ -40,7 +40,7 @@ struct Driver {
 pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::Result<()> {
     let holder = format!("{} ({})", coordinator.name.as_deref().unwrap_or_default(), home_mark(&coordinator.home));
     let runtime = coordinator.runtime.clone();
-    let mut standing = coordinator.standing.subscribe();
+    let mut callers = coordinator.callers.subscribe();
     let file_reads = FileReads::new(coordinator.clone());
     let mut driver = Driver {
         coordinator,
@@ -57,7 +57,7 @@ pub fn start(coordinator: Arc<Coordinator>, inbox: Receiver<Letter>) -> anyhow::
             std::process::exit(1);
         }
     })?;
-    Ok(runtime.block_on(standing.changed())?)
+    Ok(runtime.block_on(callers.changed())?)
 }
 
 /// The same for each `serve` on this very folder until the machine restarts, and different for a copy.
@@ -85,9 +85,9 @@ impl Driver {
                 }
                 Err(error) => NotServing::Fault(format!("{error:#}")),
             };
-            if self.coordinator.standing.borrow().as_ref().err() != Some(&cause) {
+            if self.coordinator.callers.borrow().as_ref().err() != Some(&cause) {
                 tracing::warn!("not serving: {cause}");
-                drop(self.coordinator.standing.send_replace(Err(cause.clone())));
+                drop(self.coordinator.callers.send_replace(Err(cause.clone())));
             }
             self.replies.clear();
             self.coordinator.watches.end_all();
@@ -184,7 +184,7 @@ impl Driver {
             Effect::Changed(topic) => drop(coordinator.topics.send(topic)),
             Effect::Peers(peers) => {
                 let by_key = peers.into_iter().map(|peer| (peer.key.clone(), peer)).collect();
-                drop(coordinator.standing.send_replace(Ok(Arc::new(by_key))));
+                drop(coordinator.callers.send_replace(Ok(Arc::new(by_key))));
             }
         }
     }

@@ -20,7 +20,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tonic::{Status, Streaming};
 
 use super::Coordinator;
-use super::deliveries::Usage;
 use super::fetch::Streams;
 use crate::ledger::Peer;
 
@@ -56,6 +55,13 @@ pub struct Session {
     pub delivered: Mutex<HashMap<Dispatch, Usage>>,
 }
 
+/// What a dispatch's `out` holds so far.
+#[derive(Debug, Clone, Copy)]
+pub struct Usage {
+    pub files: usize,
+    pub bytes: u64,
+}
+
 impl Links {
     pub fn session(&self, agent: &PeerName) -> Option<Arc<Session>> {
         self.sessions.lock().get(agent).filter(|session| session.welcomed.load(Ordering::Acquire)).cloned()
@@ -77,7 +83,11 @@ impl Links {
         let (left, at) = allowances.entry(agent.clone()).or_insert((REPORT_BYTES, now));
         *left = REPORT_BYTES.min(*left + (now - *at).as_secs_f64() * REPORT_BYTES_A_SECOND);
         *at = now;
-        (*left >= bytes as f64).then(|| *left -= bytes as f64).is_some()
+        let fits = *left >= bytes as f64;
+        if fits {
+            *left -= bytes as f64;
+        }
+        fits
     }
 
     pub fn close_all(&self, cause: &str) {
@@ -98,7 +108,8 @@ impl Session {
 
     /// Sends the question at once. The answer is `None` if the link ends first.
     pub fn ask(self: &Arc<Self>, question: Question) -> impl Future<Output = Option<Answer>> + use<> {
-        let (id, (reply, answer)) = (self.asks.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let id = self.asks.fetch_add(1, Ordering::Relaxed);
+        let (reply, answer) = oneshot::channel();
         let mut unanswered = self.unanswered.lock();
         unanswered.retain(|_, reply| !reply.is_closed());
         unanswered.insert(id, reply);
@@ -140,7 +151,8 @@ impl Coordinator {
             self.warn(format!("duplicate {name}"), warning.clone()).await?;
             return Err(Status::already_exists(warning));
         }
-        let ((outbound, messages), alive) = (mpsc::channel(QUEUE), watch::Sender::new(()));
+        let (outbound, messages) = mpsc::channel(QUEUE);
+        let alive = watch::Sender::new(());
         let session = Arc::new(Session {
             agent: name.clone(),
             number: self.links.numbers.fetch_add(1, Ordering::Relaxed),
@@ -215,7 +227,11 @@ impl Coordinator {
                 None => {}
                 Some(from_agent::Message::Answer(v1::Answer { id, answer })) => {
                     let reply = session.unanswered.lock().remove(&id);
-                    reply.zip(answer).map(|(reply, answer)| reply.send(answer));
+                    if let Some(reply) = reply
+                        && let Some(answer) = answer
+                    {
+                        let _ = reply.send(answer);
+                    }
                 }
                 Some(message) => {
                     let Some(message) = self.vet(session, message).await else { continue };

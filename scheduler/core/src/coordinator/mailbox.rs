@@ -90,7 +90,7 @@ impl Coordinator {
     }
 
     pub(crate) fn unavailable(&self) -> Status {
-        match &*self.standing.borrow() {
+        match &*self.callers.borrow() {
             Err(cause) => cause.status(),
             Ok(_) => NotServing::Fault("its ledger was briefly out of reach; try again".into()).status(),
         }

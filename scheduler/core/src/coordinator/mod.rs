@@ -48,7 +48,7 @@ const READERS: usize = 4;
 const READER_TRUSTED: Duration = Duration::from_millis(250);
 
 /// Who may call, by key, while this coordinator leads. Otherwise, why it does not.
-type Standing = Result<Arc<HashMap<String, Peer>>, NotServing>;
+type Callers = Result<Arc<HashMap<String, Peer>>, NotServing>;
 
 pub struct Coordinator {
     pub home: PathBuf,
@@ -63,7 +63,7 @@ pub struct Coordinator {
     pub(crate) vault: Vault,
     pub(crate) location: Location,
     mailbox: mailbox::Mailbox,
-    standing: watch::Sender<Standing>,
+    callers: watch::Sender<Callers>,
     topics: broadcast::Sender<Topic>,
     pub(crate) watches: watches::Watches,
     pub(crate) links: links::Links,
@@ -95,7 +95,7 @@ impl Coordinator {
         self: &Arc<Self>,
         read: impl FnOnce(&mut Ledger) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
-        let _turn = self.reading.acquire().await;
+        let _permit = self.reading.acquire().await;
         self.blocking(move |coordinator| {
             coordinator.read_blocking(read).map_err(|cause| Status::unavailable(format!("{cause:#}")).into())
         })

@@ -25,7 +25,7 @@ pub async fn deliver(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
     // Made at the first message, since loading the system's roots takes time and memory.
     let mut client = None;
     loop {
-        let leading = coordinator.standing.borrow().is_ok();
+        let leading = coordinator.callers.borrow().is_ok();
         let unsent =
             if leading { coordinator.read(Ledger::unsent).await.unwrap_or_default() } else { Default::default() };
         for name in

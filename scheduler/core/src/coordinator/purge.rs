@@ -63,7 +63,7 @@ impl Coordinator {
 
     /// Those that a crash, a full disk or a reader of the ledger held up.
     pub(super) fn finish_interrupted_purges(&self) -> anyhow::Result<()> {
-        if self.standing.borrow().is_err() {
+        if self.callers.borrow().is_err() {
             return Ok(());
         }
         for (id, purging) in self.read_blocking(Ledger::purges_under_way)? {

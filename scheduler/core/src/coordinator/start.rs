@@ -40,7 +40,7 @@ impl Coordinator {
             vault: Vault::open(home.join(home::VAULT_FOLDER))?,
             location,
             mailbox,
-            standing: watch::Sender::new(Err(leadership::NotServing::Starting)),
+            callers: watch::Sender::new(Err(leadership::NotServing::Starting)),
             topics: broadcast::Sender::new(1024),
             watches: watches::Watches::default(),
             links: links::Links::default(),

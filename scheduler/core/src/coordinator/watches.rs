@@ -58,7 +58,7 @@ impl Watch {
             self.board.changed().await.ok()?;
         }
         let latest = self.board.borrow_and_update().clone();
-        let news = latest.iter().enumerate().filter(|(place, run)| self.told.get(*place) != Some(run));
+        let news = latest.iter().enumerate().filter(|(index, run)| self.told.get(*index) != Some(run));
         let news = news.map(|(_, run)| run.clone()).collect();
         self.told = latest;
         Some(news)

@@ -31,6 +31,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use lantern_base::moment::ms_between;
 use lantern_host::dispatch::Dispatch;
+pub use lantern_jobs::kind::Ending;
 
 use crate::catalog::Catalog;
 use crate::ledger::Ledger;

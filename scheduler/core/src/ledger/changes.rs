@@ -61,7 +61,7 @@ impl Ledger {
         Ok(found)
     }
 
-    /// The two engines read JSON differently, so the field is looked for as text.
+    /// The two databases read JSON differently, so the field is looked for as text.
     fn changes_with(&mut self, field: &str, id: &str) -> anyhow::Result<Vec<AgentChange>> {
         let select = "SELECT agent, change FROM changes WHERE change LIKE ?1 ORDER BY seq";
         let mut found = self.all(select, cells![format!("%\"{field}\":\"{id}\"%")], change)?;

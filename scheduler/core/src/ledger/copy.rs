@@ -1,4 +1,4 @@
-//! Copying a whole ledger into an empty one, of either engine.
+//! Copying a whole ledger into an empty one, of either database.
 
 use anyhow::ensure;
 
@@ -24,7 +24,7 @@ impl Ledger {
             let mut after = if key == "seq" { Cell::Int(i64::MIN) } else { Cell::Text(String::new()) };
             loop {
                 let select = format!("SELECT * FROM {table} WHERE {key} > ?1 ORDER BY {key} LIMIT {BATCH_ROWS}");
-                let rows = self.engine.query(&select, &[after])?;
+                let rows = self.database.query(&select, &[after])?;
                 let Some(last) = rows.last() else { break };
                 let width = last.0.len();
                 after = last.0[0].clone();

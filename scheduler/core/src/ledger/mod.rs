@@ -1,10 +1,10 @@
 //! The record of everything that lantern decided and saw. All of its SQL is in this folder, written
-//! once for both engines, and the code above does not know which it has.
+//! once for both databases, and the code above does not know which it has.
 
 mod changes;
 mod channels;
 mod copy;
-mod engine;
+mod database;
 mod events;
 mod jobs;
 mod notes;
@@ -27,8 +27,8 @@ use anyhow::{Context, ensure};
 
 pub use changes::AgentChange;
 pub use channels::ChannelState;
-use engine::{Cell, Engine, Row, cells};
-pub use engine::{Claim, Unreachable};
+use database::{Cell, Database, Row, cells};
+pub use database::{Claim, Unreachable};
 pub use events::Event;
 use events::Head;
 pub use outbox::Message;
@@ -61,7 +61,7 @@ impl Location {
 
 /// One connection. The first write opens a transaction, which `commit` ends.
 pub struct Ledger {
-    engine: Box<dyn Engine>,
+    database: Box<dyn Database>,
     /// The lease that fences each write, and when it was last renewed.
     lease: Option<(i64, Instant)>,
     writing: Option<Transaction>,
@@ -89,24 +89,24 @@ impl Ledger {
 
     /// A ledger that is never on disk, for simulations.
     pub fn in_memory() -> anyhow::Result<Self> {
-        Ok(Self { engine: Box::new(sqlite::Sqlite::in_memory()?), lease: None, writing: None })
+        Ok(Self { database: Box::new(sqlite::Sqlite::in_memory()?), lease: None, writing: None })
     }
 
     fn connect(location: &Location, create: bool) -> anyhow::Result<Self> {
-        let engine: Box<dyn Engine> = match location {
+        let database: Box<dyn Database> = match location {
             Location::Sqlite(path) => Box::new(sqlite::Sqlite::connect(path, create)?),
             Location::Postgres { url, password } => {
                 Box::new(postgres::Postgres::connect(url, password.as_deref(), create)?)
             }
         };
-        Ok(Self { engine, lease: None, writing: None })
+        Ok(Self { database, lease: None, writing: None })
     }
 
     /// Tries to become the one coordinator that may write. From then on, a write by this connection
     /// fails once another has taken over.
     pub fn lead(&mut self, holder: &str) -> anyhow::Result<Claim> {
         let asked = Instant::now();
-        let mut claim = self.engine.claim(holder)?;
+        let mut claim = self.database.claim(holder)?;
         if !self.is_shared()
             && let Some(kept) = self.note::<i64>(LEASE_NOTE)?
         {
@@ -124,12 +124,12 @@ impl Ledger {
 
     /// Lets a standby take over at once.
     pub fn resign(&mut self) -> anyhow::Result<()> {
-        self.lease.map_or(Ok(()), |(lease, _)| self.engine.resign(lease))
+        self.lease.map_or(Ok(()), |(lease, _)| self.database.resign(lease))
     }
 
     /// Whether another coordinator could take over.
     pub fn is_shared(&self) -> bool {
-        self.engine.is_shared()
+        self.database.is_shared()
     }
 
     /// A leader must call this every second or so, even with nothing written, since it renews the lease.
@@ -142,7 +142,7 @@ impl Ledger {
         if head.seq != *began_at {
             head.clone().save(self)?;
         }
-        self.call(|engine| engine.commit()).context(CANNOT_WRITE)?;
+        self.call(|database| database.commit()).context(CANNOT_WRITE)?;
         self.writing = None;
         // A process that was paused here must not act on what it has just committed.
         ensure!(!self.lease_is_older_than(LEASE), "this coordinator's lease ran out");
@@ -155,31 +155,31 @@ impl Ledger {
 
     pub fn rollback(&mut self) {
         self.writing = None;
-        // The engine may already have rolled back by itself, as SQLite does on a full disk.
-        let _ = self.engine.rollback();
+        // The database may already have rolled back by itself, as SQLite does on a full disk.
+        let _ = self.database.rollback();
     }
 
     /// False once the server has dropped the connection.
     pub fn is_connected(&mut self) -> bool {
-        !self.is_shared() || self.engine.query("SELECT number FROM lease", &[]).is_ok()
+        !self.is_shared() || self.database.query("SELECT number FROM lease", &[]).is_ok()
     }
 
     /// Does ahead of time the work that SQLite would otherwise add to some commit. The log keeps its
     /// length, since a sync that grows a file is slower.
     pub fn fold_log(&mut self) -> anyhow::Result<()> {
-        self.engine.fold_log()
+        self.database.fold_log()
     }
 
     /// Empties the write-ahead log, and says whether its readers allowed that. It must not be called inside a
     /// transaction.
     pub fn checkpoint(&mut self) -> anyhow::Result<bool> {
-        self.engine.checkpoint()
+        self.database.checkpoint()
     }
 
     /// Writes the tables afresh, without the bytes of replaced rows. Writers wait meanwhile. It must not be
     /// called inside a transaction.
     pub fn rewrite(&mut self) -> anyhow::Result<()> {
-        self.engine.rewrite()
+        self.database.rewrite()
     }
 
     /// Opens the transaction if need be. Until it ends, no other connection can write.
@@ -191,7 +191,7 @@ impl Ledger {
         let transaction = match self.writing.take() {
             Some(open) => open,
             None => {
-                self.engine.begin().context(CANNOT_WRITE)?;
+                self.database.begin().context(CANNOT_WRITE)?;
                 let head = self.fence().and_then(|()| Head::load(self)).inspect_err(|_| self.rollback())?;
                 Transaction { began_at: head.seq, head, failed: false }
             }
@@ -202,20 +202,23 @@ impl Ledger {
     /// All that `read` sees is of one moment.
     fn reading<T>(&mut self, read: impl FnOnce(&mut Self) -> anyhow::Result<T>) -> anyhow::Result<T> {
         ensure!(self.writing.is_none(), "the ledger has a transaction open");
-        self.engine.begin_reading().context("cannot read the ledger")?;
+        self.database.begin_reading().context("cannot read the ledger")?;
         let value = read(self);
         self.rollback();
         value
     }
 
-    fn call<T>(&mut self, call: impl FnOnce(&mut dyn Engine) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        call(&mut *self.engine).inspect_err(|_| self.writing.iter_mut().for_each(|open| open.failed = true))
+    fn call<T>(&mut self, call: impl FnOnce(&mut dyn Database) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        call(&mut *self.database).inspect_err(|_| self.writing.iter_mut().for_each(|open| open.failed = true))
     }
 
     fn fence(&mut self) -> anyhow::Result<()> {
         let asked = Instant::now();
         let lease = self.lease.map(|(lease, _)| lease);
-        ensure!(self.call(|engine| engine.fence(lease)).context(CANNOT_WRITE)?, "another coordinator has taken over");
+        ensure!(
+            self.call(|database| database.fence(lease)).context(CANNOT_WRITE)?,
+            "another coordinator has taken over"
+        );
         self.lease = lease.map(|lease| (lease, asked));
         Ok(())
     }
@@ -223,13 +226,13 @@ impl Ledger {
     /// Its failure may show only at the next read, or at the commit.
     fn write(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<()> {
         self.begin()?;
-        self.call(|engine| engine.send(sql, params)).context(CANNOT_WRITE)
+        self.call(|database| database.send(sql, params)).context(CANNOT_WRITE)
     }
 
     /// Gives how many rows it changed.
     fn write_counting(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64> {
         self.begin()?;
-        self.call(|engine| engine.execute(sql, params)).context(CANNOT_WRITE)
+        self.call(|database| database.execute(sql, params)).context(CANNOT_WRITE)
     }
 
     fn all<T>(
@@ -238,7 +241,7 @@ impl Ledger {
         params: &[Cell],
         read: impl FnMut(&Row) -> anyhow::Result<T>,
     ) -> anyhow::Result<Vec<T>> {
-        self.call(|engine| engine.query(sql, params))
+        self.call(|database| database.query(sql, params))
             .and_then(|rows| rows.iter().map(read).collect())
             .context("cannot read the ledger")
     }

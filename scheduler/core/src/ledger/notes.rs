@@ -43,6 +43,6 @@ impl Ledger {
     /// locks nothing that the leader needs.
     pub fn publish_note(&mut self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
         let value = serde_json::to_string(value)?;
-        self.call(|engine| engine.execute(SET_NOTE, cells![key, value])).context(CANNOT_WRITE).map(drop)
+        self.call(|database| database.execute(SET_NOTE, cells![key, value])).context(CANNOT_WRITE).map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! The PostgreSQL engine, whose one-row `lease` table decides which coordinator leads.
+//! The PostgreSQL database, whose one-row `lease` table decides which coordinator leads.
 
 mod session;
 mod target;
@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
-use super::engine::{Cell, Claim, Engine, Row, cells};
+use super::database::{Cell, Claim, Database, Row, cells};
 use super::schema::MIGRATIONS;
 use super::{LEASE, Unreachable};
-use session::{PATIENCE, Session};
-use target::Target;
+use session::Session;
 pub use target::anchored;
+use target::{PATIENCE, Target};
 
 /// For a migration, or a pass over a whole table.
 const LONG_PATIENCE: Duration = Duration::from_secs(600);
@@ -50,17 +50,17 @@ impl Postgres {
             ),
             cause => cause.context("cannot connect to the ledger's database; check its URL"),
         })?;
-        let mut engine = Self(session);
+        let mut database = Self(session);
         // Whatever the server's default, a commit must be on disk. And a leader that is paused inside a
         // transaction holds the lease's row, so the server must end its session, idle or not reading.
-        engine.batch(&format!(
+        database.batch(&format!(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
              SET idle_in_transaction_session_timeout = {0}; SET tcp_user_timeout = {0};
              SET default_transaction_isolation = 'read committed'",
             LEASE.as_millis()
         ))?;
-        engine.migrate(create)?;
-        Ok(engine)
+        database.migrate(create)?;
+        Ok(database)
     }
 
     fn batch(&mut self, sql: &str) -> anyhow::Result<()> {
@@ -103,7 +103,9 @@ impl Postgres {
         };
         // Text sorts by its bytes, as in SQLite, whatever the database's locale.
         let mut steps = pending.concat().replace(" INTEGER", " BIGINT").replace(" TEXT", " TEXT COLLATE \"C\"");
-        steps.extend([FOUNDATION, APPEND_ONLY].into_iter().filter(|_| found.is_none()));
+        if found.is_none() {
+            steps.extend([FOUNDATION, APPEND_ONLY]);
+        }
         self.batch(&format!("{steps} UPDATE lease SET format = {}; COMMIT", MIGRATIONS.len()))
             .context("cannot make the ledger's tables; give lantern a database of its own, owned by its role")?;
         self.0.patience = PATIENCE;
@@ -131,7 +133,7 @@ impl ToSql for Cell {
     to_sql_checked!();
 }
 
-impl Engine for Postgres {
+impl Database for Postgres {
     fn execute(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64> {
         let statement = self.0.prepared(sql)?;
         self.0.ask(async |client| client.execute_raw(&statement, params).await)

@@ -1,4 +1,4 @@
-//! The built-in engine. The lock on the home is its lease, so it has only ever one leader.
+//! The built-in database. The lock on the home is its lease, so it has only ever one leader.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use lantern_jobs::sql;
 use rusqlite::Connection;
 use rusqlite::types::{Assign, ValueRef};
 
-use super::engine::{Cell, Claim, Engine, Row};
+use super::database::{Cell, Claim, Database, Row};
 use super::schema::MIGRATIONS;
 
 const APPEND_ONLY: &str = "
@@ -39,11 +39,11 @@ impl Sqlite {
 }
 
 impl rusqlite::ToSql for Cell {
-    fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
         match self {
-            Self::Null => ValueRef::Null.to_sql(place),
-            Self::Int(number) => number.to_sql(place),
-            Self::Text(text) => text.to_sql(place),
+            Self::Null => ValueRef::Null.to_sql(parameter),
+            Self::Int(number) => number.to_sql(parameter),
+            Self::Text(text) => text.to_sql(parameter),
         }
     }
 }
@@ -57,7 +57,7 @@ fn cell(value: ValueRef<'_>) -> Cell {
     }
 }
 
-impl Engine for Sqlite {
+impl Database for Sqlite {
     fn execute(&mut self, text: &str, params: &[Cell]) -> anyhow::Result<u64> {
         let changed =
             self.0.prepare_cached(text).and_then(|mut statement| statement.execute(rusqlite::params_from_iter(params)));

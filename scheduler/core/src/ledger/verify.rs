@@ -35,7 +35,7 @@ impl Ledger {
     pub fn verify(&mut self) -> anyhow::Result<Verdict> {
         let mut head = Head::default();
         let checked = self.reading(|ledger| {
-            ledger.engine.check()?;
+            ledger.database.check()?;
             ledger.walk(&mut head)?;
             ledger.verify_runs()?;
             ledger.verify_changes()?;
@@ -53,7 +53,7 @@ impl Ledger {
     pub fn verify_head(&mut self, pages: bool) -> anyhow::Result<()> {
         self.reading(|ledger| {
             if pages {
-                ledger.engine.check()?;
+                ledger.database.check()?;
             }
             let select = "SELECT seq, hash FROM events ORDER BY seq DESC LIMIT 1";
             let last = ledger.first(select, &[], |row| Ok(Head { seq: row.int(0)?, hash: row.string(1)? }))?;

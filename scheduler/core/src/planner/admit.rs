@@ -29,7 +29,7 @@ pub enum Admission {
 
 pub fn admit(job: &Job, due: &Due, pause: Option<&Pause>, lane: &Lane) -> Admission {
     let by_hand = due.origin == Origin::Manual;
-    if let Some(pause) = pause.filter(|_| !by_hand) {
+    if !by_hand && let Some(pause) = pause {
         return Admission::Skip(format!("the job was paused {}", pause.why));
     }
     let down = match (&lane.offline, due.missed) {

@@ -79,8 +79,10 @@ pub fn advance(job: &Job, memory: &mut Memory, time: Time) -> Owed {
     {
         let origin = if extends_from.is_some() { Origin::Extension } else { Origin::Once };
         memory.spent |= origin == Origin::Once && job.trigger.at().is_some();
-        let since =
-            extends_from.or(followed_at.filter(|_| matches!(job.trigger.followed(), Some(Followed::Change(_)))));
+        let since = match job.trigger.followed() {
+            Some(Followed::Change(_)) => extends_from.or(followed_at),
+            _ => extends_from,
+        };
         owed.dues.push(Due { at, origin, missed: missed(at), overtaken: false, since, followed_at });
     }
     owed
@@ -101,9 +103,14 @@ pub fn adopt(job: &Job, memory: &mut Memory, followed_at: Option<Timestamp>, now
         fresh.pending.push(Pending { due: at, followed_at: None, extends_from: None });
     }
     // Earlier events still count when only the delay was edited.
-    let earlier =
-        promised.iter().filter_map(|pending| pending.followed_at).filter(|_| memory.followed_at == followed_at);
-    earlier.chain(followed_at).for_each(|event| follow(job, &mut fresh, event));
+    if memory.followed_at == followed_at {
+        for event in promised.iter().filter_map(|pending| pending.followed_at) {
+            follow(job, &mut fresh, event);
+        }
+    }
+    if let Some(event) = followed_at {
+        follow(job, &mut fresh, event);
+    }
     if job.trigger.at().is_some()
         && let Some(Pending { due, .. }) = fresh.pending.first().filter(|pending| pending.due <= now)
     {

@@ -39,8 +39,10 @@ pub enum Decision {
 
 /// The last moment at which the run may start. Only a first attempt has one.
 pub fn expiry(job: &Job, run: &Run) -> Option<Timestamp> {
-    let binds = run.attempt == 0 && !matches!(run.detail.origin, Origin::Manual | Origin::Backfill);
-    job.deadline.filter(|_| binds).map(|deadline| plus_ms(run.scheduled_at, deadline.ms()))
+    if run.attempt > 0 || matches!(run.detail.origin, Origin::Manual | Origin::Backfill) {
+        return None;
+    }
+    job.deadline.map(|deadline| plus_ms(run.scheduled_at, deadline.ms()))
 }
 
 pub fn decide(job: &Job, run: &Run, running: Option<&RunId>, obstruction: Option<Obstruction>, time: Time) -> Decision {
@@ -52,17 +54,19 @@ pub fn decide(job: &Job, run: &Run, running: Option<&RunId>, obstruction: Option
         return Decision::Wait(Cause::Rest(until), run.reason.clone());
     }
     // A retry has had its time, whatever the clock says now.
-    if let Some(earliest) = Some(time.earliest_start(job, run)).filter(|earliest| run.attempt == 0 && now < *earliest) {
+    let earliest = time.earliest_start(job, run);
+    if run.attempt == 0 && now < earliest {
         return Decision::Wait(Cause::Rest(earliest), "waiting for its time, since the clock was set back".into());
     }
-    if let Some(window) = job.window.filter(|_| !by_hand) {
+    if !by_hand && let Some(window) = job.window {
         let opens = window.open_from(now, &job.zone);
         if opens > now {
             let reason = format!("waiting for the window {window}, which opens at {}", moment::local(opens, &job.zone));
             return Decision::Wait(Cause::Window(opens), reason);
         }
     }
-    if let Some(running) = running.filter(|_| job.overlap != Overlap::Allow && !run.detail.dry_run) {
+    let may_overlap = job.overlap == Overlap::Allow || run.detail.dry_run;
+    if !may_overlap && let Some(running) = running {
         return Decision::Wait(Cause::Overlap, format!("waiting for {running} to end"));
     }
     let reason = match &obstruction {

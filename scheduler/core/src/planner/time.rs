@@ -39,7 +39,7 @@ impl Time {
     pub(super) fn earliest_start(self, job: &Job, run: &Run) -> Timestamp {
         let due = run.scheduled_at;
         let detail = &run.detail;
-        let extends_from = detail.since.filter(|_| detail.origin == Origin::Extension);
+        let extends_from = if detail.origin == Origin::Extension { detail.since } else { None };
         match detail.origin {
             Origin::Manual => self.now,
             Origin::Schedule | Origin::Backfill => due,

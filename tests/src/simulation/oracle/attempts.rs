@@ -34,7 +34,7 @@ pub struct Attempts<'h> {
 /// A dispatch that the ledger has shown as running.
 struct Sending<'h> {
     run: &'h Run,
-    /// Its place among all dispatches.
+    /// Its position among all dispatches.
     order: usize,
     side: Side,
     alone: bool,
@@ -224,7 +224,8 @@ impl<'h> Attempts<'h> {
         let Some(sending) = self.dispatches.get_mut(dispatch) else { return };
         sending.concluded = Some(run);
         let crashed = self.crashes.get(&sending.side).is_some_and(|crashes| *crashes > sending.crashes_before);
-        match sending.ending.filter(|_| sending.kept && sending.began) {
+        let kept_ending = if sending.kept && sending.began { sending.ending } else { None };
+        match kept_ending {
             Some(ending) => {
                 let ended_as = outcome::state(ending);
                 let may_repeat = matches!(ended_as, State::Failed | State::TimedOut);

@@ -81,7 +81,10 @@ impl<'h> Dues<'h> {
     /// Whether the run's time has come.
     pub fn is_ripe(&self, run: &Run, wall_ms: i64, true_ms: i64) -> bool {
         let at_ms = run.scheduled_at.as_millisecond();
-        let promise = self.promises.get(&(index_of(&run.job), at_ms)).filter(|_| run.detail.origin == Origin::Once);
+        let promise = match run.detail.origin {
+            Origin::Once => self.promises.get(&(index_of(&run.job), at_ms)),
+            _ => None,
+        };
         at_ms <= wall_ms || promise.and_then(|promise| promise.delay_over_ms).is_some_and(|over_ms| over_ms <= true_ms)
     }
 
@@ -156,7 +159,10 @@ impl<'h> Dues<'h> {
     }
 
     fn follow(&mut self, job: usize, trigger: Option<&Trigger>, (wall_ms, true_ms): (i64, i64), earliest_ms: i64) {
-        let Some(Trigger::After { delays_ms, at_ms, .. }) = trigger.filter(|_| !self.spent[job]) else { return };
+        if self.spent[job] {
+            return;
+        }
+        let Some(Trigger::After { delays_ms, at_ms, .. }) = trigger else { return };
         if at_ms.is_some() {
             self.withdraw(job);
         }

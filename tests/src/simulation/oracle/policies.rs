@@ -117,8 +117,9 @@ fn may_skip<'h>(step: &Step<'_, 'h>, open: &Open<'h>, dues: &Dues<'h>, job: &Job
     };
     let sent_at =
         open.get(&run.id).filter(|earlier| earlier.state == State::Running).and_then(|earlier| earlier.started_at);
-    let never_arrived =
-        sent_at.filter(|_| origin == Origin::Schedule && run.attempt == 0).is_some_and(|sent_at| match job.catch_up {
+    let never_arrived = origin == Origin::Schedule
+        && run.attempt == 0
+        && sent_at.is_some_and(|sent_at| match job.catch_up {
             CatchUp::All => false,
             CatchUp::Last => open.values().copied().chain(&step.commit.runs).any(|other| supersedes(other, run)),
             CatchUp::None => step.commit.wall_ms - sent_at.as_millisecond() > OUTAGE_MS,

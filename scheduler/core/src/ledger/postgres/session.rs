@@ -11,12 +11,10 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Error, NoTls, Statement};
 
-use super::target::Target;
+use super::target::{PATIENCE, Target};
 use crate::ledger::Unreachable;
-use crate::ledger::engine::Cell;
+use crate::ledger::database::Cell;
 
-/// A leader that has had no answer for this long has lost the lead, and must let its agents go.
-pub const PATIENCE: Duration = crate::ledger::LEASE;
 const QUEUED_WRITES: usize = 256;
 const QUEUED_BYTES: usize = 1 << 20;
 

@@ -10,9 +10,10 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::session::PATIENCE;
 use super::tls::{self, Check};
 
+/// A leader that has had no answer for this long has lost the lead, and must let its agents go.
+pub const PATIENCE: Duration = crate::ledger::LEASE;
 const ROOT_KEY: &str = "sslrootcert=";
 /// The value of `sslrootcert` that stands for the machine's own authorities.
 const SYSTEM: &str = "system";
@@ -49,7 +50,8 @@ impl Target {
         let name = value("sslmode=").unwrap_or_else(|| if is_system { "verify-full" } else { "prefer" }.into());
         let hosts = config.get_hosts();
         let is_socket = !hosts.is_empty() && hosts.iter().all(|host| matches!(host, Host::Unix(_)));
-        let (mode, fallback, check) = match (&*name, root.filter(|_| !is_system)) {
+        let root_file = if is_system { None } else { root };
+        let (mode, fallback, check) = match (&*name, root_file) {
             ("disable", _) => (SslMode::Disable, None, Check::Nothing),
             ("allow", _) => (SslMode::Disable, Some(SslMode::Require), Check::Nothing),
             ("prefer", _) => (SslMode::Prefer, Some(SslMode::Disable), Check::Nothing),

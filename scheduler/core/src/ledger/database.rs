@@ -18,7 +18,7 @@ pub enum Claim {
 pub struct Unreachable(pub(super) String);
 
 /// Statements number their parameters as `?1`, `?2`.
-pub(super) trait Engine: Send {
+pub(super) trait Database: Send {
     fn execute(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<u64>;
     fn query(&mut self, sql: &str, params: &[Cell]) -> anyhow::Result<Vec<Row>>;
     /// Inside a transaction: a write that need not be waited for, whose failure a later call may report.
@@ -52,7 +52,7 @@ pub(super) enum Cell {
 }
 
 macro_rules! cells {
-    ($($value:expr),* $(,)?) => { &[$($crate::ledger::engine::Cell::from($value)),*] };
+    ($($value:expr),* $(,)?) => { &[$($crate::ledger::database::Cell::from($value)),*] };
 }
 pub(super) use cells;
 
