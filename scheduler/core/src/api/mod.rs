@@ -29,6 +29,7 @@ use crate::coordinator::Coordinator;
 pub use crate::engine::Histogram;
 pub use crate::ledger::AgentChange;
 pub use crate::run::Origin;
+pub use crate::settings::split_address;
 pub use history::{Report, RunSummary};
 pub use jobs::KnownJob;
 pub use login::DashboardHosts;

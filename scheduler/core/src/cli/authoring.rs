@@ -1,13 +1,9 @@
 //! Help with writing job files: `check`, `next`, `new` and `schema`. None needs a coordinator.
 
-use std::io::{ErrorKind, Write};
-
 use anyhow::Context as _;
 use jiff::Timestamp;
-use lantern_base::durable::{TEMPORARY_PREFIX, folder_of};
 use lantern_base::moment;
-use lantern_base::names::JobName;
-use lantern_base::terminal::{BAD_USAGE, Usage, print_json, usage};
+use lantern_base::terminal::{BAD_USAGE, Usage, print_json};
 use lantern_base::text::counted;
 use lantern_jobs::job::Trigger;
 use lantern_jobs::kinds;
@@ -17,8 +13,6 @@ use serde_json::json;
 use super::arguments::TomlFile;
 use super::{Context, note};
 use crate::api::offline::{self, Checked};
-use crate::catalog::JOBS_FOLDER;
-use crate::settings::{self, Settings};
 
 pub fn check(context: &Context) -> anyhow::Result<u8> {
     let ask = || context.connected(async |client| Ok(client.inspect_jobs(v1::Nothing {}).await?.into_inner()));
@@ -56,22 +50,7 @@ pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> an
 
 pub fn new(context: &Context, kind: &str, name: &str) -> anyhow::Result<u8> {
     let kind = kinds::named(kind).with_context(|| format!("there is no kind of job {kind:?}")).usage()?;
-    Settings::load(&context.home).usage()?;
-    let name: JobName = name.parse().usage()?;
-    let path = context.home.join(JOBS_FOLDER).join(format!("{name}.toml"));
-    // Written aside first, so that the coordinator never reads half a file.
-    let write = || -> std::io::Result<()> {
-        std::fs::create_dir_all(folder_of(&path))?;
-        let mut draft = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder_of(&path))?;
-        draft.write_all(kind.template.replace("{name}", &name).as_bytes())?;
-        Ok(draft.into_temp_path().persist_noclobber(&path)?)
-    };
-    match write() {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-            return Err(usage(format!("{} already exists; edit it, or choose another name", path.display())));
-        }
-        written => written.with_context(|| format!("cannot create {}", path.display()))?,
-    }
+    let path = offline::write_job(&context.home, name, kind.template)?;
     Ok(context.say(&json!({ "job": name, "path": path }), || {
         format!("Wrote {}. Edit it, then run `lantern check`.", path.display())
     }))
@@ -81,7 +60,7 @@ pub fn schema(context: &Context, file: TomlFile) -> u8 {
     print_json(&match file {
         TomlFile::Job => lantern_jobs::job::schema(),
         TomlFile::Agent => (context.agent_parts.schema)(),
-        TomlFile::Lantern => lantern_base::schema::of_file::<Settings>(settings::FILE_NAME),
+        TomlFile::Lantern => offline::settings_schema(),
     });
     0
 }

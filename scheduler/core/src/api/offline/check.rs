@@ -1,34 +1,21 @@
-//! Reading the operator's files, and finding all that is wrong with them.
+//! Finding all that is wrong with the operator's files.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use lantern_base::config::Invalid;
-use lantern_base::names::JobName;
-use lantern_base::terminal::{Usage, describe, usage};
-use lantern_base::{moment, text};
-use lantern_jobs::job::{Followed, Job};
+use lantern_base::moment;
+use lantern_base::terminal::{Usage, describe};
+use lantern_jobs::job::Followed;
 use lantern_proto::{dial, v1};
 
-use crate::catalog::{self, Catalog, JOBS_FOLDER, Scanner};
-use crate::settings::Settings;
+use crate::catalog::{self, Catalog, Scanner};
 use crate::{home, planner};
 
 pub struct Checked {
     /// How many job files there are.
     pub jobs: usize,
     pub findings: v1::Findings,
-}
-
-/// One job, whatever is wrong with the others.
-pub fn read_job(home: &Path, name: &str) -> anyhow::Result<Job> {
-    let zone = Settings::load(home).usage()?.zone();
-    let name: JobName = name.parse().usage()?;
-    let path = home.join(JOBS_FOLDER).join(format!("{name}.toml"));
-    if !path.exists() {
-        return Err(usage(Scanner::new(home).usage()?.catalog.no_such_job(&name)));
-    }
-    text::read(&path).and_then(|text| Job::parse(name, &text, &zone)).usage()
 }
 
 /// `ask_coordinator` gives what the agents found, if there is a coordinator to ask them.

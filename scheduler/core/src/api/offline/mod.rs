@@ -1,6 +1,7 @@
 //! What an operator can do with a home while no coordinator runs. These calls block.
 
 mod check;
+mod job_files;
 mod setup;
 
 use std::path::Path;
@@ -15,13 +16,20 @@ use crate::home;
 pub use crate::home::{PROGRAM, is_coordinators};
 use crate::ledger::Unreachable;
 pub use crate::ledger::Verdict;
-use crate::settings::Settings;
-pub use check::{Checked, check, read_job};
+use crate::settings::{self, Settings};
+pub use crate::settings::{DEFAULT_LISTEN, DEFAULT_WEB};
+pub use check::{Checked, check};
+pub use job_files::{read_job, write_job};
 pub use setup::{NewHome, Postgres, init, move_ledger};
 
 /// The home's zone, or this machine's where the home has no usable settings.
 pub fn zone(home: &Path) -> TimeZone {
     Settings::load(home).map_or_else(|_| TimeZone::system(), |settings| settings.zone())
+}
+
+/// The JSON Schema of `lantern.toml`.
+pub fn settings_schema() -> serde_json::Value {
+    lantern_base::schema::of_file::<Settings>(settings::FILE_NAME)
 }
 
 /// `None` if the ledger cannot be opened either.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::Extension;
 use axum::extract::State;
 use jiff::Timestamp;
+use lantern_base::switches;
 use lantern_base::text::excerpt;
 use lantern_jobs::change::Change;
-use lantern_proto::v1;
+use lantern_proto::v1::{self, SwitchState};
 use maud::{Markup, html};
 
 use crate::api::AgentChange;
@@ -87,14 +88,14 @@ fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, open: &[AgentChange])
 
 fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
     let online = agent.status.online;
-    let row = |name: &str, kind: &str, word: Option<&str>, cause: Option<&String>, source: &str| {
+    let row = |name: &str, kind: &str, state: Option<SwitchState>, cause: Option<&String>, source: &str| {
         html! {
             tr.unknown[!online] {
                 td { b { (name) } div.sub { (kind) } }
                 td {
-                    @match word {
-                        Some(word) if online => { (position(word)) @if let Some(cause) = cause { div.sub { (prose(cause)) } } },
-                        _ => { (position("unknown")) @if let Some(word) = word { div.sub { "was " (word) } } },
+                    @match state {
+                        Some(state) if online => { (switch_tag(state)) @if let Some(cause) = cause { div.sub { (prose(cause)) } } },
+                        _ => { (tag(Tone::Quiet, "unknown")) @if let Some(state) = state { div.sub { "was " (switch_look(state).1) } } },
                     }
                 }
                 td.tight { @if let Some(at) = agent.switches_read_at() { (visit.absolute(at)) } }
@@ -102,13 +103,13 @@ fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
             }
         }
     };
-    let master =
-        agent.last_online.as_ref().and_then(|status| status.master_off).map(|off| if off { "off" } else { "on" });
+    let master_off = agent.last_online.as_ref().and_then(|status| status.master_off);
+    let master = master_off.map(|off| if off { SwitchState::Off } else { SwitchState::On });
     html! {
         (row("everything", "master switch", master, None, "lantern-agent off, lantern-agent on"))
         @for switch in agent.switches() {
             @let kind = if switch.jobs.is_empty() { "switch on a store's writes" } else { "switch on jobs" };
-            (row(governed(switch), kind, Some(&switch.position), switch.cause.as_ref(), &switch.file))
+            (row(governed(switch), kind, Some(switches::state(switch)), switch.cause.as_ref(), &switch.file))
         }
     }
 }
@@ -153,14 +154,18 @@ pub fn governed(switch: &v1::Switch) -> &str {
     if switch.jobs.is_empty() { &switch.store } else { &switch.jobs }
 }
 
-pub fn position(word: &str) -> Markup {
-    let tone = match word {
-        "on" => Tone::Good,
-        "off" | "shadow" => Tone::Warn,
-        "unclear" => Tone::Bad,
-        _ => Tone::Quiet,
-    };
+pub fn switch_tag(state: SwitchState) -> Markup {
+    let (tone, word) = switch_look(state);
     tag(tone, word)
+}
+
+fn switch_look(state: SwitchState) -> (Tone, &'static str) {
+    match state {
+        SwitchState::On => (Tone::Good, "on"),
+        SwitchState::Shadow => (Tone::Warn, "shadow"),
+        SwitchState::Off => (Tone::Warn, "off"),
+        SwitchState::Unclear | SwitchState::Unspecified => (Tone::Bad, "unclear"),
+    }
 }
 
 pub fn presence(agent: &v1::AgentStatus) -> Markup {

@@ -153,7 +153,7 @@ fn off(visit: &Visit, status: &v1::Status, agents: &[Agent]) -> Markup {
             lines.push(html! { span { "Everything on " (agent.name) " " (tag(Tone::Warn, "master off")) } (read) });
         }
         lines.extend(agent.switches.iter().filter(|switch| switches::state(switch) != SwitchState::On).map(|switch| {
-            html! { span { a.name href="/flags" { (agent.name) "/" (flags::governed(switch)) } " " (flags::position(&switch.position)) } (read) }
+            html! { span { a.name href="/flags" { (agent.name) "/" (flags::governed(switch)) } " " (flags::switch_tag(switches::state(switch))) } (read) }
         }));
     }
     let paused = status.jobs.iter().filter(|job| job.paused);

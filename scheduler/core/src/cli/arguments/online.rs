@@ -1,138 +1,12 @@
-//! The commands and their flags.
+//! The commands that are calls to a running coordinator.
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use lantern_base::names::Target;
 use lantern_base::span::Span;
-use lantern_base::terminal::Describe;
 
-use crate::settings::{DEFAULT_LISTEN, DEFAULT_WEB};
-
-/// Runs the right job at the right time across two machines, and can always say what happened.
-#[derive(Parser)]
-#[command(name = crate::home::PROGRAM, version, after_help = EXIT_STATUS)]
-pub struct Arguments {
-    /// Lantern's folder [default: $XDG_DATA_HOME/lantern]
-    #[arg(long, global = true, env = "LANTERN_HOME", value_name = "DIR")]
-    pub home: Option<PathBuf>,
-    /// Print one JSON document; with `serve`, log as JSON lines
-    #[arg(long, global = true)]
-    pub json: bool,
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 the run or change did not succeed; 2 bad usage or configuration; \
-                           3 the coordinator or agent cannot be reached.";
-
-#[derive(Subcommand)]
-pub enum Command {
-    #[command(flatten)]
-    Offline(Offline),
-    #[command(flatten)]
-    Online(Online),
-    #[command(flatten)]
-    Describe(Describe),
-}
-
-/// The commands that can work without a running coordinator.
-#[derive(Subcommand)]
-pub enum Offline {
-    /// Run every routine against a simulated Piper, in a temporary folder
-    Demo {
-        /// Keep the dashboard up afterwards
-        #[arg(long)]
-        serve: bool,
-    },
-    /// Create the home, its certificate authority and lantern.toml
-    Init(Init),
-    /// Run the coordinator
-    Serve,
-    /// Print a one-time token for an agent or an operator's laptop
-    Invite {
-        /// What the agent or operator will be called
-        name: String,
-        /// For an operator, not an agent
-        #[arg(long)]
-        operator: bool,
-        /// How long the token works
-        #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = some_time)]
-        valid_for: Span,
-    },
-    /// Enrol this laptop as an operator
-    Join {
-        /// From `lantern invite NAME --operator`
-        token: String,
-        /// Dial this address, for a tunnel or NAT; repeat it for a standby
-        #[arg(long, value_name = "HOST:PORT")]
-        to: Vec<String>,
-    },
-    /// Validate the configuration, and what it names on any connected agent
-    Check,
-    /// List a job's next due times
-    Next {
-        /// The job: its file's name without .toml
-        job: String,
-        /// Strictly after this time [default: now]
-        #[arg(long, value_name = "TIME")]
-        from: Option<String>,
-        /// How many
-        #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
-        count: u32,
-    },
-    /// Write a commented job file
-    New {
-        /// The kind of job
-        #[arg(value_parser = clap::builder::PossibleValuesParser::new(lantern_jobs::kinds::NAMES))]
-        kind: String,
-        /// The new job's name
-        name: String,
-    },
-    /// Print the JSON Schema of a kind of TOML file, for editors
-    Schema {
-        /// The kind of file
-        file: TomlFile,
-    },
-    /// Check the hash chain of the record
-    Verify,
-    /// Copy the home to a new folder, even while the coordinator runs
-    Backup {
-        /// A folder that does not exist yet
-        #[arg(required_unless_present = "out", conflicts_with = "out")]
-        folder: Option<PathBuf>,
-        /// The same as FOLDER
-        #[arg(long, value_name = "FOLDER")]
-        out: Option<PathBuf>,
-    },
-    /// Move the built-in ledger to PostgreSQL, with the coordinator stopped
-    MoveLedger {
-        /// postgres://USER@HOST/DATABASE
-        url: String,
-        /// A file that holds the password [default: $PGPASSWORD]
-        #[arg(long, value_name = "FILE")]
-        ledger_password_file: Option<PathBuf>,
-    },
-}
-
-#[derive(Args)]
-pub struct Init {
-    /// Where agents and operators connect
-    #[arg(long, default_value = DEFAULT_LISTEN, value_name = "HOST:PORT")]
-    pub listen: String,
-    /// Where the dashboard is served
-    #[arg(long, default_value = DEFAULT_WEB, value_name = "HOST:PORT")]
-    pub web: String,
-    /// How other machines reach it, with a port if that differs; name a standby too
-    #[arg(long = "name", value_name = "HOST")]
-    pub names: Vec<String>,
-    /// Keep the ledger in PostgreSQL
-    #[arg(long, value_name = "URL")]
-    pub ledger: Option<String>,
-    /// A file that holds the ledger's password [default: $PGPASSWORD]
-    #[arg(long, value_name = "FILE", requires = "ledger")]
-    pub ledger_password_file: Option<PathBuf>,
-}
+use super::values::{pair, positive_span};
 
 #[derive(Subcommand)]
 pub enum Online {
@@ -195,7 +69,7 @@ pub enum Online {
         /// The job: its file's name without .toml
         job: String,
         /// Resume by itself after this long
-        #[arg(long = "for", value_name = "DURATION", value_parser = some_time)]
+        #[arg(long = "for", value_name = "DURATION", value_parser = positive_span)]
         lasting: Option<Span>,
     },
     /// End a pause
@@ -314,7 +188,7 @@ pub enum Flag {
         #[arg(value_name = "AGENT/FLAG VALUE", allow_negative_numbers = true)]
         more: Vec<String>,
         /// Have the agent put the old values back after this long
-        #[arg(long = "for", value_name = "DURATION", value_parser = some_time)]
+        #[arg(long = "for", value_name = "DURATION", value_parser = positive_span)]
         lasting: Option<Span>,
         #[command(flatten)]
         why: Why,
@@ -337,24 +211,4 @@ pub struct Why {
     /// Restart without waiting for the service to be idle
     #[arg(long, requires = "reason")]
     pub force: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum TomlFile {
-    /// jobs/NAME.toml
-    Job,
-    /// agent.toml
-    Agent,
-    /// lantern.toml
-    Lantern,
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
-}
-
-fn some_time(text: &str) -> anyhow::Result<Span> {
-    let span: Span = text.parse()?;
-    anyhow::ensure!(span.ms() > 0, "it must be longer than nothing");
-    Ok(span)
 }
