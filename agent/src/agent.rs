@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use lantern_base::names::RunId;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
-use lantern_host::outcome;
 use lantern_host::process::Supervisors;
 use lantern_proto::v1::{self, Obstacle, Outcome};
 use parking_lot::Mutex;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use lantern_base::names::glob_matches;
+use lantern_base::outcome;
 pub use lantern_base::switches::MASTER_IS_OFF;
 use lantern_base::switches::{off_reason, unclear_reason};
-use lantern_host::outcome;
 use lantern_proto::v1::{Obstacle, Outcome};
 
 use crate::policy::{Fault, Policy, Section};

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_proto::v1::Outcome;
 
 use crate::log::Log;
-use crate::outcome;
 use crate::process::executable::Executable;
 use crate::process::{Program, Supervisors};
 use crate::run_folder::RunFolder;

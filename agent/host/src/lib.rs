@@ -9,5 +9,3 @@ pub mod owner;
 pub mod process;
 pub mod run_folder;
 pub mod user;
-
-pub use lantern_base::outcome;

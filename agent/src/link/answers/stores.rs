@@ -2,10 +2,10 @@
 
 use anyhow::Context;
 use lantern_base::config::Invalid;
+use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
-use lantern_host::outcome;
 use lantern_host::run_folder::SCRATCH_FOLDER;
 use lantern_jobs::sql;
 use lantern_proto::v1::answer::Answer;
