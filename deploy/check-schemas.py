@@ -45,10 +45,8 @@ def examples():
     for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("deploy/**/*.md")]:
         for block in re.finditer(r"^ *```toml\n( *# (\S+).*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL):
             yield kind_of(block[2]), block[1]
-    for file in [*REPOSITORY.glob("deploy/**/*.toml"), *REPOSITORY.glob("scheduler/core/src/cli/templates/*.toml")]:
-        # That template has blanks for `init` to fill in.
-        if file.name != "lantern.toml":
-            yield kind_of(file.name), file.read_text()
+    for file in [*REPOSITORY.glob("deploy/**/*.toml"), *REPOSITORY.glob("jobs/src/kinds/*/template.toml")]:
+        yield kind_of(file.name), file.read_text()
 
 
 def main(folder):
