@@ -31,7 +31,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use lantern_base::moment::ms_between;
 use lantern_host::dispatch::Dispatch;
-pub use lantern_jobs::kind::Ending;
 
 use crate::catalog::Catalog;
 use crate::ledger::Ledger;
