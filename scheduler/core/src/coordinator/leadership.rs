@@ -40,7 +40,7 @@ impl Coordinator {
     }
 }
 
-/// An engine that hangs, as on a failing disk, loses the lease. The heartbeats come from other
+/// An engine that hangs loses the lease. The heartbeats come from other
 /// threads, and would keep the agents from ever looking for the new leader.
 pub async fn watch_engine(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
     if coordinator.name.is_none() {

@@ -4,6 +4,7 @@ mod certificates;
 mod clocks;
 mod disks;
 mod identities;
+mod inputs;
 mod kills;
 mod links;
 mod records;

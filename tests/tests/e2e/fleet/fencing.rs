@@ -28,26 +28,24 @@ fn a_leader_that_wakes_cut_off_from_the_database_greets_nobody() {
 }
 
 #[test]
-fn a_leader_that_hangs_on_its_disk_lets_go_of_its_agents() {
+fn a_leader_whose_engine_hangs_lets_go_of_its_agents() {
     let Some(pair) = Pair::start() else { return };
     let lab = &pair.lab;
     lab.bench.kill();
-    lab.bench.set_env("LD_PRELOAD", lab.compile("hung_disk.so", include_str!("hung_disk.c"), &["-shared", "-fPIC"]));
+    let library = lab.compile("hung_engine.so", include_str!("hung_engine.c"), &["-shared", "-fPIC"]);
+    lab.bench.set_env("LD_PRELOAD", library);
+    lab.bench.set_env("HUNG_WHILE", lab.bench.path("hung"));
     lab.start_bench();
     let held = pair.get_busy();
-    // The engine itself reads a write-back's input, as it dispatches the run.
-    lab.bench.write("hung.csv", "id\n1\n");
-    pair.job(
-        "hang",
-        "kind = 'writeback'\nagent = 'firefly'\nstore = 'log'\ninput = 'hung.csv'\nsql = ['UPDATE t SET n = 1']",
-    );
+    pair.job("hang", "kind = 'command'\nargv = ['true']");
+    lab.bench.write("hung", "");
     let fault = Timestamp::now();
     let _caller = lab.bench.spawn(&["run", "hang"]);
-    pair.wait_for_dispatch("leader hangs on its disk", fault, Some(&pair.standby));
+    pair.wait_for_dispatch("leader's engine hangs", fault, Some(&pair.standby));
     lab.cli(&["status"]).ok();
     assert!(lab.agent.log().contains("stalled") && !lab.bench.log().contains("it is a standby"));
 
-    lab.bench.remove("hung.csv");
+    lab.bench.remove("hung");
     wait_for("the old leader to stand by", || lab.bench.log().contains("it is a standby"));
     pair.settle(&held, &lab.bench);
     assert_eq!(pair.query("SELECT count(*) FROM runs WHERE job = 'hang'"), "0");
