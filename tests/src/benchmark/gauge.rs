@@ -85,6 +85,24 @@ pub fn peak_memory(machine: &Machine) -> anyhow::Result<u64> {
     processes::peak_memory_bytes(machine.pid()).context("the process has gone")
 }
 
+/// The work's value, and the most that any child of the machine's program was seen to have held meanwhile.
+pub fn peak_memory_of_children<T: Send>(machine: &Machine, work: impl FnOnce() -> T + Send) -> (T, u64) {
+    let threads = format!("/proc/{}/task", machine.pid());
+    std::thread::scope(|scope| {
+        let work = scope.spawn(work);
+        let mut peak = 0;
+        while !work.is_finished() {
+            for thread in std::fs::read_dir(&threads).into_iter().flatten().flatten() {
+                let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                let peaks =
+                    children.split_whitespace().filter_map(|pid| processes::peak_memory_bytes(pid.parse().ok()?));
+                peak = peaks.fold(peak, u64::max);
+            }
+        }
+        (work.join().expect("the work not to panic"), peak)
+    })
+}
+
 pub fn resident_memory(machine: &Machine) -> anyhow::Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", machine.pid()))?;
     let kib =

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::{Context, ensure};
 use rusqlite::Connection;
 
-use super::gauge::{Samples, peak_memory, settle, timed, timed_cli, timed_run};
+use super::gauge::{Samples, peak_memory, peak_memory_of_children, settle, timed, timed_cli, timed_run};
 use super::table::{beside, mebibytes, row, time};
 use crate::Lab;
 
@@ -109,14 +109,16 @@ fn write_backs() -> anyhow::Result<()> {
         })?;
         let ms = ours.median();
         let by_hand = by_hand.median();
-        let memory = peak_memory(&lab.agent)?;
+        clear()?;
+        let (run, workers) = peak_memory_of_children(&lab.agent, || timed_run(&lab, "outcomes"));
+        let memory = run.and(peak_memory(&lab.agent))? + workers;
         let (target, met) = match rows {
             8594 => ("100 ms", ms < 100.0),
             MILLION => ("linear (12.5 times the last), 128 MiB", ms <= 12.5 * previous && memory < 128 << 20),
             _ => ("4×", ms <= 4.0 * by_hand),
         };
         let measured = format!(
-            "{}; write lock {}; agent {}",
+            "{}; write lock {}; agent and worker {}",
             beside(ms, by_hand),
             time(Samples::from_iter(locks).median()),
             mebibytes(memory)
