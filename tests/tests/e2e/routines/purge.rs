@@ -302,6 +302,7 @@ fn a_reader_that_keeps_the_old_pages_alive_is_reported() {
 fn verify_finds_an_edited_reason_result_or_outcome() {
     let lab = started();
     write_back(&lab);
+    lantern_tests::wait_for("the change to be on record", || lab.json(&["changes"])[0]["state"] == "succeeded");
     assert!(lab.bench.stop().success());
     let whole = std::fs::read(lab.bench.path("ledger.db")).unwrap();
     for edit in [
