@@ -37,6 +37,9 @@ pub fn run(
         Some(line) => outcome::new(State::Failed, format!("{name} {exit}: {line}")),
         None => outcome::new(State::Failed, format!("{name} {exit}")),
     };
+    if !exit.success() && Executable::of(program).is_ok_and(|found| found.needs_shell) {
+        outcome.reason += " (its #! line is missing, so sh ran it)";
+    }
     outcome.exit_code = exit.code();
     if let Err(cause) = kept {
         outcome::spoil(&mut outcome, &format!("its log could not be written: {cause}"));
