@@ -2,21 +2,19 @@
 
 use anyhow::{Context, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
+use lantern_base::text;
 
 /// Without a mark the bytes pass through, so that an edit leaves text in any encoding that extends ASCII as it is.
 pub fn decode(file: &[u8]) -> anyhow::Result<Vec<u8>> {
-    let text = match Encoding::for_bom(file) {
-        None => file.to_vec(),
-        Some((encoding, mark)) => {
+    let text = match text::encoding_of(file)? {
+        (_, 0) => file.to_vec(),
+        (encoding, mark) => {
             let text = encoding.decode_without_bom_handling_and_without_replacement(&file[mark..]);
             let broken = || format!("it starts as {} but is not; save the file as UTF-8", encoding.name());
             text.with_context(broken)?.as_bytes().to_vec()
         }
     };
-    ensure!(
-        !text.contains(&0),
-        "it has NUL bytes, so it is UTF-16 without a byte-order mark, or not a text file; save it as UTF-8"
-    );
+    ensure!(!text.contains(&0), "it has NUL bytes, as UTF-16 without a byte-order mark does; save the file as UTF-8");
     Ok(text)
 }
 

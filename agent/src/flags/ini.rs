@@ -130,7 +130,7 @@ struct Entry {
 }
 
 /// Where a key is, or is to go.
-struct Place {
+struct Address {
     section: String,
     name: String,
     /// The flag's `key` says by its quotes where it divides.
@@ -197,11 +197,11 @@ impl<'a> File<'a> {
     }
 
     /// Sections and keys can both have dots, so the file decides where `key` divides.
-    fn place(&self, key: &str) -> anyhow::Result<Place> {
+    fn place(&self, key: &str) -> anyhow::Result<Address> {
         let names = path::names(key)?;
         let is_quoted = key.contains('"');
-        let divided = |at: usize| Place { section: names[..at].join("."), name: names[at..].join("."), is_quoted };
-        let has = |section: &str, place: &Place| !self.matching(section, &place.name).is_empty();
+        let divided = |at: usize| Address { section: names[..at].join("."), name: names[at..].join("."), is_quoted };
+        let has = |section: &str, place: &Address| !self.matching(section, &place.name).is_empty();
         let mut present = (0..names.len()).map(divided).filter(|place| {
             has(&place.section, place) || (self.header(&place.section).is_some() && has(DEFAULTS, place))
         });
@@ -256,7 +256,7 @@ impl<'a> File<'a> {
         kept.join("\n").trim_start_matches('\n').to_owned()
     }
 
-    fn write(&self, place: &Place, spelled: &[u8]) -> anyhow::Result<Vec<u8>> {
+    fn write(&self, place: &Address, spelled: &[u8]) -> anyhow::Result<Vec<u8>> {
         match self.last(&place.section, &place.name)? {
             Some(entry) => self.replace(entry, spelled),
             None => self.add(place, spelled),
@@ -281,9 +281,9 @@ impl<'a> File<'a> {
         Ok(splice(text, entry.value.clone(), &[gap, spelled].concat()))
     }
 
-    fn add(&self, place: &Place, spelled: &[u8]) -> anyhow::Result<Vec<u8>> {
+    fn add(&self, place: &Address, spelled: &[u8]) -> anyhow::Result<Vec<u8>> {
         let text = self.text;
-        let Place { section, name, is_quoted } = place;
+        let Address { section, name, is_quoted } = place;
         let neighbour = self.last_in(section);
         let has_value = |entry: &&Entry| line_end(&text[entry.value.clone()], 0) > 0;
         let model = neighbour.filter(has_value).or_else(|| self.entries.iter().rfind(has_value));

@@ -87,7 +87,7 @@ struct Member {
 }
 
 /// The innermost object that a key leads to.
-struct Place<'a> {
+struct Lookup<'a> {
     text: &'a str,
     object: Range<usize>,
     members: Vec<Member>,
@@ -96,7 +96,7 @@ struct Place<'a> {
 }
 
 /// A blank file has no place at all.
-fn locate<'a>(text: &'a [u8], key: &'a str) -> anyhow::Result<Option<Place<'a>>> {
+fn locate<'a>(text: &'a [u8], key: &'a str) -> anyhow::Result<Option<Lookup<'a>>> {
     let text = utf8(text)?;
     if text.trim_ascii().is_empty() {
         return Ok(None);
@@ -120,7 +120,7 @@ fn locate<'a>(text: &'a [u8], key: &'a str) -> anyhow::Result<Option<Place<'a>>>
         }
         let member = |&(name, value)| Member { name: range_in(text, name), value: range_in(text, value) };
         let members = entries.iter().map(member).collect();
-        return Ok(Some(Place { text, object, members, found: index_of(rest).ok_or(rest) }));
+        return Ok(Some(Lookup { text, object, members, found: index_of(rest).ok_or(rest) }));
     }
 }
 
@@ -152,7 +152,7 @@ fn new_member(key: &str, colon: &str, spelled: &str) -> String {
 }
 
 fn remove(text: &[u8], key: &str) -> anyhow::Result<Vec<u8>> {
-    let Some(Place { members, found: Ok(index), .. }) = locate(text, key)? else { return Ok(text.to_vec()) };
+    let Some(Lookup { members, found: Ok(index), .. }) = locate(text, key)? else { return Ok(text.to_vec()) };
     let member = &members[index];
     let with_its_comma = match (members[..index].last(), members.get(index + 1)) {
         (Some(before), _) => before.value.end..member.value.end,

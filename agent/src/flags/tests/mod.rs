@@ -133,8 +133,8 @@ fn a_malformed_file_is_refused_with_the_cause_and_without_its_text() {
         ("f.env", "F", "F=\"a\"secret\n", "after the closing quote"),
         ("f.env", "F", "{\"F\": \"secret\"}", "line 1 is not KEY=value"),
         ("f.env", "F", "F\0=\0", "not a text file"),
-        ("f.toml", "a", "a\0=\0x\0", "UTF-16 without a byte-order mark"),
-        ("f.json", "a", "{\0}\0", "UTF-16 without a byte-order mark"),
+        ("f.toml", "a", "a\0=\0x\0", "as UTF-16 without a byte-order mark does"),
+        ("f.json", "a", "{\0}\0", "as UTF-16 without a byte-order mark does"),
         ("f.env", "F G", "", "cannot name a variable"),
     ] {
         let error = format!("{:#}", set(&key(file, name), before, "x").unwrap_err());

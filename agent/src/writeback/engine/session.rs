@@ -21,6 +21,11 @@ pub enum Access {
     Write,
 }
 
+/// The context of a fault that already names its store.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unopened(String);
+
 /// Dropping it rolls back whatever was not committed.
 pub struct Session {
     pub connection: Connection,
@@ -47,7 +52,7 @@ impl Store {
             connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
             Ok(connection)
         };
-        connect().with_context(|| self.cannot("open"))
+        connect().with_context(|| Unopened(self.cannot("open")))
     }
 
     /// Asks without opening the file, since closing it again would drop this process's SQLite locks.
@@ -108,7 +113,7 @@ impl Session {
             ensure!(other.identity()? != store.identity()?, "the stores {a} and {b} are one file; do not attach {a}");
             let uri = format!("{}?mode=ro", sql::file_uri(&other.path));
             let attached = connection.execute(&format!("ATTACH ?1 AS {}", quote(&other.name)), [uri]);
-            attached.map_err(explain).with_context(|| other.cannot("open"))?;
+            attached.map_err(explain).with_context(|| Unopened(other.cannot("open")))?;
         }
         let mut zones = Vec::new();
         for store in std::iter::once(store).chain(&target.attached) {
@@ -163,7 +168,7 @@ impl Session {
 /// Names the store in a fault that SQLite reports without saying where, and says why work was given up.
 pub fn explain_failure(error: anyhow::Error, target: &Target, watch: &Watch) -> anyhow::Error {
     let cause = error.root_cause().to_string();
-    if cause.contains("disk image is malformed") && !error.to_string().starts_with("cannot open") {
+    if cause.contains("disk image is malformed") && !error.is::<Unopened>() {
         let attached: String = target.attached.iter().map(|other| format!(" or {}", other.name)).collect();
         let name = &target.store.name;
         let path = target.store.path.display();

@@ -88,7 +88,13 @@ fn check_interpreter(program: &Path, home: &Path) -> anyhow::Result<()> {
     file.take(256).read_to_end(&mut start)?;
     let Some(rest) = start.strip_prefix(b"#!") else {
         ensure!(!start.starts_with(b"\xEF\xBB\xBF"), "a byte-order mark hides its #! line; save it without one");
-        ensure!(start.contains(&0), "it has no #! line; start it with one, such as #!/bin/sh");
+        // Text with no such line is given to `sh`.
+        let is_for_sh = program.extension().is_none_or(|ending| ending == "sh") || !is_script(program);
+        let has_crlf = start.windows(2).any(|pair| pair == b"\r\n");
+        ensure!(
+            start.contains(&0) || is_for_sh && !has_crlf,
+            "it has no #! line; start it with one, such as #!/bin/sh"
+        );
         return Ok(());
     };
     let text = String::from_utf8_lossy(rest);

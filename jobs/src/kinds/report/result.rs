@@ -78,6 +78,7 @@ impl TypedResult for ReportResult {
             verifier: purge.counts(family.verifier),
             seconds_between_repeats: family.seconds_between_repeats,
             audit: family.audit,
+            // Not `severity_spread`, which is made of the rows' own values.
             ..Family::default()
         };
         let audit = |Audit { judge, model, asked, judged, calls, cost_usd, incomplete, saw_only_why }| {

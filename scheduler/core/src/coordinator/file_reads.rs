@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use lantern_base::config;
 use lantern_base::names::RunId;
+use lantern_base::span::Span;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::run_folder::RunFolder;
 use tokio::sync::Semaphore;
@@ -28,12 +29,20 @@ impl FileReads {
         Self { coordinator, room_for_inputs: Arc::new(Semaphore::new(INPUTS_AT_ONCE)) }
     }
 
-    pub fn read_input(&self, dispatch: Dispatch, declared: PathBuf) {
+    pub fn read_input(&self, dispatch: Dispatch, declared: PathBuf, timeout: Span) {
         let coordinator = self.coordinator.clone();
         let room = self.room_for_inputs.clone();
         self.coordinator.runtime.spawn(async move {
-            let _permit = room.acquire().await;
-            let _ = coordinator.blocking(move |coordinator| pass_on_input(coordinator, dispatch, declared)).await;
+            let too_slow = anyhow!("{} could not be read within the job's timeout of {timeout}", declared.display());
+            let waiting = dispatch.clone();
+            let read = async {
+                let _permit = room.acquire().await;
+                coordinator.blocking(move |coordinator| pass_on_input(coordinator, dispatch, declared)).await
+            };
+            // A read that hangs cannot be ended, but it gives up its room.
+            if tokio::time::timeout(timeout.duration(), read).await.is_err() {
+                let _ = coordinator.act(move |engine| engine.input_read(&waiting, Err(too_slow))).await;
+            }
         });
     }
 

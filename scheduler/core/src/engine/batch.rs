@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lantern_base::names::{ChangeId, PeerName, RunId};
+use lantern_base::span::Span;
 use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::Job;
 use lantern_proto::v1::to_agent::Message;
@@ -22,7 +23,7 @@ pub enum Effect {
     StartOnBench(Arc<Job>, Box<Run>),
     StopOnBench(Dispatch, String),
     /// A job's `input`, as its file names it. The answer is `Engine::input_read`.
-    ReadInput(Dispatch, PathBuf),
+    ReadInput(Dispatch, PathBuf, Span),
     /// Which of these files is the first that is not here? The answer is `Engine::sealed_files_checked`.
     CheckSealedFiles(RunId, Vec<String>),
     /// A run, as the ledger now has it.

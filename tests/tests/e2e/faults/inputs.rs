@@ -18,4 +18,13 @@ fn an_input_that_hangs_holds_up_only_its_own_run_which_can_be_cancelled() {
     lab.cli(&["cancel", &hung]).ok();
     assert_ended(&lab.wait_ended(&hung), "cancelled", "cancelled by");
     assert!(!lab.agent.log().contains(&hung));
+
+    // More of them than are read at once.
+    let hanging = lab.bench.read("jobs/hang.toml");
+    lab.job("brief", &format!("timeout = '200ms'\n{hanging}"));
+    for _ in 0..5 {
+        assert_ended(&lab.run("brief"), "failed", "could not be read within");
+    }
+    lab.job("missing", &hanging.replace("hung.csv", "missing.csv"));
+    assert_ended(&lab.run("missing"), "failed", "missing.csv");
 }

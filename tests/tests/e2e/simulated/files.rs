@@ -58,7 +58,7 @@ fn input_asked(engine: &mut Engine) -> Dispatch {
     for effect in engine.commit().unwrap() {
         match effect {
             Effect::Send(_, Message::Start(start)) => panic!("{start:?} was sent without its input"),
-            Effect::ReadInput(dispatch, path) if path == Path::new("labels.csv") => asked = Some(dispatch),
+            Effect::ReadInput(dispatch, path, _) if path == Path::new("labels.csv") => asked = Some(dispatch),
             _ => {}
         }
     }

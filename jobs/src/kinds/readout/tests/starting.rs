@@ -9,7 +9,7 @@ fn rehearsal(home: &Home, keys: &str) -> Result<(), String> {
 #[test]
 fn a_sound_program_passes_and_is_not_run() {
     let home = Home::new();
-    for first_line in ["#!/bin/sh", "#! /usr/bin/env sh", "#!/usr/bin/env -S A=1 sh -e"] {
+    for first_line in ["true", "#!/bin/sh", "#! /usr/bin/env sh", "#!/usr/bin/env -S A=1 sh -e"] {
         home.program("ask", &format!("{first_line}\ntouch \"$0.ran\"\n"));
         assert_eq!(rehearsal(&home, &format!("{DID}run = './ask'\nrehearse = ['sh', '-c', 'true']")), Ok(()));
     }
@@ -27,7 +27,7 @@ fn a_program_that_cannot_start_is_explained() {
         ("", "'ask'", "write \"./ask\""),
         ("", "'sh ask'", "its own item"),
         ("", "['sh', '-e', 'absent.sh']", "cannot read its script absent.sh"),
-        ("echo\n", "'./ask'", "no #! line"),
+        ("echo\r\n", "'./ask'", "no #! line"),
         ("\u{feff}#!/bin/sh\n", "'./ask'", "byte-order mark"),
         ("#!/bin/sh\r\n", "'./ask'", "CRLF"),
         ("#!/no/such/python\n", "'./ask'", "interpreter /no/such/python is missing"),

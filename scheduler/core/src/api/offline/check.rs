@@ -73,14 +73,17 @@ fn against_the_record(
             findings.errors.push(catalog::located(job, &Invalid::new("at", cause)));
         }
         let may_yet_run = !memory.spent || !memory.pending.is_empty();
-        if !job.kind.needs_freeze() || !may_yet_run {
+        if !may_yet_run {
             continue;
         }
-        if with_freezes && let Some(why) = job.unfrozen(home, &ledger.freezes(&job.name)?) {
+        if with_freezes
+            && job.kind.needs_freeze()
+            && let Some(why) = job.unfrozen(home, &ledger.freezes(&job.name)?)
+        {
             findings.warnings.push(format!("the readout {} would be void: {why}", job.name));
         }
         if let Err(cause) = job.kind.check_files(home) {
-            findings.warnings.push(format!("the readout {} could not run: {cause:#}", job.name));
+            findings.warnings.push(format!("the {} {} could not run: {cause:#}", job.kind.name(), job.name));
         }
     }
     Ok(())

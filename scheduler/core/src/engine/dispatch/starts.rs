@@ -48,7 +48,7 @@ impl Dispatcher {
         run.detail.sent_to = Some((agent, instance.unwrap_or_default()));
         if let Some(path) = job.kind.input() {
             self.awaiting_input.insert(run.id.clone(), job.clone());
-            context.batch.after_commit(Effect::ReadInput(run.dispatch(), path.to_owned()));
+            context.batch.after_commit(Effect::ReadInput(run.dispatch(), path.to_owned(), job.timeout));
         } else if let Err(cause) = send(context.batch, job, &run, None) {
             return self.fail_unsent(context, run, &cause);
         }
