@@ -132,7 +132,7 @@ fn a_malformed_file_is_refused_with_the_cause_and_without_its_text() {
         ("f.env", "F", "F=0\nK=\"secret\n", "line 2 is never closed"),
         ("f.env", "F", "F=\"a\"secret\n", "after the closing quote"),
         ("f.env", "F", "{\"F\": \"secret\"}", "line 1 is not KEY=value"),
-        ("f.env", "F", "F\0=\0", "not a text file"),
+        ("f.env", "F", "F\0=\0", "NUL bytes"),
         ("f.toml", "a", "a\0=\0x\0", "as UTF-16 without a byte-order mark does"),
         ("f.json", "a", "{\0}\0", "as UTF-16 without a byte-order mark does"),
         ("f.env", "F G", "", "cannot name a variable"),
