@@ -90,6 +90,8 @@ impl Scales {
             } else if !(self.is_counted_up(at, &then[at], &now[at]) || time_rose && was_used || self.is_volatile(at)) {
                 let is_telling = match then[at] {
                     _ if time_rose => self.others[at].is_serial && self.is_past_newest(at, &now[at]),
+                    // It may be a count that only happens to rise from row to row.
+                    Value::Integer(_) if rose(&then[at], &now[at]) => role == Role::Unique,
                     // Scores drift.
                     Value::Real(_) => role == Role::Unique,
                     _ => matches!(role, Role::Unique | Role::Distinct | Role::Varied),

@@ -82,6 +82,16 @@ fn what_the_application_does_to_its_rows_every_day_does_not_hide_them() {
             "VALUES (1, 'a', 'new', 0), (2, 'b', 'open', 0)".into(),
             "UPDATE m SET status = 'done'",
         ),
+        (
+            "id INTEGER PRIMARY KEY, text, hits",
+            "VALUES (1, 'a', 1, 0), (2, 'b', 2, 0)".into(),
+            "UPDATE m SET hits = 3 WHERE id = 2",
+        ),
+        (
+            "text, hits",
+            "VALUES ('a', 1, 0), ('b', 2, 0)".into(),
+            "UPDATE m SET hits = 3 WHERE text = 'b'; UPDATE m SET rowid = rowid + 5; VACUUM",
+        ),
         ("ref UNIQUE, text", "VALUES (NULL, 'a', 0), (NULL, 'b', 0)".into(), "UPDATE m SET ref = 'r' WHERE text = 'a'"),
     ] {
         let schema = format!("CREATE TABLE m ({columns}, gone); INSERT INTO m {rows}");
