@@ -84,6 +84,15 @@ pub fn explain(error: rusqlite::Error) -> anyhow::Error {
     lantern_base::database::explain(error)
 }
 
+/// The column that one of SQLite's messages says is not there, without its table. SQLite has no code for this.
+pub fn missing_column(message: &str) -> Option<&str> {
+    let name = match message.split_once("cannot join using column ") {
+        Some((_, rest)) => rest.split(" - column not present").next()?,
+        None => message.split_once("no such column: ")?.1.split(" - should this be").next()?,
+    };
+    Some(name.rsplit('.').next()?.trim_matches('"'))
+}
+
 /// A name as SQL reads it, whatever it contains.
 pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

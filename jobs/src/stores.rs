@@ -13,5 +13,5 @@ pub mod sqlite;
 mod vfs;
 
 pub use contents::{Contents, Image, LineCounts};
-pub use database::{Database, Store, open};
+pub use database::{Database, Store, open, open_with_tables};
 pub use format::Format;

@@ -8,6 +8,7 @@ mod json;
 mod layout;
 mod query;
 mod row;
+mod table;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -21,6 +22,7 @@ pub use cell::Cell;
 pub use header::{Columns, Header};
 pub use json::with_finite_numbers;
 pub use row::{Location, Row};
+pub use table::{Table, load_tables};
 pub use write::{CsvWriter, save};
 
 use crate::period::Period;

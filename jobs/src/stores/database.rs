@@ -13,6 +13,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::interrupter::Interrupter;
 use super::{Contents, quadratic, vfs};
+use crate::rows::{self, Table};
 use crate::sql::budget::Budget;
 use crate::sql::{self, allocator};
 
@@ -63,12 +64,18 @@ impl Deref for Database {
 /// The first store is `main`. Each is also there by its name, or as `AGENT_NAME` where an earlier
 /// store, or SQLite itself, has taken that name.
 pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Database> {
+    open_with_tables(stores, &[], stop)
+}
+
+/// The same, with files of rows as more tables.
+pub fn open_with_tables(stores: &[Store], tables: &[Table], stop: &Stop) -> anyhow::Result<Database> {
     ensure!(allocator::is_installed(), "SQLite refused the allocator that limits a job's memory");
     for store in stores {
         store.contents.ensure_usable(&store.target)?;
     }
     // The limits come before any schema is read, since that is the agent's too.
-    let budget = Budget::for_stores_of(stores.iter().map(|store| store.contents.bytes()).sum());
+    let table_bytes = tables.iter().filter_map(|table| table.path.metadata().ok()).map(|file| file.len());
+    let budget = Budget::for_stores_of(stores.iter().map(|store| store.contents.bytes()).chain(table_bytes).sum());
     let mut connection = connect(stores.first())?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)?;
     let interrupter = Interrupter::start(&connection, stop)?;
@@ -78,6 +85,7 @@ pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Database> {
         zones.push(("main".into(), TimeZone::UTC));
     }
     sql::add_instant(&connection, &zones)?;
+    rows::load_tables(tables, &connection)?;
     connection.execute_batch("PRAGMA query_only = ON; PRAGMA cell_size_check = ON")?;
     let schemas: Vec<&str> = ["main"].into_iter().chain(names.iter().skip(1).map(String::as_str)).collect();
     quadratic::guard(&connection, &schemas, stop).map_err(sql::explain).context("cannot open the snapshot")?;

@@ -150,10 +150,5 @@ fn written(session: &Session, reach: &Reach, first_key: Option<&[String]>) -> an
 }
 
 fn missing_column(error: &anyhow::Error) -> Option<String> {
-    let cause = error.root_cause().to_string();
-    let name = match cause.strip_prefix("no such column: ") {
-        Some(name) => name.rsplit('.').next()?,
-        None => cause.strip_prefix("cannot join using column ")?.split(" - ").next()?,
-    };
-    Some(name.to_owned())
+    sql::missing_column(&error.root_cause().to_string()).map(str::to_owned)
 }

@@ -1,0 +1,222 @@
+//! A file of rows as an SQL table.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use anyhow::Context;
+use regex::Regex;
+use rusqlite::Connection;
+
+use super::{Cell, Columns, Source};
+use crate::sql;
+
+/// Not `007`, `+31` or `1e5`, which are more likely ids.
+static WHOLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^-?(0|[1-9][0-9]*)$").expect("a valid pattern"));
+static FRACTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][eE][-+][0-9]+)$").expect("a valid pattern")
+});
+/// What R, pandas and spreadsheets write among numbers where there is none.
+const NO_NUMBER: [&str; 6] = ["NA", "N/A", "#N/A", "NaN", "NULL", "None"];
+
+/// CSV or JSON Lines that SQL knows by a name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Table {
+    pub name: String,
+    pub path: PathBuf,
+    /// The SQL that will be run. An empty file names no columns, and is given those that these miss.
+    pub read_by: Vec<String>,
+}
+
+/// Makes each a temporary table, which hides a store's table of the same name.
+pub fn load_tables(tables: &[Table], connection: &Connection) -> anyhow::Result<()> {
+    let mut shapeless = Vec::new();
+    for table in tables {
+        if !table.fill(connection).with_context(|| format!("the table {}", table.name))? {
+            connection.execute(&format!("CREATE TABLE {} (empty_file)", table.quoted()), [])?;
+            shapeless.push(table);
+        }
+    }
+    for text in shapeless.iter().flat_map(|table| &table.read_by) {
+        while add_missing_column(&shapeless, text, connection)? {}
+    }
+    Ok(())
+}
+
+/// False if the statement misses no column that one of these tables could supply.
+fn add_missing_column(tables: &[&Table], text: &str, connection: &Connection) -> anyhow::Result<bool> {
+    let fault = || connection.prepare(text).err().map(|error| sql::explain(error).to_string());
+    let before = fault();
+    let Some(column) = before.as_deref().and_then(sql::missing_column) else { return Ok(false) };
+    for table in tables {
+        let trial = connection.unchecked_transaction()?;
+        let add = format!("ALTER TABLE {} ADD COLUMN {}", table.quoted(), sql::quote(column));
+        if connection.execute(&add, []).is_ok() && fault() != before {
+            trial.commit()?;
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl Table {
+    fn quoted(&self) -> String {
+        format!("temp.{}", sql::quote(&self.name))
+    }
+
+    /// False if the file names no columns, so that no table was made.
+    fn fill(&self, connection: &Connection) -> anyhow::Result<bool> {
+        let source = Source::File(&self.path);
+        let mut types = Vec::new();
+        let header = super::read(source, Columns::default(), |row| {
+            types.resize(row.header().names().len(), Type::Unknown);
+            for (found, (_, cell)) in types.iter_mut().zip(row.cells()) {
+                *found = found.with(Type::of(cell, row.header().delimiter));
+            }
+            Ok(())
+        })?;
+        let names = header.names();
+        if names.is_empty() {
+            return Ok(false);
+        }
+        types.resize(names.len(), Type::Unknown);
+
+        let table = self.quoted();
+        let columns = names.iter().zip(&types).map(|(name, of)| format!("{} {}", sql::quote(name), of.declared()));
+        let create = format!("CREATE TABLE {table} ({})", columns.collect::<Vec<_>>().join(", "));
+        connection.execute(&create, []).map_err(sql::explain)?;
+        let loading = connection.unchecked_transaction()?;
+        let mut insert =
+            connection.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; names.len()].join(",")))?;
+        super::read(source, Columns::default(), |row| {
+            let cells = row.cells().map(|(_, cell)| cell).chain(std::iter::repeat(Cell::Null));
+            let values = cells.zip(&types).map(|(cell, of)| of.value(cell));
+            insert.execute(rusqlite::params_from_iter(values)).map(drop).map_err(sql::explain)
+        })?;
+        loading.commit().map_err(sql::explain)?;
+        Ok(true)
+    }
+}
+
+/// What a column holds. CSV has no types, so there a column is of numbers if all of its cells are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Type {
+    /// Only blanks so far.
+    Unknown,
+    /// Only blanks and [`NO_NUMBER`] so far.
+    Absent,
+    Integer,
+    Real,
+    /// Fractions as a spreadsheet writes them where it parts cells with semicolons.
+    DecimalComma,
+    Text,
+    /// JSON's numbers and text together. Each keeps its type.
+    Mixed,
+    JsonText,
+}
+
+impl Type {
+    /// Only CSV has a `delimiter`.
+    fn of(cell: Cell<'_>, delimiter: Option<u8>) -> Self {
+        match cell {
+            Cell::Null => Self::Unknown,
+            Cell::Bool(_) | Cell::Integer(_) => Self::Integer,
+            Cell::Real(_) => Self::Real,
+            Cell::Text(_) if delimiter.is_none() => Self::JsonText,
+            Cell::Text(text) if WHOLE.is_match(text) && text.parse::<i64>().is_ok() => Self::Integer,
+            Cell::Text(text) if FRACTION.is_match(text) => Self::Real,
+            Cell::Text(text) if NO_NUMBER.iter().any(|word| word.eq_ignore_ascii_case(text)) => Self::Absent,
+            Cell::Text(text) if delimiter == Some(b';') && FRACTION.is_match(&text.replace(',', ".")) => {
+                Self::DecimalComma
+            }
+            Cell::Text(_) => Self::Text,
+        }
+    }
+
+    fn with(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Unknown, known) | (known, Self::Unknown) => known,
+            (Self::JsonText | Self::Mixed, _) | (_, Self::JsonText | Self::Mixed) => Self::Mixed,
+            (Self::Absent, known) | (known, Self::Absent) => known,
+            (Self::Integer, wider) | (wider, Self::Integer) => wider,
+            _ => Self::Text,
+        }
+    }
+
+    fn declared(self) -> &'static str {
+        match self {
+            Self::Integer => "INTEGER",
+            Self::Real | Self::DecimalComma => "REAL",
+            Self::Absent | Self::Text | Self::JsonText => "TEXT",
+            Self::Unknown | Self::Mixed => "",
+        }
+    }
+
+    fn value(self, cell: Cell<'_>) -> Cell<'_> {
+        match (self, cell) {
+            (Self::Integer, Cell::Text(text)) => text.parse().map_or(Cell::Null, Cell::Integer),
+            (Self::Real, Cell::Text(text)) => text.parse().map_or(Cell::Null, Cell::Real),
+            (Self::DecimalComma, Cell::Text(text)) => text.replace(',', ".").parse().map_or(Cell::Null, Cell::Real),
+            _ => cell,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lantern_base::stop::Stop;
+
+    use super::*;
+    use crate::stores;
+
+    /// The one value that `select` gives, with the file as the table `t`.
+    fn ask(name: &str, text: &str, select: &str) -> anyhow::Result<String> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join(name);
+        std::fs::write(&path, text)?;
+        let table = Table { name: "t".into(), path, read_by: vec![select.into()] };
+        let database = stores::open_with_tables(&[], &[table], &Stop::never())?;
+        Ok(database.query_row(select, [], |row| row.get(0))?)
+    }
+
+    #[test]
+    fn a_csv_column_is_of_numbers_only_if_all_its_cells_are() {
+        for (cells, expected) in [
+            ("9\n10\n-3", "9 10 -3"),
+            ("1\n0.50\n1e-05\nNA\nNaN", "1.0 0.5 1.0e-05 NULL NULL"),
+            ("7\n007", "'7' '007'"),
+            ("7\n1e5", "'7' '1e5'"),
+            ("7\n99999999999999999999", "'7' '99999999999999999999'"),
+            ("NA\nEU", "'NA' 'EU'"),
+            ("0,25\n3", "0.25 3.0"),
+            ("0,25\n1.5", "'0,25' '1.5'"),
+        ] {
+            let text = format!("row;x\n{}", cells.lines().map(|cell| format!("r;{cell}\n")).collect::<String>());
+            assert_eq!(ask("t.csv", &text, "SELECT group_concat(quote(x), ' ') FROM t").unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn json_keeps_its_types_and_its_late_columns() {
+        let text = "{\"id\":\"7\",\"x\":1}\n{\"id\":\"8\",\"x\":\"a\",\"the \\\"end\\\"\":true}\n";
+        let select = r#"SELECT group_concat(quote(id) || quote(x) || quote("the ""end"""), ' ') FROM t"#;
+        assert_eq!(ask("t.jsonl", text, select).unwrap(), "'7'1NULL '8''a'1");
+    }
+
+    #[test]
+    fn an_empty_file_has_the_columns_that_are_asked_of_it_and_no_others() {
+        let select =
+            "SELECT quote(count(l.verdict)) FROM (SELECT 1 AS id) m LEFT JOIN t l USING (id) WHERE why IS NULL";
+        assert_eq!(ask("t.jsonl", "", select).unwrap(), "0");
+        let error = ask("t.jsonl", "", "SELECT m.idd FROM (SELECT 1 AS id) m, t").unwrap_err();
+        assert!(error.to_string().contains("no such column: m.idd"), "{error}");
+    }
+
+    #[test]
+    fn a_table_cannot_be_written_and_a_fault_names_it_and_the_line() {
+        let error = |text, select| format!("{:#}", ask("t.csv", text, select).unwrap_err());
+        assert!(error("a\n1\n", "DELETE FROM t RETURNING 'gone'").contains("readonly"));
+        let short = error("a,b\n1,2\n1,2,3\n", "SELECT ''");
+        assert!(short.starts_with("the table t: ") && short.contains("line 3"), "{short}");
+    }
+}
