@@ -14,6 +14,8 @@ pub use seal::Seal;
 pub struct Freeze {
     pub at: Timestamp,
     pub by: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
     /// The coordinator that held the files.
     pub coordinator: String,
     /// The job had already been run for a result.

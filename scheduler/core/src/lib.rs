@@ -15,6 +15,7 @@ pub mod judges;
 pub mod ledger;
 mod message;
 pub mod planner;
+pub mod requester;
 pub mod run;
 mod serve;
 pub mod settings;

@@ -67,6 +67,9 @@ pub struct Detail {
     pub handed_over: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub by: Option<String>,
+    /// The reason that `by` gave.
+    #[serde(skip_serializing_if = "is_default")]
+    pub why: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -184,6 +187,7 @@ impl Run {
             agent: self.detail.sent_to.map(|(agent, _)| agent).or(self.detail.member).map(|agent| agent.to_string()),
             origin: self.detail.origin.as_str().to_owned(),
             by: self.detail.by,
+            why: self.detail.why,
             dry_run: self.detail.dry_run,
             unreachable: self.detail.unreachable,
             files: Vec::new(),

@@ -51,7 +51,7 @@ impl Operator {
     pub fn cancel(&mut self, run: &str) -> anyhow::Result<f64> {
         let named = v1::Named { name: run.into() };
         let cancelling = async {
-            self.client.cancel_run(named.clone()).await?;
+            self.client.cancel_run(v1::NamedOrder { name: named.name.clone(), reason: None }).await?;
             last(self.client.watch_run(named).await?).await
         };
         let (run, ms) = timed(|| self.runtime.block_on(cancelling));

@@ -273,14 +273,16 @@ impl Process {
             }
             Order::Cancel(index) => {
                 if let Some(run) = engine.records().active_runs()?.iter().cycle().nth(index) {
-                    engine.cancel(&run.id, BY)?;
+                    engine.cancel(&run.id, &BY.into())?;
                     commit.cancelled.push(run.id.clone());
                 }
             }
-            Order::Pause { job, lasting_ms } => drop(engine.pause(&name(job), lasting_ms.map(Span::millis), BY)?),
-            Order::Resume { job } => drop(engine.resume(&name(job), BY)?),
+            Order::Pause { job, lasting_ms } => {
+                drop(engine.pause(&name(job), lasting_ms.map(Span::millis), &BY.into())?)
+            }
+            Order::Resume { job } => drop(engine.resume(&name(job), &BY.into())?),
             Order::Backfill { job, from_ms, to_ms } => {
-                drop(engine.backfill(&name(job), &time(from_ms), &time(to_ms), BY)?)
+                drop(engine.backfill(&name(job), &time(from_ms), &time(to_ms), &BY.into())?)
             }
         }
         Ok(())

@@ -43,26 +43,27 @@ impl Api {
     pub async fn pause(&self, request: v1::PauseRequest) -> Result<v1::JobStatus, Status> {
         self.notice_edits().await?;
         let lasting = request.lasting.as_deref().map(parse).transpose()?;
-        let by = self.by.clone();
+        let by = self.requester(request.reason.as_deref())?;
         if lasting.is_some_and(|lasting: Span| lasting.ms() == 0) {
             return Err(Status::invalid_argument("a pause must be longer than 0s"));
         }
         self.coordinator.act(move |engine| engine.pause(&request.job, lasting, &by)).await
     }
 
-    pub async fn resume(&self, job: String) -> Result<v1::JobStatus, Status> {
+    pub async fn resume(&self, order: v1::NamedOrder) -> Result<v1::JobStatus, Status> {
         self.notice_edits().await?;
-        let by = self.by.clone();
-        self.coordinator.act(move |engine| engine.resume(&job, &by)).await
+        let by = self.requester(order.reason.as_deref())?;
+        self.coordinator.act(move |engine| engine.resume(&order.name, &by)).await
     }
 
     pub async fn backfill(&self, request: v1::BackfillRequest) -> Result<v1::Backfilled, Status> {
         self.notice_edits().await?;
-        let by = self.by.clone();
+        let by = self.requester(request.reason.as_deref())?;
         self.coordinator.act(move |engine| engine.backfill(&request.job, &request.from, &request.to, &by)).await
     }
 
-    pub async fn freeze(&self, name: String) -> Result<v1::Frozen, Status> {
+    pub async fn freeze(&self, order: v1::NamedOrder) -> Result<v1::Frozen, Status> {
+        let v1::NamedOrder { name, reason } = order;
         self.notice_edits().await?;
         // What is frozen must be what the file says now, not its last good definition.
         if let Some(Err(broken)) = self.coordinator.catalog().jobs.get(name.as_str()) {
@@ -70,7 +71,7 @@ impl Api {
         }
         let job = self.job(name).await?;
         let name = job.name.clone();
-        let by = self.by.clone();
+        let by = self.requester(reason.as_deref())?;
         let sealing = self.coordinator.blocking(move |coordinator| {
             job.seal(&coordinator.home).map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
         });

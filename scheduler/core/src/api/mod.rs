@@ -28,6 +28,7 @@ use tonic::Status;
 use crate::coordinator::Coordinator;
 pub use crate::engine::Histogram;
 pub use crate::ledger::AgentChange;
+use crate::requester::Requester;
 pub use crate::run::Origin;
 pub use crate::settings::split_address;
 pub use history::{Report, RunSummary};
@@ -41,6 +42,8 @@ pub type Feed<T> = ReceiverStream<Result<T, Status>>;
 type Outlet<T> = mpsc::Sender<Result<T, Status>>;
 
 const CHUNK_BYTES: usize = 512 << 10;
+/// A reason stays in the record for good, and is repeated in each run that a pause skips.
+const LONGEST_REASON_CHARS: usize = 2000;
 
 /// What a face holds before it knows who is asking.
 #[derive(Clone)]
@@ -78,6 +81,15 @@ impl Api {
     /// The zone in which people read times.
     pub fn zone(&self) -> TimeZone {
         self.coordinator.settings().zone()
+    }
+
+    /// This operator, with the reason that they gave for an order. A blank one is none.
+    fn requester(&self, reason: Option<&str>) -> Result<Requester, Status> {
+        let why = reason.map(str::trim).filter(|reason| !reason.is_empty());
+        if why.is_some_and(|why| why.chars().count() > LONGEST_REASON_CHARS) {
+            return Err(Status::invalid_argument(format!("a reason has at most {LONGEST_REASON_CHARS} characters")));
+        }
+        Ok(Requester { by: self.by.clone(), why: why.map(str::to_owned) })
     }
 
     /// Runs `fill` until it ends, the reader goes, or the operator is revoked.

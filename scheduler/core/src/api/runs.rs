@@ -22,8 +22,9 @@ const LISTED_FILES: usize = 1000;
 impl Api {
     pub async fn run_job(&self, request: v1::RunRequest) -> Result<Feed<v1::Run>, Status> {
         self.notice_edits().await?;
-        let v1::RunRequest { job, dry_run, detach, params } = request;
-        let order = RunOrder { job, by: self.by.clone(), dry_run, attended: !detach, params };
+        let v1::RunRequest { job, dry_run, detach, params, reason } = request;
+        let by = self.requester(reason.as_deref())?;
+        let order = RunOrder { job, by, dry_run, attended: !detach, params };
         let watch = self.watch(move |engine| engine.run_now(order)).await?;
         Ok(self.tell_news(watch, !detach))
     }
@@ -119,15 +120,15 @@ impl Api {
         }))
     }
 
-    pub async fn cancel(&self, id: &str) -> Result<v1::Run, Status> {
-        let run = parse(id)?;
-        let by = self.by.clone();
+    pub async fn cancel(&self, order: v1::NamedOrder) -> Result<v1::Run, Status> {
+        let run = parse(&order.name)?;
+        let by = self.requester(order.reason.as_deref())?;
         self.coordinator.act(move |engine| engine.cancel(&run, &by)).await?;
-        self.run(id).await
+        self.run(&order.name).await
     }
 
-    pub async fn purge(&self, id: &str) -> Result<v1::Purged, Status> {
-        self.coordinator.purge(parse(id)?, self.by.clone()).await
+    pub async fn purge(&self, order: v1::NamedOrder) -> Result<v1::Purged, Status> {
+        self.coordinator.purge(parse(&order.name)?, self.requester(order.reason.as_deref())?).await
     }
 }
 

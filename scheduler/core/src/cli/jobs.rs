@@ -1,34 +1,28 @@
 //! `pause`, `resume`, `backfill`, `freeze` and `scores`.
 
-use lantern_base::span::Span;
 use lantern_base::text::counted;
 use lantern_proto::v1;
 
+use super::Context;
 use super::layout::table;
-use super::{Context, named};
 use crate::client::Client;
 
-pub async fn pause(context: &Context, client: &mut Client, job: String, lasting: Option<Span>) -> anyhow::Result<u8> {
-    let job = client.pause(v1::PauseRequest { job, lasting: lasting.map(|span| span.to_string()) }).await?.into_inner();
+pub async fn pause(context: &Context, client: &mut Client, request: v1::PauseRequest) -> anyhow::Result<u8> {
+    let job = client.pause(request).await?.into_inner();
     let until =
         job.paused_until.as_ref().map_or_else(|| format!("`lantern resume {}`", job.name), |until| context.time(until));
     Ok(context.say(&job, || format!("Paused {} until {until}. Its due times are recorded as skipped.", job.name)))
 }
 
-pub async fn resume(context: &Context, client: &mut Client, job: String) -> anyhow::Result<u8> {
-    let job = client.resume(named(job)).await?.into_inner();
+pub async fn resume(context: &Context, client: &mut Client, order: v1::NamedOrder) -> anyhow::Result<u8> {
+    let job = client.resume(order).await?.into_inner();
     let next = job.next_at.as_ref().map(|next| format!(" It is next due at {}.", context.time(next)));
     Ok(context.say(&job, || format!("Resumed {}.{}", job.name, next.unwrap_or_default())))
 }
 
-pub async fn backfill(
-    context: &Context,
-    client: &mut Client,
-    job: String,
-    from: String,
-    to: String,
-) -> anyhow::Result<u8> {
-    let made = client.backfill(v1::BackfillRequest { job: job.clone(), from, to }).await?.into_inner();
+pub async fn backfill(context: &Context, client: &mut Client, request: v1::BackfillRequest) -> anyhow::Result<u8> {
+    let job = request.job.clone();
+    let made = client.backfill(request).await?.into_inner();
     Ok(context.say(&made, || {
         let queued = counted(made.runs.len(), "run");
         let left = counted(made.already_run, "due time");
@@ -36,8 +30,8 @@ pub async fn backfill(
     }))
 }
 
-pub async fn freeze(context: &Context, client: &mut Client, job: String) -> anyhow::Result<u8> {
-    let frozen = client.freeze(named(job)).await?.into_inner();
+pub async fn freeze(context: &Context, client: &mut Client, order: v1::NamedOrder) -> anyhow::Result<u8> {
+    let frozen = client.freeze(order).await?.into_inner();
     let files: indexmap::IndexMap<String, String> = serde_json::from_str(frozen.seal.as_deref().unwrap_or("{}"))?;
     Ok(context.say(&frozen, || {
         let count = files.len();

@@ -23,6 +23,7 @@ use clap::CommandFactory;
 use jiff::tz::TimeZone;
 use lantern_base::moment;
 use lantern_base::terminal::{self, Usage, note};
+use lantern_proto::v1;
 
 use crate::api::offline::{self, Postgres};
 use crate::client::{self, Client};
@@ -87,17 +88,26 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Revoke { name } => access::revoke(context, client, name).await,
         Online::Dashboard => access::dashboard(context, client).await,
         Online::TestChannel { channel } => channels::test(context, client, channel).await,
-        Online::Run { job, dry_run, detach, params } => runs::run(context, client, job, dry_run, detach, params).await,
+        Online::Run { job, dry_run, detach, params, reason } => {
+            let request =
+                v1::RunRequest { job, dry_run, detach, params: params.into_iter().collect(), reason: reason.text };
+            runs::run(context, client, request).await
+        }
         Online::Runs { job, limit } => runs::list(context, client, job, limit).await,
         Online::Show { run } => runs::show(context, client, run).await,
         Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
-        Online::Cancel { run } => runs::cancel(context, client, run).await,
-        Online::Purge { run } => purge::run(context, client, run).await,
+        Online::Cancel { run, reason } => runs::cancel(context, client, reason.about(run)).await,
+        Online::Purge { run, reason } => purge::run(context, client, reason.about(run)).await,
         Online::File { run, name, out } => snapshots::file(context, client, run, name, &out).await,
-        Online::Pause { job, lasting } => jobs::pause(context, client, job, lasting).await,
-        Online::Resume { job } => jobs::resume(context, client, job).await,
-        Online::Backfill { job, from, to } => jobs::backfill(context, client, job, from, to).await,
-        Online::Freeze { job } => jobs::freeze(context, client, job).await,
+        Online::Pause { job, lasting, reason } => {
+            let lasting = lasting.map(|span| span.to_string());
+            jobs::pause(context, client, v1::PauseRequest { job, lasting, reason: reason.text }).await
+        }
+        Online::Resume { job, reason } => jobs::resume(context, client, reason.about(job)).await,
+        Online::Backfill { job, from, to, reason } => {
+            jobs::backfill(context, client, v1::BackfillRequest { job, from, to, reason: reason.text }).await
+        }
+        Online::Freeze { job, reason } => jobs::freeze(context, client, reason.about(job)).await,
         Online::Scores => jobs::scores(context, client).await,
         Online::Snapshot { store, out } => snapshots::take(context, client, &store, out.as_deref()).await,
         Online::Snapshots => snapshots::list(context, client).await,
@@ -143,6 +153,6 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     done
 }
 
-fn named(name: impl Into<String>) -> lantern_proto::v1::Named {
-    lantern_proto::v1::Named { name: name.into() }
+fn named(name: impl Into<String>) -> v1::Named {
+    v1::Named { name: name.into() }
 }

@@ -1,13 +1,13 @@
 //! `purge`, which says what it could not remove.
 
 use lantern_base::text::counted;
-use lantern_proto::v1::{KeptUndoRecord, PendingPurge, Purged};
+use lantern_proto::v1::{KeptUndoRecord, NamedOrder, PendingPurge, Purged};
 
-use super::{Context, named};
+use super::Context;
 use crate::client::Client;
 
-pub async fn run(context: &Context, client: &mut Client, id: String) -> anyhow::Result<u8> {
-    let purged = client.purge(named(id)).await?.into_inner();
+pub async fn run(context: &Context, client: &mut Client, order: NamedOrder) -> anyhow::Result<u8> {
+    let purged = client.purge(order).await?.into_inner();
     Ok(context.say(&purged, || lines(&purged).join("\n")))
 }
 

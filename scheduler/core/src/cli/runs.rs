@@ -21,15 +21,8 @@ use crate::client::{self, Client};
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(15);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(6);
 
-pub async fn run(
-    context: &Context,
-    client: &mut Client,
-    job: String,
-    dry_run: bool,
-    detach: bool,
-    params: Vec<(String, String)>,
-) -> anyhow::Result<u8> {
-    let request = v1::RunRequest { job, dry_run, detach, params: params.into_iter().collect() };
+pub async fn run(context: &Context, client: &mut Client, request: v1::RunRequest) -> anyhow::Result<u8> {
+    let detach = request.detach;
     let mut runs = IndexMap::new();
     let mut followed = follow(client.run_job(request).await?.into_inner(), &mut runs).await;
     if followed.as_ref().is_err_and(dial::is_unreachable) && !runs.is_empty() {
@@ -154,9 +147,9 @@ pub async fn logs(context: &Context, client: &mut Client, id: String, follow: bo
     Ok(0)
 }
 
-pub async fn cancel(context: &Context, client: &mut Client, id: String) -> anyhow::Result<u8> {
-    let mut run = client.cancel_run(named(&id)).await?.into_inner();
-    let mut updates = client.watch_run(named(id)).await?.into_inner();
+pub async fn cancel(context: &Context, client: &mut Client, order: v1::NamedOrder) -> anyhow::Result<u8> {
+    let mut run = client.cancel_run(order).await?.into_inner();
+    let mut updates = client.watch_run(named(&run.id)).await?.into_inner();
     let deadline = Instant::now() + CANCEL_PATIENCE;
     while let Ok(Ok(Some(update))) = tokio::time::timeout_at(deadline, updates.message()).await {
         run = update;

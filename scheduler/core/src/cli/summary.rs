@@ -36,6 +36,7 @@ fn heading(context: &Context, run: &Run) -> String {
         ("state", Some(format!("{}{}", run.state, if run.dry_run { " (dry run)" } else { "" }))),
         ("reason", Some(run.reason.clone())),
         ("due", Some(format!("{} ({origin})", context.time(&run.scheduled_at)))),
+        ("why", run.why.clone()),
         ("started", run.started_at.as_ref().map(|time| context.time(time))),
         ("took", took(run)),
         ("agent", run.agent.clone()),

@@ -19,6 +19,7 @@ use super::Coordinator;
 use super::links::Session;
 use crate::engine::{Engine, Topic};
 use crate::ledger::Ledger;
+use crate::requester::Requester;
 use crate::run::Run;
 
 const AGENT_PATIENCE: Duration = Duration::from_secs(30);
@@ -32,7 +33,7 @@ const LOG_PATIENCE: Duration = Duration::from_secs(5);
 struct TooOld;
 
 impl Coordinator {
-    pub(crate) async fn purge(self: &Arc<Self>, id: RunId, by: String) -> Result<v1::Purged, Status> {
+    pub(crate) async fn purge(self: &Arc<Self>, id: RunId, by: Requester) -> Result<v1::Purged, Status> {
         let purged = self.act(move |engine| engine.purge(&id, &by)).await?;
         let run = purged.run;
         let mut told = v1::Purged {

@@ -9,6 +9,7 @@ use lantern_proto::v1::{self, from_agent, to_agent};
 
 use super::{Engine, changes};
 use crate::planner::Pause;
+use crate::requester::Requester;
 
 impl Engine {
     /// `session` tells this link from an earlier one whose end has yet to be noticed.
@@ -97,7 +98,7 @@ impl Engine {
         let Some(job) = self.schedules.would_redo(agent, &made) else { return Ok(()) };
         let why = format!("by the undo {}", made.id);
         let reason = format!("the job was paused {why}");
-        self.set_pause(&job, Some(Pause { until: None, why }), &made.by)?;
+        self.set_pause(&job, Some(Pause { until: None, why }), &Requester { by: made.by, why: made.why })?;
         let (dispatcher, context) = &mut self.split();
         dispatcher.end_waiting(context, &job, State::Skipped, &reason)?;
         self.batch.ledger.set_note(&format!("paused by {}", made.id), &job)

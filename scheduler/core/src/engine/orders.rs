@@ -8,6 +8,7 @@ use lantern_jobs::freeze::Seal;
 use lantern_jobs::job::{Job, Trigger};
 use lantern_jobs::notice::Notice;
 use lantern_proto::v1;
+use serde_json::json;
 
 use super::dispatch::RunOrder;
 use super::purge::{self, Purged};
@@ -15,6 +16,7 @@ use super::refusal::Refusal;
 use super::{Engine, enrolment};
 use crate::ledger::Freeze;
 use crate::planner::Pause;
+use crate::requester::Requester;
 
 const LARGEST_BACKFILL: usize = 10_000;
 
@@ -28,56 +30,61 @@ impl Engine {
         Ok(ids)
     }
 
-    pub fn cancel(&mut self, id: &RunId, by: &str) -> anyhow::Result<()> {
+    pub fn cancel(&mut self, id: &RunId, by: &Requester) -> anyhow::Result<()> {
         let run = self.stored_run(id)?;
         if run.state.has_ended() {
             return Err(Refusal::NotNow(format!("the run {id} has already ended as {}", run.state)).into());
         }
+        self.batch.ledger.record(self.batch.now(), "run.cancelled", id, by)?;
         let (dispatcher, context) = &mut self.split();
         dispatcher.cancel(context, &run, format!("cancelled by {by}"))
     }
 
-    pub fn pause(&mut self, name: &str, lasting: Option<Span>, by: &str) -> anyhow::Result<v1::JobStatus> {
+    pub fn pause(&mut self, name: &str, lasting: Option<Span>, by: &Requester) -> anyhow::Result<v1::JobStatus> {
         let job = self.job(name)?;
         let until = lasting.map(|lasting| plus_ms(self.now(), lasting.ms()));
         self.set_pause(&job.name, Some(Pause { until, why: format!("by {by}") }), by)?;
         Ok(self.status_of_job(name).unwrap_or_default())
     }
 
-    pub fn resume(&mut self, name: &str, by: &str) -> anyhow::Result<v1::JobStatus> {
+    pub fn resume(&mut self, name: &str, by: &Requester) -> anyhow::Result<v1::JobStatus> {
         let job = self.job(name)?;
         self.set_pause(&job.name, None, by)?;
         Ok(self.status_of_job(name).unwrap_or_default())
     }
 
-    pub(super) fn set_pause(&mut self, name: &JobName, pause: Option<Pause>, by: &str) -> anyhow::Result<()> {
+    pub(super) fn set_pause(&mut self, name: &JobName, pause: Option<Pause>, by: &Requester) -> anyhow::Result<()> {
         // What is already due is decided under the old state.
         self.plan()?;
         self.schedules.set_pause(&mut self.batch, name, pause, by)
     }
 
     /// Runs the due times from `from` up to, not including, `to` that have not started.
-    pub fn backfill(&mut self, name: &str, from: &str, to: &str, by: &str) -> anyhow::Result<v1::Backfilled> {
+    pub fn backfill(&mut self, name: &str, from: &str, to: &str, by: &Requester) -> anyhow::Result<v1::Backfilled> {
         let job = self.job(name)?;
         let times =
             backfill_times(&job, from, to, self.now()).map_err(|cause| Refusal::Invalid(format!("{cause:#}")))?;
         self.plan()?;
         let (dispatcher, context) = &mut self.split();
-        dispatcher.backfill(context, &job, &times, by)
+        let made = dispatcher.backfill(context, &job, &times, by)?;
+        let order = json!({ "by": by.by, "why": by.why, "from": from, "to": to, "runs": made.runs.len() });
+        self.batch.ledger.record(self.batch.now(), "job.backfilled", &job.name, &order)?;
+        Ok(made)
     }
 
     /// Gives the freeze, and how many there have now been.
-    pub fn freeze(&mut self, name: &JobName, seal: Seal, by: &str) -> anyhow::Result<(Freeze, usize)> {
+    pub fn freeze(&mut self, name: &JobName, seal: Seal, by: &Requester) -> anyhow::Result<(Freeze, usize)> {
         let after_a_result = self.schedules.memory(name).has_result;
         let coordinator = self.dispatcher.coordinator().unwrap_or_default().to_owned();
-        let freeze = Freeze { at: self.now(), by: by.to_owned(), coordinator, after_a_result, seal };
+        let Requester { by, why } = by.clone();
+        let freeze = Freeze { at: self.now(), by, why, coordinator, after_a_result, seal };
         self.batch.ledger.add_freeze(name, &freeze)?;
         let times = self.batch.ledger.freezes(name)?.len();
         Ok((freeze, times))
     }
 
     /// Leaves only figures of a run, of its changes and of their undos. It is safe to repeat.
-    pub fn purge(&mut self, id: &RunId, by: &str) -> anyhow::Result<Purged> {
+    pub fn purge(&mut self, id: &RunId, by: &Requester) -> anyhow::Result<Purged> {
         let run = self.stored_run(id)?;
         purge::purge(&mut self.batch, &self.schedules, run, by)
     }

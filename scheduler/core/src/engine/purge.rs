@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use lantern_base::names::PeerName;
 use lantern_jobs::purge::Purge;
 use lantern_jobs::result::RunResult;
-use serde_json::json;
 
 use super::batch::{Batch, Effect, Topic};
 use super::refusal::Refusal;
 use super::schedules::Schedules;
 use crate::ledger::AgentChange;
+use crate::requester::Requester;
 use crate::run::Run;
 
 /// What the purge took out of the ledger, and who else must act on it.
@@ -23,14 +23,14 @@ pub struct Purged {
     pub agents: BTreeSet<PeerName>,
 }
 
-pub fn purge(batch: &mut Batch, schedules: &Schedules, mut run: Run, by: &str) -> anyhow::Result<Purged> {
+pub fn purge(batch: &mut Batch, schedules: &Schedules, mut run: Run, by: &Requester) -> anyhow::Result<Purged> {
     let id = &run.id.clone();
     if !run.state.has_ended() {
         return Err(Refusal::NotNow(format!("the run {id} is still {}; cancel it first", run.state)).into());
     }
     let now = batch.now();
     let ledger = &mut batch.ledger;
-    ledger.record(now, "run.purged", id, &json!({ "by": by }))?;
+    ledger.record(now, "run.purged", id, by)?;
     let result = run.result.as_deref().and_then(RunResult::read);
     let named = result.iter().flat_map(RunResult::snapshots).filter_map(|source| source.content.as_ref());
     let mut digests: BTreeSet<String> = named.map(|content| content.digest.clone()).collect();
@@ -54,7 +54,7 @@ pub fn purge(batch: &mut Batch, schedules: &Schedules, mut run: Run, by: &str) -
         purging.bench = true;
         purging.agents.extend(agents.clone());
     })?;
-    keep_only_figures(schedules, &mut run, by);
+    keep_only_figures(schedules, &mut run, &by.by);
     batch.save_run(run.clone())?;
     batch.after_commit(Effect::Changed(Topic::Purge));
     Ok(Purged { run, digests, withdrawn_from, agents })

@@ -115,6 +115,9 @@ fn summary(run: &Run, salt: Option<&Salt>) -> Value {
         "exit_code": run.exit_code,
         "by": run.detail.by,
     });
+    if let Some(why) = &run.detail.why {
+        summary["why"] = why.as_str().into();
+    }
     let result = run.result.as_deref();
     if let Some(salt) = salt {
         summary["reason_digest"] = salt.digest(&run.reason).into();

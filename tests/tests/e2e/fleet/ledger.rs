@@ -127,7 +127,7 @@ fn fill(ledger: &mut Ledger) -> anyhow::Result<Filled> {
     change.revision = 3;
     ledger.save_change(&agent(), &change, now)?;
     let seal = from_value(json!({"format": 1, "job": job(), "definition": "d", "files": { ODD: "hash" }}))?;
-    let freeze = Freeze { at: now, by: ODD.into(), coordinator: String::new(), after_a_result: false, seal };
+    let freeze = Freeze { at: now, by: ODD.into(), why: None, coordinator: String::new(), after_a_result: false, seal };
     ledger.add_freeze(&job(), &freeze)?;
     let headline = from_value(json!({"statistic": "rate", "score": 62.92}))?;
     ledger.add_score(&Score { series: ODD.into(), suite: None, job: job(), run: run.id.clone(), at: now, headline })?;

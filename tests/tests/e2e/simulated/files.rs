@@ -97,7 +97,7 @@ fn a_bad_input_fails_the_run_for_that_cause_and_is_not_retried() {
 #[test]
 fn a_run_that_is_cancelled_while_its_input_is_read_is_never_sent() {
     let (mut engine, dispatch) = awaiting_input();
-    engine.cancel(&dispatch.run, "operator").unwrap();
+    engine.cancel(&dispatch.run, &"operator".into()).unwrap();
     assert!(!engine.input_read(&dispatch, Ok("rows".into())).unwrap());
     assert_eq!(sent(&mut engine), []);
     let run = engine.stored_run(&dispatch.run).unwrap();
@@ -154,8 +154,14 @@ fn a_wait_for_sealed_files_goes_on_record_only_when_its_reason_changes() {
     ["items", "plan"].iter().for_each(|file| std::fs::write(leader.path().join(file), "").unwrap());
     let job = job(READOUT);
     let seal = job.seal(leader.path()).unwrap();
-    let freeze =
-        Freeze { at: from_ms(0), by: "operator".into(), coordinator: "leader".into(), after_a_result: false, seal };
+    let freeze = Freeze {
+        at: from_ms(0),
+        by: "operator".into(),
+        why: None,
+        coordinator: "leader".into(),
+        after_a_result: false,
+        seal,
+    };
     let mut ledger = Ledger::in_memory().unwrap();
     ledger.add_freeze(&job.name, &freeze).unwrap();
     let mut engine = open(ledger, job, Setup { coordinator: Some("standby".into()), ..Setup::default() });

@@ -16,6 +16,7 @@ use tonic::{Code, Status};
 use super::orders::Order;
 use crate::api::{Api, Feed, Outlet, emit};
 use crate::ledger::{AgentChange, Ledger};
+use crate::requester::Requester;
 use crate::run::{Origin, Run};
 
 /// How long an undo waits for its job's runs to stop.
@@ -58,7 +59,8 @@ impl Api {
     }
 
     async fn pause_and_undo(&self, job: JobName, order: Order, outlet: &Outlet<v1::Change>) -> Result<(), Status> {
-        let was_paused = self.pause_and_cancel(job.clone(), format!("the undo {}", order.id)).await?;
+        let by = Requester { by: self.by.clone(), why: Some(format!("for the undo {}", order.id)) };
+        let was_paused = self.pause_and_cancel(job.clone(), by).await?;
         let (ended, is_not_made) = match self.order_once_stopped(&job, &order).await {
             Err(unsent) => (Err(unsent), true),
             Ok(answer) => match self.follow(&order, answer, outlet).await {
@@ -71,14 +73,14 @@ impl Api {
             },
         };
         if is_not_made && !was_paused {
-            let by = self.by.clone();
+            let by = Requester { by: self.by.clone(), why: Some(format!("the undo {} was not made", order.id)) };
             self.coordinator.act(move |engine| engine.resume(&job, &by)).await?;
         }
         ended
     }
 
     /// Says whether the job was paused already.
-    async fn pause_and_cancel(&self, job: JobName, by: String) -> Result<bool, Status> {
+    async fn pause_and_cancel(&self, job: JobName, by: Requester) -> Result<bool, Status> {
         let pausing = self.coordinator.act(move |engine| {
             let was_paused = engine.status_of_job(&job).is_some_and(|job| job.paused);
             if !was_paused {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use lantern_base::names::Target;
 use lantern_base::span::Span;
+use lantern_proto::v1;
 
 use super::values::{pair, positive_span};
 
@@ -27,6 +28,8 @@ pub enum Online {
         /// Set a command's parameter
         #[arg(long = "param", value_name = "K=V", value_parser = pair)]
         params: Vec<(String, String)>,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// List runs, newest first
     Runs {
@@ -63,6 +66,8 @@ pub enum Online {
     Cancel {
         /// A run's id, from `lantern runs`
         run: String,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// Skip a job's due times until it is resumed
     Pause {
@@ -71,11 +76,15 @@ pub enum Online {
         /// Resume by itself after this long
         #[arg(long = "for", value_name = "DURATION", value_parser = positive_span)]
         lasting: Option<Span>,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// End a pause
     Resume {
         /// The job: its file's name without .toml
         job: String,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// Run the due times of a past stretch that have not run
     Backfill {
@@ -87,11 +96,15 @@ pub enum Online {
         /// Up to, not including, this time
         #[arg(long, value_name = "TIME")]
         to: String,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// Pin the hashes of a readout's definition and files
     Freeze {
         /// The job: its file's name without .toml
         job: String,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// Each series' headline, with its interval, date and history
     Scores,
@@ -118,6 +131,8 @@ pub enum Online {
     Purge {
         /// A run's id, from `lantern runs`
         run: String,
+        #[command(flatten)]
+        reason: Reason,
     },
     /// Read and change an agent's flags
     #[command(subcommand)]
@@ -201,6 +216,19 @@ pub enum Flag {
         #[command(flatten)]
         why: Why,
     },
+}
+
+#[derive(Args)]
+pub struct Reason {
+    /// Why, for the record
+    #[arg(long = "reason", value_name = "TEXT")]
+    pub text: Option<String>,
+}
+
+impl Reason {
+    pub fn about(self, name: String) -> v1::NamedOrder {
+        v1::NamedOrder { name, reason: self.text }
+    }
 }
 
 #[derive(Args)]

@@ -14,12 +14,13 @@ use super::{Context, Dispatcher};
 use crate::engine::refusal::Refusal;
 use crate::ledger::Ledger;
 use crate::planner::{self, Admission, Due, Gap, Lane};
+use crate::requester::Requester;
 use crate::run::{Detail, Origin, Run};
 
 #[derive(Debug, Clone, Default)]
 pub struct RunOrder {
     pub job: String,
-    pub by: String,
+    pub by: Requester,
     pub dry_run: bool,
     /// Someone is waiting for the result.
     pub attended: bool,
@@ -71,7 +72,7 @@ impl Dispatcher {
 
     /// One run, or one for each agent of a group.
     pub fn run_now(&mut self, context: &mut Context<'_>, order: RunOrder) -> anyhow::Result<Vec<RunId>> {
-        let RunOrder { job, by, dry_run, attended, params } = order;
+        let RunOrder { job, by: Requester { by, why }, dry_run, attended, params } = order;
         let job = context.schedules.find(&job)?;
         check_params(&job, &params)?;
         let now = context.batch.now();
@@ -84,7 +85,7 @@ impl Dispatcher {
         let origin = Origin::Manual;
         let due = Due { at: now, origin, missed: false, overtaken: false, since, followed_at };
         let detail =
-            Detail { origin, by: Some(by), dry_run, attended, params, since, followed_at, ..Detail::default() };
+            Detail { origin, by: Some(by), why, dry_run, attended, params, since, followed_at, ..Detail::default() };
         let mut ids = Vec::new();
         for member in context.agents.members(&job) {
             let run = Run::new(self.fresh_id(&job.name)?, &job.name, now, Detail { member, ..detail.clone() });
@@ -103,7 +104,7 @@ impl Dispatcher {
         context: &mut Context<'_>,
         job: &Job,
         times: &[Timestamp],
-        by: &str,
+        by: &Requester,
     ) -> anyhow::Result<v1::Backfilled> {
         let members = context.agents.members(job);
         if let (Host::Group(pattern), [None]) = (&job.host, &members[..]) {
@@ -112,7 +113,8 @@ impl Dispatcher {
         let mut made = v1::Backfilled::default();
         for at in times {
             for member in members.iter().cloned() {
-                let detail = Detail { origin: Origin::Backfill, member, by: Some(by.to_owned()), ..Detail::default() };
+                let Requester { by, why } = by.clone();
+                let detail = Detail { origin: Origin::Backfill, member, by: Some(by), why, ..Detail::default() };
                 match claim(&mut context.batch.ledger, job, *at, detail, |_| true)? {
                     Some(run) => {
                         made.runs.push(run.id.to_string());

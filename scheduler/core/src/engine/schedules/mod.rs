@@ -17,6 +17,7 @@ use super::batch::Batch;
 use super::refusal::Refusal;
 use crate::catalog::Catalog;
 use crate::planner::{self, Memory, Owed, Pause, Time};
+use crate::requester::Requester;
 use crate::run::Run;
 use crate::settings::Settings;
 use agenda::Agenda;
@@ -174,10 +175,10 @@ impl Schedules {
         batch: &mut Batch,
         name: &JobName,
         pause: Option<Pause>,
-        by: &str,
+        by: &Requester,
     ) -> anyhow::Result<()> {
         let kind = if pause.is_some() { "job.paused" } else { "job.resumed" };
-        batch.ledger.record(batch.now(), kind, name, &json!({ "by": by, "pause": pause }))?;
+        batch.ledger.record(batch.now(), kind, name, &json!({ "by": by.by, "why": by.why, "pause": pause }))?;
         self.memory_mut(name).pause = pause;
         Ok(())
     }

@@ -46,12 +46,15 @@ pub async fn perform(
 async fn carry_out(visit: &Visit, verb: Verb, subject: String, form: &Submitted) -> Result<String, Problem> {
     let api = &visit.api;
     let lasting = form.get("for").map(String::from);
+    let reason = form.get("reason").map(String::from);
     match verb {
         Verb::Run => run(visit, subject, form).await,
         Verb::Snooze if lasting.is_none() => Err(Problem::new(StatusCode::BAD_REQUEST, "say for how long, such as 2h")),
-        Verb::Pause | Verb::Snooze => Ok(job_path(&api.pause(v1::PauseRequest { job: subject, lasting }).await?.name)),
-        Verb::Resume => Ok(job_path(&api.resume(subject).await?.name)),
-        Verb::Cancel => Ok(run_path(&api.cancel(&subject).await?.id)),
+        Verb::Pause | Verb::Snooze => {
+            Ok(job_path(&api.pause(v1::PauseRequest { job: subject, lasting, reason }).await?.name))
+        }
+        Verb::Resume => Ok(job_path(&api.resume(v1::NamedOrder { name: subject, reason }).await?.name)),
+        Verb::Cancel => Ok(run_path(&api.cancel(v1::NamedOrder { name: subject, reason }).await?.id)),
         Verb::Set => {
             let (agent, flag) = target(&subject)?;
             let value = form.0.get("value").cloned();
@@ -82,7 +85,8 @@ fn target(subject: &str) -> Result<(&str, &str), Problem> {
 async fn run(visit: &Visit, job: String, form: &Submitted) -> Result<String, Problem> {
     let params = form.0.iter().filter_map(|(name, value)| Some((name.strip_prefix(PARAM)?.to_owned(), value.clone())));
     let dry_run = form.get("dry_run").is_some();
-    let request = v1::RunRequest { job: job.clone(), dry_run, detach: true, params: params.collect() };
+    let reason = form.get("reason").map(String::from);
+    let request = v1::RunRequest { job: job.clone(), dry_run, detach: true, params: params.collect(), reason };
     let runs: Result<Vec<v1::Run>, _> = visit.api.run_job(request).await?.collect().await;
     Ok(if let [run] = &runs?[..] { run_path(&run.id) } else { job_path(&job) })
 }
