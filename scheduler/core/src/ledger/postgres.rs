@@ -4,6 +4,8 @@ mod session;
 mod target;
 mod text;
 mod tls;
+mod url;
+mod verifier;
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +16,8 @@ use super::database::{Cell, Claim, Database, Row, cells};
 use super::schema::MIGRATIONS;
 use super::{LEASE, Unreachable};
 use session::Session;
-pub use target::anchored;
 use target::{PATIENCE, Target};
+pub use url::anchored;
 
 /// For a migration, or a pass over a whole table.
 const LONG_PATIENCE: Duration = Duration::from_secs(600);

@@ -74,6 +74,9 @@ fn a_database_that_will_not_do_is_refused_with_the_cause_and_no_home_is_made() {
         (format!("{server}/absent"), 2, "does not exist"),
         (format!("{server}/absent?sslmode=sure"), 2, "verify-full"),
         (format!("{server}/absent?colour=red"), 2, "colour"),
+        (format!("{server}/absent?sslcrl=revoked.pem"), 2, "sslcrl"),
+        (format!("{server}/absent?gssencmode=require"), 2, "gssencmode"),
+        (format!("{server}/absent?sslcert=client.pem"), 2, "sslkey"),
         (format!("postgres://lantern:s3cret@{}:17423/ledger", lab.host()), 3, "cannot reach the ledger's database"),
     ] {
         let refused = lab.cli(&["init", "--ledger", &url]).exits(status).says(words);
@@ -94,6 +97,14 @@ fn the_url_may_list_several_hosts_or_name_a_socket() {
     let folder = postgres.sql("postgres", "SHOW unix_socket_directories").text();
     let socket = format!("{}?host={}&port={port}", url.replace(&address, ""), folder.trim());
     Ledger::open(&Location::Postgres { url: socket, password: None }).unwrap();
+    let database = url.rsplit('/').next().unwrap();
+    for url in [
+        format!("postgres://nobody@{host}:17431/absent?user=lantern&port={port}&dbname={database}"),
+        format!("postgresql:///{database}?host={host},{host}&port=17431,{port}&user=lantern&application_name=a@b"),
+        format!("{url}?gssencmode=disable&keepalives_count=5&client_encoding=UTF8&target_session_attrs=primary"),
+    ] {
+        Ledger::open(&Location::Postgres { url, password: None }).unwrap();
+    }
 }
 
 fn certificate(host: &str, is_ca: bool) -> CertificateParams {
@@ -157,4 +168,74 @@ fn each_sslmode_means_what_it_does_to_libpq() {
     expect("allow", "", Ok("t"));
     expect("verify-full", &ca, Ok("t"));
     lab.cli(&["init", "--ledger", &format!("{url}?sslmode=verify-full&sslrootcert=c+a.pem")]).ok();
+}
+
+/// Serves a certificate made by the recipe in PostgreSQL's manual: version 1, with the host as its common name.
+fn serve_by_the_manual(postgres: &Postgres, lab: &Lab, host: &str) {
+    let recipe = format!(
+        "openssl req -new -x509 -nodes -out root.crt -keyout root.key -subj /CN=root
+         openssl req -new -nodes -out server.csr -keyout server.key -subj /CN={host}
+         openssl x509 -req -in server.csr -days 365 -CA root.crt -CAkey root.key -CAcreateserial -out server.crt"
+    );
+    lab.bench.write("recipe", recipe);
+    let made = std::process::Command::new("sh").args(["-e", "recipe"]).current_dir(lab.bench.home()).output().unwrap();
+    assert!(made.status.success(), "{made:?}");
+    for file in ["server.crt", "server.key"] {
+        postgres.write(file, &lab.bench.read(file));
+    }
+    postgres.write("postgresql.auto.conf", "ssl = on");
+    postgres.restart();
+}
+
+#[test]
+fn the_manuals_certificate_and_channel_binding_work_and_nothing_is_weaker_than_asked() {
+    let Some(postgres) = Postgres::start() else { return };
+    let (url, password) = guarded(&postgres);
+    let lab = Lab::empty();
+    let address = postgres.address();
+    let connect = |options: &str| {
+        let location = Location::postgres(&format!("{url}?{options}"), Some(password.clone()), lab.bench.home());
+        Ledger::open(&location).map(drop).map_err(|cause| format!("{cause:#}"))
+    };
+    Ledger::create(&Location::Postgres { url: url.clone(), password: Some(password.clone()) }).unwrap();
+    assert!(connect("ssl=true").unwrap_err().contains("does not support TLS"));
+    assert!(connect("channel_binding=require").unwrap_err().contains("channel binding"));
+
+    serve_by_the_manual(&postgres, &lab, address.split(':').next().unwrap());
+    for options in [
+        "sslmode=require&channel_binding=require",
+        "sslmode=require&ssl_max_protocol_version=TLSv1.2",
+        "sslmode=verify-full&sslrootcert=server.crt",
+    ] {
+        assert_eq!(connect(options), Ok(()), "{options}");
+    }
+    // OpenSSL makes version 3 from its release 3.2 on.
+    if let Err(cause) = connect("sslmode=verify-full&sslrootcert=root.crt") {
+        assert!(cause.contains("version 1") && cause.contains("sslrootcert"), "{cause}");
+    }
+
+    serve_by_the_manual(&postgres, &lab, "elsewhere");
+    assert_eq!(connect("sslmode=verify-ca&sslrootcert=server.crt"), Ok(()));
+    assert!(connect("sslmode=verify-full&sslrootcert=server.crt").unwrap_err().contains("NotValidForName"));
+}
+
+#[test]
+fn a_client_certificate_logs_in() {
+    let Some(postgres) = Postgres::start() else { return };
+    let url = postgres.url();
+    let lab = Lab::empty();
+    let authority = CertifiedIssuer::self_signed(certificate("ours", true), KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let issued = certificate("lantern", false).signed_by(&key, &authority).unwrap().pem();
+    postgres.write("root.crt", &authority.pem());
+    postgres.write("server.crt", &issued);
+    postgres.write("server.key", &key.serialize_pem());
+    postgres.write("postgresql.auto.conf", "ssl = on\nssl_ca_file = 'root.crt'");
+    postgres.write("pg_hba.conf", "local all all trust\nhostssl all all all cert");
+    postgres.restart();
+    lab.bench.write("client.crt", issued);
+    lab.bench.write("client.key", key.serialize_pem());
+
+    lab.cli(&["init", "--ledger", &format!("{url}?sslmode=require")]).exits(2).says("client certificate");
+    lab.cli(&["init", "--ledger", &format!("{url}?sslmode=require&sslcert=client.crt&sslkey=client.key")]).ok();
 }
