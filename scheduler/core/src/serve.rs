@@ -27,9 +27,10 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
     let mut interrupts = runtime.block_on(async { Interrupts::listen() })?;
     let coordinator = Coordinator::start(home, watcher, location, web_listener.local_addr()?, runtime.handle())?;
     tracing::info!(listen = settings.listen, web = settings.web, home = %home.display(), "coordinator started");
+    let health = runtime.block_on(grpc::Health::of(coordinator.clone()));
     let served = runtime.block_on(async {
         tokio::select! {
-            failed = grpc::serve(coordinator.clone(), grpc_listener) => failed,
+            failed = grpc::serve(coordinator.clone(), &health, grpc_listener) => failed,
             failed = web::serve(Gate::new(coordinator.clone()), web_listener) => failed,
             failed = coordinator.run_background_tasks(is_small) => failed,
             () = interrupts.next() => Ok(()),
@@ -37,6 +38,7 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
     });
     // All that matters is committed. Agents carry on, and the supervisors end the bench's programs.
     coordinator.resign();
+    runtime.block_on(health.end());
     runtime.shutdown_background();
     std::mem::forget(coordinator);
     tracing::info!("coordinator stopped");

@@ -19,6 +19,14 @@ impl Coordinator {
             .is_ok_and(|peers| peers.values().any(|peer| *peer.name == *name && !peer.revoked))
     }
 
+    pub(crate) fn is_serving(&self) -> bool {
+        self.callers.borrow().is_ok()
+    }
+
+    pub(crate) async fn until_serving_is(&self, wanted: bool) {
+        let _ = self.callers.subscribe().wait_for(|callers| callers.is_ok() == wanted).await;
+    }
+
     /// For open streams: returns once the key is revoked, or this coordinator stops leading.
     pub(crate) async fn until_withdrawn(&self, key: &str) -> Status {
         let mut callers = self.callers.subscribe();

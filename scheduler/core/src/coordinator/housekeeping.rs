@@ -57,7 +57,7 @@ pub async fn keep(coordinator: Arc<Coordinator>, verify_now: bool) -> anyhow::Re
 
 /// `now` is missing while the clock is in doubt.
 fn perform(coordinator: &Coordinator, chore: Chore, now: Option<jiff::Timestamp>) -> anyhow::Result<()> {
-    let leading = coordinator.callers.borrow().is_ok();
+    let leading = coordinator.is_serving();
     match (chore, now) {
         (Chore::Certificate, _) => home::local_credentials(&coordinator.home).map(drop),
         (Chore::Snapshots, Some(now)) if leading => coordinator.prune_snapshots(now),

@@ -2,6 +2,7 @@
 //! caller's certificate against the ledger, made before any of the request is decoded.
 
 mod enrolment;
+mod health;
 mod link;
 mod listener;
 mod operator;
@@ -22,6 +23,7 @@ use tonic::{Request, Status};
 
 use crate::coordinator::Coordinator;
 use crate::ledger::Peer;
+pub use health::Health;
 use quota::Quota;
 use screen::Screened;
 
@@ -43,7 +45,11 @@ struct Caller {
     _call: Option<Arc<tokio::sync::OwnedSemaphorePermit>>,
 }
 
-pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
+pub async fn serve(
+    coordinator: Arc<Coordinator>,
+    health: &Health,
+    listener: tokio::net::TcpListener,
+) -> anyhow::Result<()> {
     let service = Service(coordinator.clone());
     let calls = Quota::of(bounds::CALLS);
     let only = |role: Option<Role>| {
@@ -51,9 +57,7 @@ pub async fn serve(coordinator: Arc<Coordinator>, listener: tokio::net::TcpListe
         let calls = calls.clone();
         move |request| admit(&coordinator, &calls, role, request)
     };
-    let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<OperatorServer<Service>>().await;
-    reporter.set_serving::<LinkServer<Service>>().await;
+    let health = health.service();
     let reflection = || {
         let described =
             tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);

@@ -4,6 +4,7 @@ mod connecting;
 mod disks;
 mod fencing;
 mod groups;
+mod health;
 mod leases;
 mod ledger;
 mod moving;
