@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use lantern_host::owner;
 use lantern_host::process::{Inherits, Program};
-use lantern_host::user::{User, may};
+use lantern_host::user::{RUNTIME_VARIABLE, User, may, runtime_folder};
 use rustix::fs::Access;
 
 /// All of the agent's environment that a `read_only` command or another user's sees, with the `LC_` variables.
@@ -39,6 +39,18 @@ impl fmt::Display for RunsAs {
 
 /// Gives the program its user, with that user's variables beneath its own. The files are looked at afresh each time.
 pub fn assign(program: &mut Program, declared: Option<&str>, home: &Path) -> anyhow::Result<RunsAs> {
+    let runs_as = choose_user(program, declared, home)?;
+    // A system unit gets none of a login's variables.
+    if program.user.is_none()
+        && std::env::var_os(RUNTIME_VARIABLE).is_none()
+        && let Some(folder) = runtime_folder(rustix::process::geteuid().as_raw())
+    {
+        program.env.entry(RUNTIME_VARIABLE.into()).or_insert(folder);
+    }
+    Ok(runs_as)
+}
+
+fn choose_user(program: &mut Program, declared: Option<&str>, home: &Path) -> anyhow::Result<RunsAs> {
     let agent = rustix::process::geteuid();
     let runs_as = match declared {
         Some(name) => RunsAs::Declared(User::named(name)?),

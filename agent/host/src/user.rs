@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 /// The group `nogroup`, which owns nothing.
 const NO_GROUP: u32 = 65534;
+/// By which `systemctl --user` finds its manager.
+pub const RUNTIME_VARIABLE: &str = "XDG_RUNTIME_DIR";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
@@ -64,10 +66,8 @@ impl User {
             ("USER".to_owned(), self.name.clone()),
             ("LOGNAME".to_owned(), self.name.clone()),
         ]);
-        // `systemctl --user` finds its manager there.
-        let runtime = format!("/run/user/{}", self.uid);
-        if Path::new(&runtime).is_dir() {
-            variables.insert("XDG_RUNTIME_DIR".to_owned(), runtime);
+        if let Some(folder) = runtime_folder(self.uid) {
+            variables.insert(RUNTIME_VARIABLE.to_owned(), folder);
         }
         variables
     }
@@ -100,6 +100,12 @@ impl fmt::Display for User {
             write!(f, "{} (uid {})", self.name, self.uid)
         }
     }
+}
+
+/// It exists while the user is logged in, or lingers.
+pub fn runtime_folder(uid: u32) -> Option<String> {
+    let folder = format!("/run/user/{uid}");
+    Path::new(&folder).is_dir().then_some(folder)
 }
 
 /// Whether the calling thread has this right to the path.
