@@ -49,7 +49,7 @@ impl Active {
 
     /// Ends the work that has outlasted the drain.
     pub fn shut_down(&self) {
-        self.0.borrow().values().for_each(|handle| handle.stop.raise(Halt::ShutDown));
+        self.0.borrow().values().for_each(|handle| handle.stop.raise_urgently(Halt::ShutDown));
     }
 
     /// Stops each run and snapshot whose switches no longer let it through.
@@ -64,7 +64,9 @@ impl Active {
             std::thread::sleep(BETWEEN_CONFIRMATIONS);
         }
         for handle in tasks.values() {
-            closed(handle).inspect(|closed| handle.stop.cancel(&closed.reason));
+            if let Some(closed) = closed(handle) {
+                handle.stop.raise_urgently(Halt::Cancelled(closed.reason));
+            }
         }
     }
 

@@ -77,7 +77,7 @@ fn take(agent: &Arc<Agent>, step: Step, runtime: &tokio::runtime::Handle) {
 }
 
 fn launch(agent: Arc<Agent>, dispatch: Dispatch, start: Box<v1::Start>, runtime: &tokio::runtime::Handle) {
-    let stop = Stop::after(Span::millis(start.timeout_ms));
+    let stop = Stop::after(Span::millis(start.timeout_ms)).with_grace(Span::millis(start.grace_ms));
     let handle = Handle { stop: stop.clone(), job: Some(start.job.clone()), writes: work::written_store(&start) };
     let listed = agent.active.add(Task::Run(dispatch.clone()), handle);
     runtime.spawn_blocking(move || {

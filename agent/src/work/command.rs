@@ -1,6 +1,6 @@
 //! A named command from `agent.toml`: checking its parameters, and running it as its user.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::moment::from_ms;
@@ -9,7 +9,7 @@ use lantern_base::stop::Stop;
 use lantern_base::text;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::lent_folder::LentFolder;
-use lantern_host::process::{Program, Supervisors};
+use lantern_host::process::{Program, SHARED_MEMORY, Sandbox, Supervisors};
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::kinds::command::params;
 use lantern_proto::v1::{CommandWork, Outcome, Start};
@@ -35,13 +35,13 @@ pub(super) fn run(
     let read_only = policy.command(&work.name)?.read_only;
     folder.brief(&mut program, dispatch, from_ms(start.scheduled_at_ms));
     let Some(user) = program.user.clone() else {
-        program.writable = read_only.then(|| vec![folder.out(), folder.scratch()]);
+        program.sandbox = read_only.then(|| sandbox(policy, vec![folder.out(), folder.scratch()]));
         return lantern_host::command::run(supervisors, &program, false, &folder, stop);
     };
 
     let lent = LentFolder::create(&folder.scratch(), &user)?;
     lent.brief(&mut program);
-    program.writable = read_only.then(|| vec![lent.out(), lent.scratch()]);
+    program.sandbox = read_only.then(|| sandbox(policy, vec![lent.out(), lent.scratch()]));
     let ran = lantern_host::command::run(supervisors, &program, false, &folder, stop);
     let mut outcome = ran.unwrap_or_else(|error| outcome::of_error(&error, stop));
     if let Err(cause) = lent.collect(&folder.out()) {
@@ -51,6 +51,18 @@ pub(super) fn run(
         tracing::warn!(run = %dispatch.run, "{cause:#}");
     }
     Ok(outcome)
+}
+
+/// Shared memory stays closed if a file that `agent.toml` lists lies there.
+fn sandbox(policy: &Policy, folders: Vec<PathBuf>) -> Sandbox {
+    let stores = policy.stores.values().map(|store| &store.path);
+    let flags = policy.flags.values().map(|flag| &flag.file);
+    let files = policy.files.values().map(|file| &file.path);
+    let is_in_shared_memory = |path: &PathBuf| {
+        let real = path.ancestors().find_map(|existing| existing.canonicalize().ok());
+        real.is_some_and(|real| real.starts_with(SHARED_MEMORY))
+    };
+    Sandbox { folders, shared_memory: !stores.chain(flags).chain(files).any(is_in_shared_memory) }
 }
 
 #[derive(Debug, thiserror::Error)]

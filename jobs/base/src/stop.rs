@@ -1,6 +1,7 @@
 //! Telling blocking work to end, because it was cancelled or its time is up.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -23,7 +24,9 @@ pub enum Halt {
 #[derive(Debug, Clone, Default)]
 pub struct Stop {
     deadline: Option<(Instant, Span)>,
+    grace: Duration,
     cancelled: Arc<(Mutex<Option<Halt>>, Condvar)>,
+    urgent: Arc<AtomicBool>,
 }
 
 impl Stop {
@@ -40,7 +43,23 @@ impl Stop {
     pub fn within(&self, timeout: Span) -> Self {
         let new = Instant::now().checked_add(timeout.duration()).map(|at| (at, timeout));
         let deadline = [self.deadline, new].into_iter().flatten().min_by_key(|(at, _)| *at);
-        Self { deadline, cancelled: self.cancelled.clone() }
+        Self { deadline, ..self.clone() }
+    }
+
+    /// The same signal, which leaves a program this long to save its work.
+    pub fn with_grace(self, grace: Span) -> Self {
+        Self { grace: grace.duration(), ..self }
+    }
+
+    /// How long a program may go on once it has been told to end.
+    pub fn grace(&self) -> Duration {
+        if self.urgent.load(Ordering::Relaxed) { Duration::ZERO } else { self.grace }
+    }
+
+    /// Allows no grace, and cuts short one that has begun.
+    pub fn raise_urgently(&self, halt: Halt) {
+        self.urgent.store(true, Ordering::Relaxed);
+        self.raise(halt);
     }
 
     pub fn cancel(&self, reason: impl Into<String>) {

@@ -18,9 +18,9 @@ use crate::kind::Kind;
 use crate::kinds::{self, Listed};
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
-const SHARED_KEYS: [&str; 17] = [
+const SHARED_KEYS: [&str; 18] = [
     "kind", "agent", "cron", "every", "at", "after", "timezone", "window", "overlap", "catch_up", "deadline",
-    "timeout", "retries", "alert", "send", "period", "since",
+    "timeout", "grace", "retries", "alert", "send", "period", "since",
 ];
 /// As many as SQLite attaches to one connection.
 const MOST_STORES: usize = 10;
@@ -50,6 +50,8 @@ pub(super) struct Shared {
     deadline: Option<Span>,
     /// The longest that an attempt may take. 1h unless set, or 12h for a readout.
     timeout: Option<Span>,
+    /// How long a program has to save its work after a timeout or a cancel. 10s unless set.
+    grace: Option<Span>,
     /// How many more attempts follow one that did not succeed.
     retries: Option<u32>,
     /// Channels told of a failure, a recovery, and a run that is overdue.
@@ -148,6 +150,7 @@ impl Shared {
             catch_up: self.catch_up.unwrap_or_default(),
             deadline: self.deadline.or(defaults.deadline),
             timeout: self.timeout.unwrap_or(defaults.timeout),
+            grace: self.grace.unwrap_or(Span::seconds(10)),
             retries: self.retries.unwrap_or(0),
             alert: self.alert,
             send: self.send,

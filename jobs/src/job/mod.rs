@@ -36,6 +36,7 @@ pub struct Job {
     pub catch_up: CatchUp,
     pub deadline: Option<Span>,
     pub timeout: Span,
+    pub grace: Span,
     pub retries: u32,
     pub alert: Vec<String>,
     pub send: Vec<String>,

@@ -10,6 +10,9 @@ use super::{Exit, Program, Stream};
 
 pub enum Frame {
     Run(Box<Program>),
+    /// Asks the processes to end, and leaves them to it.
+    Terminate,
+    /// Ends them.
     Stop,
     Output(Stream, Vec<u8>),
     /// The exit, or why the program could not start.
@@ -21,6 +24,7 @@ impl Frame {
         let mut frame = vec![0; 5];
         frame[0] = match self {
             Self::Run(program) => serde_json::to_writer(&mut frame, program).map(|()| b'r')?,
+            Self::Terminate => b't',
             Self::Stop => b's',
             Self::Output(stream, bytes) => {
                 frame.extend_from_slice(bytes);
@@ -41,6 +45,7 @@ impl Frame {
         from.read_exact(&mut body)?;
         Ok(match tag {
             b'r' => Self::Run(serde_json::from_slice(&body)?),
+            b't' => Self::Terminate,
             b's' => Self::Stop,
             b'1' => Self::Output(Stream::Out, body),
             b'2' => Self::Output(Stream::Err, body),

@@ -30,6 +30,7 @@ use serde::{Deserialize, Serialize};
 use crate::user::User;
 use frames::Frame;
 
+pub use sandbox::{SHARED_MEMORY, Sandbox};
 pub use supervisor::supervise_if_asked;
 pub use tree::end_strays;
 
@@ -46,8 +47,8 @@ pub struct Program {
     pub env: BTreeMap<String, String>,
     pub inherits: Inherits,
     pub stdin: String,
-    /// If set, the kernel refuses the program's writes outside these folders.
-    pub writable: Option<Vec<PathBuf>>,
+    /// If set, the kernel refuses the program's other writes.
+    pub sandbox: Option<Sandbox>,
     /// Keeps stderr apart from stdout. Otherwise both arrive as `Stream::Out`, in their true order.
     pub split_stderr: bool,
     /// Leaves running whatever the program started, as a restart script needs, unless it is stopped.
@@ -78,7 +79,7 @@ impl Program {
             env: BTreeMap::new(),
             inherits: Inherits::AllBut(Vec::new()),
             stdin: String::new(),
-            writable: None,
+            sandbox: None,
             split_stderr: false,
             starts_daemons: false,
             user: None,
@@ -157,13 +158,18 @@ impl Supervisors {
         stop.check()?;
         let mut supervisor = self.hand_over(program)?;
         let mut halt = None;
+        let mut grace_began = None;
         let ended = loop {
-            if halt.is_none() {
-                halt = stop.check().err();
-                if halt.is_some() {
-                    // A supervisor that cannot be told is dead, which the read below finds out.
-                    let _ = Frame::Stop.write(&mut supervisor.socket);
-                }
+            // A supervisor that cannot be told is dead, which the read below finds out.
+            if halt.is_none()
+                && let Err(raised) = stop.check()
+            {
+                halt = Some(raised);
+                grace_began = Some(Instant::now());
+                let _ = Frame::Terminate.write(&mut supervisor.socket);
+            }
+            if grace_began.take_if(|began| began.elapsed() >= stop.grace()).is_some() {
+                let _ = Frame::Stop.write(&mut supervisor.socket);
             }
             if !frames::readable(&supervisor.socket, STOP_POLL) {
                 continue;

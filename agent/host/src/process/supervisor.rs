@@ -16,7 +16,7 @@ use rustix::process::{Pid, PidfdFlags};
 
 use super::executable::Executable;
 use super::frames::{Frame, readable};
-use super::{Exit, Inherits, Program, Stream, privileges, sandbox, tree};
+use super::{Exit, Inherits, Program, Stream, privileges, tree};
 
 /// The program name that a supervisor is started under.
 pub const NAME: &str = "lantern-supervisor";
@@ -33,7 +33,7 @@ fn serve() -> anyhow::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let mut socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     while let Ok(frame) = Frame::read(&mut socket) {
-        // A `Stop` that crossed the end of its program is passed over.
+        // An order to end that crossed the end of its program is passed over.
         if let Frame::Run(program) = frame {
             let ended = keep(&program, &mut socket).map_err(|cause| format!("{cause:#}"));
             Frame::Ended(ended).write(&mut socket)?;
@@ -46,10 +46,10 @@ fn keep(program: &Program, socket: &mut UnixStream) -> anyhow::Result<Exit> {
     let (pid, mut outputs) = start(program).with_context(|| format!("cannot start {}", program.argv[0]))?;
     let mut children = tree::Children::of(pid);
     // Kernels before 5.3 have no pidfd; there the timeout alone finds the exit.
-    let exited = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok();
-    let patience = Timespec::try_from(Duration::from_millis(if exited.is_some() { 500 } else { 5 }))?;
+    let mut exited = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok();
     let mut pipes = if program.starts_daemons { Vec::new() } else { std::mem::take(&mut outputs) };
     let stopped = loop {
+        let patience = Timespec::try_from(Duration::from_millis(if exited.is_some() { 500 } else { 5 }))?;
         let watched = pipes.iter().map(|(_, pipe)| pipe.as_fd()).chain([socket.as_fd()]);
         let mut watched: Vec<_> = (watched.chain(exited.as_ref().map(AsFd::as_fd)))
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
@@ -57,14 +57,17 @@ fn keep(program: &Program, socket: &mut UnixStream) -> anyhow::Result<Exit> {
         let _ = rustix::event::poll(&mut watched, Some(&patience));
         let ready: Vec<bool> = watched.iter().map(|source| !source.revents().is_empty()).collect();
         if ready[pipes.len()] {
-            // Either an order to stop or lantern's death, and both mean the same.
-            let _ = Frame::read(socket);
-            break true;
+            // An order to stop and lantern's death mean the same.
+            let Ok(Frame::Terminate) = Frame::read(socket) else { break true };
+            children.terminate();
+            // A shell ends at once, while its child may still be saving. So all are waited for.
+            exited = None;
         }
         let mut ready = ready.into_iter();
         pipes.retain_mut(|(stream, pipe)| ready.next() != Some(true) || relay(*stream, pipe, socket));
-        children.reap();
-        if children.exit().is_some() {
+        let some_are_left = children.reap();
+        let is_over = if children.were_terminated() { !some_are_left } else { children.exit().is_some() };
+        if is_over {
             break false;
         }
     };
@@ -127,8 +130,8 @@ fn start(program: &Program) -> anyhow::Result<(Pid, Vec<(Stream, File)>)> {
         }
     }
     command.stdin(input(&program.stdin)?).stdout(stdout).stderr(stderr);
-    let child = match &program.writable {
-        Some(folders) => sandbox::spawn(command, folders)?,
+    let child = match &program.sandbox {
+        Some(sandbox) => sandbox.spawn(command)?,
         None => command.spawn()?,
     };
     Ok((Pid::from_child(&child), outputs))

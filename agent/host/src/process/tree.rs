@@ -10,8 +10,8 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 
 use super::Exit;
 
-/// Between SIGTERM and SIGKILL. Short, because an off switch must take effect within a second.
-const GRACE: Duration = Duration::from_millis(400);
+/// The least time between SIGTERM and SIGKILL. Short, because an off switch must take effect within a second.
+const LEAST_GRACE: Duration = Duration::from_millis(400);
 /// A process stuck in the kernel, or one that changed its user, cannot be ended at all.
 const GIVE_UP: Duration = Duration::from_secs(10);
 
@@ -19,11 +19,12 @@ const GIVE_UP: Duration = Duration::from_secs(10);
 pub struct Children {
     program: Pid,
     exit: Option<Exit>,
+    terminated_at: Option<Instant>,
 }
 
 impl Children {
     pub fn of(program: Pid) -> Self {
-        Self { program, exit: None }
+        Self { program, exit: None, terminated_at: None }
     }
 
     /// The program's exit, once it has been reaped.
@@ -45,19 +46,32 @@ impl Children {
         }
     }
 
+    /// Sends SIGTERM, and only once, since a second would interrupt a program that is saving its work.
+    pub fn terminate(&mut self) -> Instant {
+        *self.terminated_at.get_or_insert_with(|| {
+            signal_all(Signal::TERM);
+            Instant::now()
+        })
+    }
+
+    pub fn were_terminated(&self) -> bool {
+        self.terminated_at.is_some()
+    }
+
     pub fn end_all(&mut self) {
         let began = Instant::now();
-        let mut asked = false;
         while self.reap() && began.elapsed() < GIVE_UP {
-            let overdue = began.elapsed() > GRACE;
-            if overdue || !asked {
-                for pid in descendants(rustix::process::getpid()) {
-                    let _ = kill_process(pid, if overdue { Signal::KILL } else { Signal::TERM });
-                }
-                asked = true;
+            if self.terminate().elapsed() > LEAST_GRACE {
+                signal_all(Signal::KILL);
             }
             std::thread::sleep(Duration::from_millis(2));
         }
+    }
+}
+
+fn signal_all(signal: Signal) {
+    for pid in descendants(rustix::process::getpid()) {
+        let _ = kill_process(pid, signal);
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use lantern_base::outcome;
 use lantern_base::state::State;
-use lantern_base::stop::Stop;
+use lantern_base::stop::{Halt, Stop};
 use lantern_host::dispatch::Dispatch;
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::job::Job;
@@ -32,7 +32,7 @@ pub struct Running(Arc<Mutex<BTreeMap<Dispatch, Stop>>>);
 impl Running {
     pub fn start(&self, services: Arc<dyn Services>, job: Arc<Job>, run: Run) {
         let dispatch = run.dispatch();
-        let stop = Stop::after(job.timeout);
+        let stop = Stop::after(job.timeout).with_grace(job.grace);
         let running = self.0.clone();
         running.lock().insert(dispatch.clone(), stop.clone());
         services.runtime().clone().spawn_blocking(move || {
@@ -64,7 +64,7 @@ impl Running {
     pub fn abandon_all(&self) {
         let abandoned = std::mem::take(&mut *self.0.lock());
         for stop in abandoned.values() {
-            stop.cancel("another coordinator took over");
+            stop.raise_urgently(Halt::Cancelled("another coordinator took over".into()));
         }
     }
 }

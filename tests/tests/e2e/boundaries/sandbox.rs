@@ -47,3 +47,22 @@ fn a_read_only_command_writes_only_its_own_folders_and_gets_no_secrets() {
     // The same supervisor runs it, and must not have been bound itself.
     assert_eq!(worked(&lab.run("free")).lines().count(), 14);
 }
+
+#[test]
+fn a_read_only_command_can_use_multiprocessing_unless_a_store_lies_in_shared_memory() {
+    let pool = "[commands.pool]\nread_only = true\n\
+                argv = ['python3', '-c', 'import multiprocessing as m; print(m.Pool(2).map(abs, [-1, -2]))']";
+    let lab = Lab::with_agent(pool);
+    lab.job("pool", &job_on_agent("pool", ""));
+    let run = lab.run("pool");
+    let reason = run["reason"].to_string();
+    if reason.contains("needs Landlock") || reason.contains("cannot start") {
+        return leave_out("this needs Landlock and Python");
+    }
+    lab.cli(&["logs", run["id"].as_str().unwrap()]).ok().says("[1, 2]");
+
+    let store = tempfile::Builder::new().suffix(".jsonl").tempfile_in("/dev/shm").unwrap();
+    lab.agent.configure(&format!("[stores.live]\npath = '{}'", store.path().display()));
+    let run = lab.run("pool");
+    assert!(run["reason"].to_string().contains("PermissionError"), "{run}");
+}

@@ -122,6 +122,7 @@ fn her_processes_and_folders_go_after_a_cancel_and_after_a_crash() {
         "trap '' TERM; echo x > $LANTERN_OUT/part; setsid sleep 600 & echo $! $PPID $LANTERN_OUT > began; wait";
     let Some(her) = with_script(script, "cwd = 'HERS'") else { return };
     let lab = &her.lab;
+    lab.job("job", &job_on_agent("job", "grace = '0s'"));
     lab.start();
     for crash in [false, true] {
         her.write("began", "");

@@ -52,7 +52,7 @@ fn queue_keeps_only_the_newest_waiting_run_under_catch_up_last() {
 #[test]
 fn replace_ends_the_running_run_before_the_next_starts() {
     let lab = Lab::with_agent(&offered("tree", TREE));
-    lab.job("tree", &(on_agent("tree") + "overlap = 'replace'"));
+    lab.job("tree", &(on_agent("tree") + "overlap = 'replace'\ngrace = '0s'"));
     let first = lab.detach("tree");
     let replaced = grown_tree(&lab.agent);
     let second = lab.detach("tree");

@@ -13,7 +13,7 @@ fn trees(keys: &str) -> Lab {
 
 #[test]
 fn a_cancel_ends_the_whole_process_tree_and_is_not_retried() {
-    let lab = trees("retries = 2");
+    let lab = trees("retries = 2\ngrace = '1s'");
     for (job, machine) in [("agent", &lab.agent), ("bench", &lab.bench)] {
         let waiter = lab.bench.spawn(&["run", job, "--json"]);
         let tree = grown_tree(machine);
@@ -32,11 +32,45 @@ fn a_timeout_ends_the_whole_process_tree() {
     for (work, machine) in [(on_agent("tree"), &lab.agent), (on_bench(TREE), &lab.bench)] {
         // On a slow machine a short timeout ends the program before its tree has grown.
         for timeout in ["600ms", "3s", "15s"].into_iter().take_while(|_| !machine.has("pids")) {
-            lab.job("timed", &format!("{work}timeout = '{timeout}'"));
+            lab.job("timed", &format!("{work}grace = '0s'\ntimeout = '{timeout}'"));
             assert_ended(&lab.run("timed"), "timed_out", timeout);
         }
         assert_gone(&grown_tree(machine));
     }
+}
+
+/// The shell that lantern starts ends at SIGTERM, while its child takes a second to save.
+const SAVES: &str = r#"sh -c 'trap "sleep 1; echo saved | tee $LANTERN_OUT/state; exit" TERM
+    touch began; while :; do sleep 0.05; done' & wait"#;
+
+#[test]
+fn a_cancelled_program_has_time_to_save_its_work() {
+    let lab = Lab::with_agent(&offered("saves", SAVES));
+    lab.job("agent", &on_agent("saves"));
+    lab.job("bench", &on_bench(SAVES));
+    for (job, machine) in [("agent", &lab.agent), ("bench", &lab.bench)] {
+        let id = lab.detach(job);
+        wait_for("the program to begin", || machine.has("began"));
+        lab.cli(&["cancel", &id]).ok();
+        let run = lab.wait_state(&id, "cancelled");
+        lab.cli(&["logs", &id]).ok().says("saved");
+        assert!(run["files"].to_string().contains("state"), "{run}");
+    }
+}
+
+#[test]
+fn an_off_switch_cuts_the_grace_short() {
+    let stays = "trap 'touch asked' TERM; touch began; while :; do sleep 0.05; done";
+    let lab = Lab::with_agent(&offered("stays", stays));
+    lab.job("stays", &(on_agent("stays") + "grace = '1h'"));
+    let id = lab.detach("stays");
+    wait_for("the program to begin", || lab.agent.has("began"));
+    let cancel = lab.bench.spawn(&["cancel", &id]);
+    wait_for("SIGTERM", || lab.agent.has("asked"));
+    assert_eq!(lab.json(&["show", &id])["state"], "running");
+    lab.agent.cli(&["off"]).ok();
+    lab.wait_state(&id, "cancelled");
+    cancel.finish().ok();
 }
 
 #[test]
