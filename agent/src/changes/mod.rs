@@ -10,6 +10,7 @@ mod claims;
 mod deadline;
 mod detail;
 mod draft;
+mod forecast;
 mod history;
 mod idle;
 mod in_force;

@@ -38,6 +38,8 @@ pub enum Action {
     },
     RestoreFlag {
         flag: String,
+        /// The set that it must take back, if the operator was shown one.
+        only: Option<ChangeId>,
     },
     Restart {
         service: String,
@@ -59,7 +61,7 @@ pub struct Intent {
 
 pub enum Goal {
     Set { settings: Vec<Setting>, lasting: Option<Span> },
-    Restore { target: Target },
+    Restore { target: Target, only: Option<ChangeId> },
     Revert { targets: Vec<Target>, of: ChangeId },
     Undo { targets: Vec<Target>, of: ChangeId },
     Install { files: Vec<Candidate> },
@@ -91,9 +93,9 @@ impl Intent {
         };
         let (kind, names, goal) = match order.action {
             Action::SetFlags { flags, lasting } => (ChangeKind::Flag, names_in(&flags), set(policy, flags, lasting)?),
-            Action::RestoreFlag { flag } => {
+            Action::RestoreFlag { flag, only } => {
                 let target = Target::flag(&flag, policy.flag(&flag)?);
-                (ChangeKind::Restore, vec![flag], Goal::Restore { target })
+                (ChangeKind::Restore, vec![flag], Goal::Restore { target, only })
             }
             Action::Restart { service } => (ChangeKind::Restart, vec![service], Goal::Restart),
             Action::Install { files } => (ChangeKind::Install, names_in(&files), install(policy, files)?),
@@ -133,7 +135,7 @@ impl Goal {
     pub fn targets(&self) -> Vec<&Target> {
         match self {
             Self::Set { settings, .. } => settings.iter().map(|setting| &setting.target).collect(),
-            Self::Restore { target } => vec![target],
+            Self::Restore { target, .. } => vec![target],
             Self::Revert { targets, .. } | Self::Undo { targets, .. } => targets.iter().collect(),
             Self::Install { files } => files.iter().map(|file| &file.target).collect(),
             Self::Restart | Self::Refuse { .. } => Vec::new(),

@@ -40,7 +40,7 @@ impl Plan {
             Goal::Install { files } => install(files),
             Goal::Restart => Ok(Self::default()),
             Goal::Refuse { because } => bail!("{because}"),
-            Goal::Restore { target } => restore(changes, target),
+            Goal::Restore { target, only } => restore(changes, target, only.as_ref()),
             Goal::Undo { targets, of } => undo(records, targets, of),
             Goal::Revert { targets, of } => revert(records, targets, of),
         }
@@ -140,8 +140,12 @@ fn install(files: &[Candidate]) -> anyhow::Result<Plan> {
     Ok(Plan { drafts, ..Plan::default() })
 }
 
-fn restore(changes: &Changes, target: &Target) -> anyhow::Result<Plan> {
+fn restore(changes: &Changes, target: &Target, only: Option<&ChangeId>) -> anyhow::Result<Plan> {
     let history::ToRestore { edit, sets, earlier } = history::to_restore(changes, target)?;
+    if let Some(shown) = only {
+        let is_latest = sets.first().is_some_and(|set| set.change.id == *shown);
+        ensure!(is_latest, "{shown} is no longer the latest set of {} that stands", target.name);
+    }
     let plan = take_back(&[Chain { edit, entries: sets }], LostBackup::Refuse)?;
     let note = earlier.map(|id| format!("the earlier set {id} still stands, and another restore takes it back"));
     Ok(Plan { note, ..plan })

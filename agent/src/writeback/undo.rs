@@ -76,6 +76,14 @@ impl Writebacks {
         Ok(record.change)
     }
 
+    /// The file that an undo of this write-back needs, or why there can be no undo.
+    pub fn undo_record(&self, of: &ChangeId) -> anyhow::Result<std::path::PathBuf> {
+        check_undoable(&self.records.get(of)?.context("the change has gone from the journal")?.change)?;
+        let path = self.record_path(of);
+        ensure!(path.exists(), "its undo record {} is gone; they are kept for `keep_backups`", path.display());
+        Ok(path)
+    }
+
     fn claim<'a>(&'a self, of: &'a ChangeId) -> Option<Claim<'a>> {
         let mut undoing = self.undoing.lock();
         if undoing.contains(of) {
@@ -98,9 +106,7 @@ impl Writebacks {
         let target = stores::target(policy, &name)?;
         // Recovery may be about to end this very change, or an earlier undo of it.
         self.await_recovery(&target, &watch)?;
-        check_undoable(&self.records.get(of)?.context("the change has gone from the journal")?.change)?;
-        let path = self.record_path(of);
-        ensure!(path.exists(), "its undo record {} is gone; they are kept for `keep_backups`", path.display());
+        let path = self.undo_record(of)?;
         let real = |path: &std::path::Path| std::fs::canonicalize(path).ok();
         ensure!(
             real(&detail.store_path).is_none_or(|was| Some(was) == real(&target.store.path)),

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lantern_agent::changes::{Order, Step, read_flag};
+use lantern_agent::changes::{Action, Order, Step, read_flag};
 use lantern_agent::switch::{self, Position};
 use lantern_base::state::State;
 use lantern_base::stop::Stop;
@@ -22,6 +22,25 @@ fn a_set_changes_only_the_value_and_is_on_record() {
     assert_eq!(machine.list("app"), ["card.json", "reason.env", "reason.py"]);
     assert!(change.facts["changed_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() >= change.at);
     assert!(!machine.ok(set("card", "off")).facts.contains_key("changed_at"));
+}
+
+#[test]
+fn a_restore_takes_back_only_the_set_that_its_forecast_named() {
+    let machine = Machine::new();
+    let first = machine.ok(set("card", "off"));
+    let forecast = machine.changes.forecast(restore("card").action, &machine.policy).unwrap();
+    assert_eq!(forecast.takes_back, [first.id.to_string()]);
+    assert_eq!((forecast.flags[0].from(), forecast.flags[0].to()), ("off", "on"));
+    let as_shown = || {
+        let action = Action::RestoreFlag { flag: "card".into(), only: Some(first.id.clone()) };
+        Order { action, ..restore("card") }
+    };
+    let second = machine.ok(set("card", "shadow"));
+    machine.ends(as_shown(), State::Failed, "no longer the latest set");
+    assert_eq!(machine.read("app/card.json"), CARD.replace("\"on\"", "\"shadow\""));
+    machine.ok(undo(&second));
+    machine.ok(as_shown());
+    assert_eq!(machine.read("app/card.json"), CARD);
 }
 
 #[test]

@@ -242,7 +242,7 @@ pub fn forced(order: Order) -> Order {
 }
 
 pub fn restore(flag: &str) -> Order {
-    order(Action::RestoreFlag { flag: flag.into() })
+    order(Action::RestoreFlag { flag: flag.into(), only: None })
 }
 
 pub fn restart() -> Order {

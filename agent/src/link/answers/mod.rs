@@ -53,6 +53,7 @@ fn respond(agent: &Agent, uploader: &Uploader, question: Option<Question>, stop:
             agent.active.halt(&Task::Change(id), "cancelled by the operator");
             Answer::Done(v1::Done {})
         }
+        Question::Forecast(action) => orders::forecast(agent, &*policy()?, action)?,
         Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
         Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
         Question::Inspect(inspect) => {

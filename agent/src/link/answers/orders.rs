@@ -44,26 +44,7 @@ pub(super) fn change(agent: &Agent, policy: &Policy, order: v1::ChangeOrder, sto
     if agent.is_draining() {
         return Ok(unable("the agent is shutting down, so nothing was changed"));
     }
-    let action = match order
-        .action
-        .and_then(|action| action.action)
-        .context("this agent does not know that change; upgrade it")?
-    {
-        change_action::Action::SetFlag(set) => Action::SetFlags {
-            flags: vec![(set.flag, set.value)],
-            lasting: set.lasting.as_deref().map(str::parse).transpose()?,
-        },
-        change_action::Action::SetFlags(set) => Action::SetFlags {
-            flags: set.flags.into_iter().map(|each| (each.flag, each.value)).collect(),
-            lasting: set.lasting.as_deref().map(str::parse).transpose()?,
-        },
-        change_action::Action::RestoreFlag(flag) => Action::RestoreFlag { flag },
-        change_action::Action::Restart(service) => Action::Restart { service },
-        change_action::Action::Install(install) => {
-            Action::Install { files: install.files.into_iter().map(|file| (file.name, file.content.into())).collect() }
-        }
-        change_action::Action::Undo(change) => Action::Undo { change: change.parse()? },
-    };
+    let action = read_action(order.action)?;
     let order = Order { id: order.id.parse()?, by: order.by, why: order.why, force: order.force, action };
     let ended = match &order.action {
         Action::Undo { change } if agent.writebacks.owns(change)? => {
@@ -77,4 +58,39 @@ pub(super) fn change(agent: &Agent, policy: &Policy, order: v1::ChangeOrder, sto
         return Ok(unable(ended.outcome));
     }
     Ok(Answer::Done(v1::Done {}))
+}
+
+/// What an order would do, or why it could not.
+pub(super) fn forecast(agent: &Agent, policy: &Policy, asked: v1::ChangeAction) -> anyhow::Result<Answer> {
+    let forecast = match read_action(Some(asked))? {
+        Action::Undo { change } if agent.writebacks.owns(&change)? => {
+            let takes_back = vec![change.to_string()];
+            agent.writebacks.undo_record(&change).map(|_| v1::Forecast { takes_back, ..Default::default() })
+        }
+        action => agent.changes.forecast(action, policy),
+    };
+    Ok(forecast.map_or_else(|cause| unable(format!("{cause:#}")), Answer::Forecast))
+}
+
+fn read_action(asked: Option<v1::ChangeAction>) -> anyhow::Result<Action> {
+    let action = asked.and_then(|asked| asked.action).context("this agent does not know that change; upgrade it")?;
+    Ok(match action {
+        change_action::Action::SetFlag(set) => Action::SetFlags {
+            flags: vec![(set.flag, set.value)],
+            lasting: set.lasting.as_deref().map(str::parse).transpose()?,
+        },
+        change_action::Action::SetFlags(set) => Action::SetFlags {
+            flags: set.flags.into_iter().map(|each| (each.flag, each.value)).collect(),
+            lasting: set.lasting.as_deref().map(str::parse).transpose()?,
+        },
+        change_action::Action::RestoreFlag(flag) => Action::RestoreFlag { flag, only: None },
+        change_action::Action::RestoreSet(restore) => {
+            Action::RestoreFlag { flag: restore.flag, only: Some(restore.set.parse()?) }
+        }
+        change_action::Action::Restart(service) => Action::Restart { service },
+        change_action::Action::Install(install) => {
+            Action::Install { files: install.files.into_iter().map(|file| (file.name, file.content.into())).collect() }
+        }
+        change_action::Action::Undo(change) => Action::Undo { change: change.parse()? },
+    })
 }

@@ -47,7 +47,15 @@ impl Api {
         if lasting.is_some_and(|lasting: Span| lasting.ms() == 0) {
             return Err(Status::invalid_argument("a pause must be longer than 0s"));
         }
-        self.coordinator.act(move |engine| engine.pause(&request.job, lasting, &by)).await
+        let pausing = self.coordinator.act(move |engine| {
+            if lasting.is_some()
+                && let Some(job) = engine.status_of_job(&request.job)
+            {
+                check_snooze(&job)?;
+            }
+            engine.pause(&request.job, lasting, &by)
+        });
+        pausing.await
     }
 
     pub async fn resume(&self, order: v1::NamedOrder) -> Result<v1::JobStatus, Status> {
@@ -87,4 +95,14 @@ impl Api {
             times: times as u32,
         })
     }
+}
+
+/// A pause with no end may be all that keeps a job from undoing an undo, so only `resume` ends it.
+pub(super) fn check_snooze(job: &v1::JobStatus) -> Result<(), Refusal> {
+    if job.paused && job.paused_until.is_none() {
+        let name = &job.name;
+        let why = format!("the job {name} is paused until it is resumed, and a snooze would end that; resume it first");
+        return Err(Refusal::NotNow(why));
+    }
+    Ok(())
 }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use lantern_base::moment;
 use lantern_base::names::RunId;
+use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1;
@@ -12,7 +15,7 @@ use super::{Api, Feed, emit, parse};
 use crate::coordinator::{Coordinator, Watch, status_of};
 use crate::engine::{Engine, Refusal, RunOrder};
 use crate::home::MOVED_FROM_NOTE;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Results, RunFilter, Seek};
 use crate::run::Run;
 
 /// Few at a time, since each can carry megabytes of result.
@@ -91,33 +94,60 @@ impl Api {
             .ok_or_else(|| status_of(Refusal::no_such_run(id).into()))
     }
 
+    /// The latest due first.
     pub async fn list_runs(&self, request: v1::ListRequest) -> Result<Feed<v1::Run>, Status> {
         self.notice_edits().await?;
+        let filter = self.run_filter(&request).await?;
         Ok(self.feed(move |api, outlet| async move {
             let mut left = if request.limit == 0 { u32::MAX } else { request.limit };
-            let mut before = None;
+            let mut seek = Seek::Newest;
             while left > 0 {
-                let job = request.job.clone();
-                let page = api
-                    .coordinator
-                    .read(move |ledger| ledger.runs(job.as_deref(), before, left.min(PAGE_RUNS), true))
-                    .await?;
-                let Some(last) = page.last() else {
-                    return match &request.job {
-                        Some(job) if before.is_none() && !api.coordinator.catalog().jobs.contains_key(job.as_str()) => {
-                            Err(api.no_such_job(job))
-                        }
-                        _ => Ok(()),
-                    };
-                };
+                let filter = filter.clone();
+                let find =
+                    move |ledger: &mut Ledger| ledger.find_runs(&filter, seek, left.min(PAGE_RUNS), Results::All);
+                let page = api.coordinator.read(find).await?;
+                let Some(last) = page.last() else { break };
                 left -= page.len() as u32;
-                before = Some(last.seq);
+                seek = Seek::OlderThan(last.seq);
                 for run in page {
                     emit(&outlet, run.view()).await?;
                 }
             }
             Ok(())
         }))
+    }
+
+    /// Reads a filter as an operator writes it. Its job must have a file or a run.
+    pub async fn run_filter(&self, request: &v1::ListRequest) -> Result<RunFilter, Status> {
+        let time = |text: &Option<String>| text.as_deref().map(|text| self.past_time(text)).transpose();
+        let filter = RunFilter {
+            job: request.job.clone(),
+            states: request.states.iter().map(|word| state_named(word)).collect::<Result<_, _>>()?,
+            since: time(&request.since)?,
+            until: time(&request.until)?,
+        };
+        if filter.since.zip(filter.until).is_some_and(|(since, until)| since >= until) {
+            return Err(Status::invalid_argument("`since` must be before `until`, which is itself left out"));
+        }
+        if let Some(job) = &filter.job
+            && !self.coordinator.catalog().jobs.contains_key(job.as_str())
+        {
+            let any = RunFilter { job: filter.job.clone(), ..RunFilter::default() };
+            let find = move |ledger: &mut Ledger| ledger.find_runs(&any, Seek::Newest, 1, Results::OfAgents);
+            if self.coordinator.read(find).await?.is_empty() {
+                return Err(self.no_such_job(job));
+            }
+        }
+        Ok(filter)
+    }
+
+    /// A time in the coordinator's zone, or a duration before now.
+    pub(super) fn past_time(&self, text: &str) -> Result<Timestamp, Status> {
+        if let Ok(ago) = text.parse::<Span>() {
+            return Ok(moment::plus_ms(moment::now(), -ago.ms()));
+        }
+        moment::parse(text, &self.zone())
+            .map_err(|cause| Status::invalid_argument(format!("{cause}, or as how long ago, like 12h")))
     }
 
     pub async fn cancel(&self, order: v1::NamedOrder) -> Result<v1::Run, Status> {
@@ -130,6 +160,13 @@ impl Api {
     pub async fn purge(&self, order: v1::NamedOrder) -> Result<v1::Purged, Status> {
         self.coordinator.purge(parse(&order.name)?, self.requester(order.reason.as_deref())?).await
     }
+}
+
+fn state_named(word: &str) -> Result<State, Status> {
+    word.trim().to_lowercase().replace(['-', ' '], "_").parse().map_err(|_| {
+        let states = State::ALL.map(State::as_str).join(", ");
+        Status::invalid_argument(format!("{word:?} is not a state; use one of: {states}"))
+    })
 }
 
 /// The folder of its last dispatch that left anything.
@@ -161,7 +198,7 @@ fn files_in(folder: &RunFolder) -> Vec<v1::RunFile> {
 /// Why a run that may have had a log or files does not have them all here.
 pub(super) fn absence(coordinator: &Coordinator, ledger: &mut Ledger, run: &Run) -> anyhow::Result<Option<String>> {
     let kept_for = coordinator.settings().retention.files;
-    let age_ms = run.finished_at.map_or(0, |at| lantern_base::moment::ms_between(at, lantern_base::moment::now()));
+    let age_ms = run.finished_at.map_or(0, |at| moment::ms_between(at, moment::now()));
     let holder = match &run.detail.coordinator {
         None if run.attempt > 0 && coordinator.name.is_some() => ledger.note(MOVED_FROM_NOTE)?,
         named => named.clone(),

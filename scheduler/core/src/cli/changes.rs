@@ -164,7 +164,7 @@ fn describe(context: &Context, change: &Change) -> String {
 }
 
 pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow::Result<u8> {
-    let changes = client.list_changes(v1::ListRequest { job: None, limit }).await?.into_inner().changes;
+    let changes = client.list_changes(v1::ListRequest { limit, ..Default::default() }).await?.into_inner().changes;
     let now = lantern_base::moment::now();
     let row = |change: &Change| {
         let overdue = |at: &String| {

@@ -93,7 +93,9 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
                 v1::RunRequest { job, dry_run, detach, params: params.into_iter().collect(), reason: reason.text };
             runs::run(context, client, request).await
         }
-        Online::Runs { job, limit } => runs::list(context, client, job, limit).await,
+        Online::Runs { job, states, since, until, limit } => {
+            runs::list(context, client, v1::ListRequest { job, limit, states, since, until }).await
+        }
         Online::Show { run } => runs::show(context, client, run).await,
         Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
         Online::Cancel { run, reason } => runs::cancel(context, client, reason.about(run)).await,

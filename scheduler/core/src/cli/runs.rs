@@ -94,8 +94,9 @@ async fn follow_again(context: &Context, client: &mut Client, runs: &mut IndexMa
     Ok(())
 }
 
-pub async fn list(context: &Context, client: &mut Client, job: Option<String>, limit: u32) -> anyhow::Result<u8> {
-    let mut listed = client.list_runs(v1::ListRequest { job, limit }).await?.into_inner();
+pub async fn list(context: &Context, client: &mut Client, request: v1::ListRequest) -> anyhow::Result<u8> {
+    let is_filtered = !request.states.is_empty() || request.since.is_some() || request.until.is_some();
+    let mut listed = client.list_runs(request).await?.into_inner();
     let mut runs = Vec::new();
     while let Some(run) = listed.message().await? {
         runs.push(run);
@@ -111,7 +112,7 @@ pub async fn list(context: &Context, client: &mut Client, job: Option<String>, l
     };
     Ok(context.say(&runs, || {
         if runs.is_empty() {
-            "There are no runs yet.".into()
+            if is_filtered { "No run fits that." } else { "There are no runs yet." }.into()
         } else {
             table(["RUN", "STATE", "DUE", "TOOK", "REASON"], runs.iter().map(row))
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use lantern_base::names::{PeerName, RunId};
-use lantern_jobs::change::Change;
+use lantern_jobs::change::{Change, ChangeKind};
 use serde_json::{Map, Value};
 
 use super::events::PAGE_ROWS;
@@ -16,6 +16,26 @@ use super::{Ledger, Row, cells};
 pub struct AgentChange {
     pub agent: PeerName,
     pub change: Change,
+}
+
+impl AgentChange {
+    /// Such as `Set firefly/card`, or `Undo of outcome-labels on firefly/memory`.
+    pub fn title(&self) -> String {
+        let Self { agent, change } = self;
+        let targets: Vec<String> = change.names.iter().map(|name| format!("{agent}/{name}")).collect();
+        let targets = targets.join(", ");
+        match (change.kind, &change.job) {
+            (ChangeKind::Flag, _) => format!("Set {targets}"),
+            (ChangeKind::Restore, _) => format!("Restore {targets}"),
+            (ChangeKind::Revert, _) => format!("Revert {targets}"),
+            (ChangeKind::Install, _) => format!("Install {targets}"),
+            (ChangeKind::Restart, _) => format!("Restart {targets}"),
+            (ChangeKind::Writeback, Some(job)) => format!("Write of {job} to {targets}"),
+            (ChangeKind::Writeback, None) => format!("Write to {targets}"),
+            (ChangeKind::Undo, Some(job)) => format!("Undo of {job} on {targets}"),
+            (ChangeKind::Undo, None) => format!("Undo on {targets}"),
+        }
+    }
 }
 
 impl Ledger {

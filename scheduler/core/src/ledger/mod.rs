@@ -14,6 +14,7 @@ mod postgres;
 mod purges;
 mod quoted;
 mod readouts;
+mod run_search;
 mod runs;
 mod schema;
 mod snapshots;
@@ -35,6 +36,7 @@ pub use outbox::Message;
 pub use peers::{Invite, Peer};
 pub use purges::Purging;
 pub use readouts::{Freeze, Score};
+pub use run_search::{Results, RunFilter, Seek};
 pub use snapshots::KeptSnapshot;
 pub use verify::Verdict;
 

@@ -10,7 +10,7 @@ use super::quoted::Salt;
 use super::{Ledger, Row, cells};
 use crate::run::Run;
 
-const COLUMNS: &str =
+pub(super) const COLUMNS: &str =
     "runs.seq, id, job, state, reason, scheduled_at, started_at, finished_at, attempt, exit_code, detail";
 const CREATED: &str = "run.created";
 
@@ -130,7 +130,7 @@ fn summary(run: &Run, salt: Option<&Salt>) -> Value {
     summary
 }
 
-fn run(row: &Row) -> anyhow::Result<Run> {
+pub(super) fn run(row: &Row) -> anyhow::Result<Run> {
     Ok(Run {
         seq: row.int(0)?,
         id: row.text(1)?.parse()?,

@@ -2,7 +2,8 @@
 
 /// `MIGRATIONS[n]` takes format `n` to `n + 1`. PostgreSQL gets `BIGINT` for `INTEGER`. A `seq` is
 /// that of the event which made the row.
-pub(super) const MIGRATIONS: &[&str] = &["
+pub(super) const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE events (
         seq INTEGER PRIMARY KEY,
         at INTEGER NOT NULL,
@@ -58,7 +59,14 @@ pub(super) const MIGRATIONS: &[&str] = &["
     CREATE TABLE freezes (seq INTEGER PRIMARY KEY, job TEXT NOT NULL, record TEXT NOT NULL);
     CREATE TABLE scores (seq INTEGER PRIMARY KEY, job TEXT NOT NULL, score TEXT NOT NULL);
     CREATE TABLE outbox (seq INTEGER PRIMARY KEY, channel TEXT NOT NULL, payload TEXT NOT NULL);
-"];
+",
+    "
+    CREATE INDEX runs_by_due ON runs (scheduled_at, seq);
+    CREATE INDEX runs_of_job_by_due ON runs (job, scheduled_at, seq);
+    CREATE INDEX runs_in_state_by_due ON runs (state, scheduled_at, seq);
+    CREATE INDEX runs_of_job_in_state_by_due ON runs (job, state, scheduled_at, seq);
+",
+];
 
 /// Every table, with the column that orders it, for copying a ledger whole.
 pub(super) const TABLES: [(&str, &str); 11] = [

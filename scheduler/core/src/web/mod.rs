@@ -30,10 +30,11 @@ use page::Problem;
 struct Web {
     gate: Gate,
     readings: readings::Readings,
+    sendings: actions::Sendings,
 }
 
 pub async fn serve(gate: Gate, listener: tokio::net::TcpListener) -> anyhow::Result<()> {
-    let web = Arc::new(Web { gate, readings: Default::default() });
+    let web = Arc::new(Web { gate, readings: Default::default(), sendings: Default::default() });
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     axum::serve(listener, router(web)).await.context("the dashboard stopped")
 }

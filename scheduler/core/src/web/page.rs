@@ -106,6 +106,10 @@ impl Problem {
     pub fn new(status: StatusCode, cause: impl Into<String>) -> Self {
         Self { status, cause: cause.into() }
     }
+
+    pub fn bug() -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the coordinator hit a bug; its log has the details")
+    }
 }
 
 impl From<Status> for Problem {

@@ -26,9 +26,8 @@ impl Verb {
         format!("/do/{}/{}", format!("{self:?}").to_lowercase(), escaped(subject))
     }
 
-    /// Leads to the confirmation.
-    pub fn button(self, subject: &str) -> Markup {
-        let label = match self {
+    pub fn label(self) -> &'static str {
+        match self {
             Self::Run => "Run now",
             Self::Pause => "Pause",
             Self::Snooze => "Snooze",
@@ -38,7 +37,16 @@ impl Verb {
             Self::Restore => "Restore",
             Self::Restart => "Restart",
             Self::Undo => "Undo",
-        };
-        html! { a.button href=(self.path(subject)) aria-label={ (label) ": " (subject) } { (label) } }
+        }
+    }
+
+    /// Leads to the confirmation.
+    pub fn button(self, subject: &str) -> Markup {
+        self.filled_button(self.label(), subject, "")
+    }
+
+    /// The same, with a `query` that fills in fields.
+    pub fn filled_button(self, label: &str, subject: &str, query: &str) -> Markup {
+        html! { a.button href={ (self.path(subject)) (query) } aria-label={ (label) ": " (subject) } { (label) } }
     }
 }

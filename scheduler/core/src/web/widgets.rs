@@ -6,11 +6,10 @@ use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::span::Span;
 use lantern_base::state::State;
-use lantern_jobs::change::ChangeKind;
 use maud::{Markup, html};
 
 use super::login::Visit;
-use crate::api::{AgentChange, RunSummary};
+use crate::api::RunSummary;
 
 /// A colour, which never stands alone: a sign or a word goes with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -156,19 +155,6 @@ pub fn run_path(run: &str) -> String {
 
 pub fn change_path(change: &str) -> String {
     format!("/changes/{}", escaped(change))
-}
-
-pub fn change_title(AgentChange { agent, change }: &AgentChange) -> String {
-    let verb = match change.kind {
-        ChangeKind::Flag => "Set",
-        ChangeKind::Restore => "Restore",
-        ChangeKind::Revert => "Revert",
-        ChangeKind::Install => "Install",
-        ChangeKind::Restart => "Restart",
-        ChangeKind::Writeback => "Write to",
-        ChangeKind::Undo => "Undo on",
-    };
-    format!("{verb} {}", change.names.iter().map(|name| format!("{agent}/{name}")).collect::<Vec<_>>().join(", "))
 }
 
 pub fn fact(name: &str, value: impl maud::Render) -> Markup {

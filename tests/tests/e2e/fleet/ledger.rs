@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lantern_base::moment::from_ms;
 use lantern_base::names::{ChangeId, JobName, PeerName, RunId};
 use lantern_base::state::State;
-use lantern_core::ledger::{Freeze, Invite, KeptSnapshot, Ledger, Location, Score};
+use lantern_core::ledger::{Freeze, Invite, KeptSnapshot, Ledger, Location, Results, RunFilter, Score, Seek};
 use lantern_core::planner::Memory;
 use lantern_core::run::{Detail, Run};
 use lantern_jobs::change::{Change, ChangeKind};
@@ -210,6 +210,23 @@ fn runs_are_listed_by_job_page_and_time(engine: &Engine) {
     assert_eq!(page, [Run { result: None, ..runs[0].clone() }]);
     assert_eq!(ledger.earlier_results("nightly", at(9), 9).unwrap(), [json!({"n": 4}), json!({"n": 1})]);
     assert_eq!(ledger.earlier_results("nightly", at(4), 9).unwrap(), [json!({"n": 1})]);
+
+    // As by a backfill: stored last, and due first.
+    ledger.save_run(&mut run(&job(), 0, State::Failed), at(9)).unwrap();
+    ledger.commit().unwrap();
+    let mut dues = |filter: &RunFilter, seek, limit| -> Vec<_> {
+        let found = ledger.find_runs(filter, seek, limit, Results::OfAgents).unwrap();
+        found.into_iter().map(|run| run.scheduled_at).collect()
+    };
+    let all = RunFilter::default();
+    assert_eq!(dues(&all, Seek::Newest, 2), [6, 5].map(at));
+    assert_eq!(dues(&all, Seek::OlderThan(runs[2].seq), 9), [2, 1, 0].map(at));
+    assert_eq!(dues(&all, Seek::NewerThan(runs[2].seq), 2), [4, 5].map(at));
+    let unhappy = RunFilter { states: vec![State::Failed, State::Waiting, State::Failed], ..RunFilter::default() };
+    assert_eq!(dues(&unhappy, Seek::Oldest, 9), [0, 5, 6].map(at));
+    let stretch = RunFilter { job: Some("nightly".into()), since: Some(at(1)), until: Some(at(5)), states: vec![] };
+    assert_eq!(dues(&stretch, Seek::Newest, 9), [4, 3, 1].map(at));
+    assert_eq!(dues(&stretch, Seek::OlderThan(runs[5].seq), 1), [at(4)]);
 }
 
 fn only_what_is_committed_is_seen_or_kept(engine: &Engine) {

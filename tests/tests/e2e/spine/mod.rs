@@ -7,6 +7,7 @@ mod commands;
 mod fixtures;
 mod ledger;
 mod link;
+mod listing;
 mod output;
 mod overlap;
 mod reloading;

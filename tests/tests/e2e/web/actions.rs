@@ -63,6 +63,9 @@ fn a_job_is_snoozed_resumed_and_paused() {
     assert_eq!(lab.job_status("größe").unwrap()["paused"], false);
     browser.confirm(&pause, "").is(303);
     browser.page("/").says("Off größe paused");
+    browser.confirm(&snooze, "for=2h").is(409).says("resume it first");
+    lab.cli(&["pause", "größe", "--for", "2h"]).exits(1).says("resume it first");
+    assert!(lab.job_status("größe").unwrap()["paused_until"].is_null());
 }
 
 #[test]

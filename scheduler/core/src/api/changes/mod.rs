@@ -1,5 +1,6 @@
 //! The changes that agents have reported.
 
+mod obstacles;
 mod orders;
 mod undo;
 
@@ -11,6 +12,7 @@ use tonic::Status;
 
 use super::Api;
 use crate::ledger::{AgentChange, Ledger};
+pub use obstacles::{undo_obstacle, withdrawal_obstacle};
 
 /// A change, with what the coordinator did about it.
 pub struct KnownChange {

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tonic::Status;
 
-use super::view;
+use super::{view, withdrawal_obstacle};
 use crate::api::agents::{accept, answer_to};
 use crate::api::{Api, Feed, Outlet, parse};
 use crate::engine::Topic;
@@ -121,6 +121,11 @@ impl Api {
     }
 
     pub async fn cancel_change(&self, request: v1::ChangeRequest) -> Result<(), Status> {
+        if let Some(why) =
+            self.find_change(&request.id).await?.and_then(|found| withdrawal_obstacle(&found.reported.change))
+        {
+            return Err(Status::failed_precondition(why));
+        }
         let (session, _) = self.reach(&self.agent_for(&request).await?).await?;
         accept(answer_to(&session, Question::CancelChange(request.id)).await?).map(drop)
     }
@@ -145,6 +150,7 @@ fn describe(asked: &Option<v1::ChangeAction>) -> serde_json::Value {
             json!({ "set_flags": flags, "for": set.lasting })
         }
         Some(Action::RestoreFlag(flag)) => json!({ "restore": flag }),
+        Some(Action::RestoreSet(restore)) => json!({ "restore": restore.flag }),
         Some(Action::Restart(service)) => json!({ "restart": service }),
         Some(Action::Undo(change)) => json!({ "undo": change }),
         Some(Action::Install(install)) => {

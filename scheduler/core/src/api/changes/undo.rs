@@ -24,7 +24,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(45);
 
 impl Api {
     /// The scheduled job that made this change, if it is a write-back that still stands.
-    pub(super) async fn job_to_pause(&self, undone: &str) -> Result<Option<JobName>, Status> {
+    pub(in crate::api) async fn job_to_pause(&self, undone: &str) -> Result<Option<JobName>, Status> {
         let id = undone.to_owned();
         let finding = self.coordinator.act(move |engine| {
             let Some(AgentChange { agent, change }) = engine.records().change(&id)? else { return Ok(None) };

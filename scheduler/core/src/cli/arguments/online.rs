@@ -31,10 +31,19 @@ pub enum Online {
         #[command(flatten)]
         reason: Reason,
     },
-    /// List runs, newest first
+    /// List runs, the latest due first
     Runs {
         /// Only this job's runs
         job: Option<String>,
+        /// Only runs in this state, such as failed, or in any of several with commas between
+        #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
+        states: Vec<String>,
+        /// Only runs due at or after this time, or in this long before now, such as 12h
+        #[arg(long, value_name = "TIME")]
+        since: Option<String>,
+        /// Only runs due before this time
+        #[arg(long, value_name = "TIME")]
+        until: Option<String>,
         /// 0 lists all
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: u32,

@@ -1,115 +1,97 @@
-//! All that the dashboard can change. A GET of `/do/VERB/SUBJECT` asks for confirmation, and a POST does it.
+//! The dashboard's orders. A GET of `/do/VERB/SUBJECT` asks for confirmation, and a POST does it.
 
+mod form;
 mod question;
+mod sendings;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
-use axum::extract::Path;
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
-use lantern_base::names::ChangeId;
-use lantern_proto::v1;
-use lantern_proto::v1::change_action::Action;
 use tokio_stream::StreamExt;
 
+use super::Web;
 use super::login::{Submitted, Visit};
 use super::page::{Problem, Shown};
 use super::verb::Verb;
 use super::widgets::{change_path, job_path, run_path};
+use crate::api::{Carried, Confirmation};
+use form::Form;
+pub use form::run_query;
+pub use sendings::Sendings;
 
 /// How long an agent has to say that it took a change on.
 const ACKNOWLEDGEMENT: Duration = Duration::from_secs(20);
-/// Starts the names of the fields that hold a command's parameters.
-const PARAM: &str = "param.";
 
-pub async fn confirm(Extension(visit): Extension<Visit>, Path((verb, subject)): Path<(Verb, String)>) -> Shown {
-    question::page(&visit, verb, &subject, &Submitted::default(), None).await
+/// The address may fill in fields.
+pub async fn confirm(
+    Extension(visit): Extension<Visit>,
+    Path((verb, subject)): Path<(Verb, String)>,
+    Query(fields): Query<BTreeMap<String, String>>,
+) -> Shown {
+    question::ask(&visit, &Form::fresh(verb, subject, fields)).await
 }
 
 /// A refusal brings the form back, with the cause and all that was typed.
 pub async fn perform(
+    State(web): State<Arc<Web>>,
     Extension(visit): Extension<Visit>,
     Path((verb, subject)): Path<(Verb, String)>,
-    form: Submitted,
-) -> Response {
-    match carry_out(&visit, verb, subject.clone(), &form).await {
-        Ok(next) => Redirect::to(&next).into_response(),
-        Err(problem) => match question::page(&visit, verb, &subject, &form, Some(&problem.cause)).await {
-            Ok(page) => (problem.status, page).into_response(),
-            Err(_) => problem.into_response(),
-        },
-    }
+    fields: Submitted,
+) -> Result<Response, Problem> {
+    let form = Form::sent(verb, subject, fields);
+    // A task of its own, since a browser drops the first request of a double click.
+    let sending = tokio::spawn(async move {
+        match send_once(&web.sendings, &visit, &form).await {
+            Ok(next) => Redirect::to(&next).into_response(),
+            Err(problem) => question::ask_again(&visit, &form, problem).await,
+        }
+    });
+    sending.await.map_err(|_| Problem::bug())
 }
 
 /// Gives the page that shows what came of it.
-async fn carry_out(visit: &Visit, verb: Verb, subject: String, form: &Submitted) -> Result<String, Problem> {
-    let api = &visit.api;
-    let lasting = form.get("for").map(String::from);
-    let reason = form.get("reason").map(String::from);
-    match verb {
-        Verb::Run => run(visit, subject, form).await,
-        Verb::Snooze if lasting.is_none() => Err(Problem::new(StatusCode::BAD_REQUEST, "say for how long, such as 2h")),
-        Verb::Pause | Verb::Snooze => {
-            Ok(job_path(&api.pause(v1::PauseRequest { job: subject, lasting, reason }).await?.name))
-        }
-        Verb::Resume => Ok(job_path(&api.resume(v1::NamedOrder { name: subject, reason }).await?.name)),
-        Verb::Cancel => Ok(run_path(&api.cancel(v1::NamedOrder { name: subject, reason }).await?.id)),
-        Verb::Set => {
-            let (agent, flag) = target(&subject)?;
-            let value = form.0.get("value").cloned();
-            let value = value.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, "choose a value"))?;
-            change(visit, agent, Action::SetFlag(v1::SetFlag { flag: flag.into(), value, lasting }), form).await
-        }
-        Verb::Restore => {
-            let (agent, flag) = target(&subject)?;
-            change(visit, agent, Action::RestoreFlag(flag.into()), form).await
-        }
-        Verb::Restart => {
-            let (agent, service) = target(&subject)?;
-            change(visit, agent, Action::Restart(service.into()), form).await
-        }
-        Verb::Undo => change(visit, "", Action::Undo(subject), form).await,
-        Verb::Withdraw => {
-            let agent = api.change(&subject).await?.reported.agent.to_string();
-            api.cancel_change(v1::ChangeRequest { id: subject.clone(), agent, ..Default::default() }).await?;
-            Ok(change_path(&subject))
-        }
+async fn send_once(sendings: &Sendings, visit: &Visit, form: &Form) -> Result<String, Problem> {
+    let sent = sendings.of(&form.id);
+    let mut sent = sent.lock().await;
+    let digest = form.digest();
+    if let Some(next) = sent.repeat_of(digest) {
+        return Ok(next);
     }
+    // Whoever goes back to correct a value or a duration has changed things themselves.
+    let is_correction = sent.count() > 0 && matches!(form.verb, Verb::Set | Verb::Snooze);
+    let confirmation = Confirmation {
+        basis: if is_correction { None } else { form.basis().map(String::from) },
+        change: sent.change_id(digest),
+        reason: form.get("reason").map(String::from),
+        force: form.get("force").is_some(),
+    };
+    let next = carry_out(visit, form, confirmation).await?;
+    sent.note(digest, &next);
+    Ok(next)
 }
 
-fn target(subject: &str) -> Result<(&str, &str), Problem> {
-    subject.split_once('/').ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("{subject:?} is not AGENT/NAME")))
-}
-
-async fn run(visit: &Visit, job: String, form: &Submitted) -> Result<String, Problem> {
-    let params = form.0.iter().filter_map(|(name, value)| Some((name.strip_prefix(PARAM)?.to_owned(), value.clone())));
-    let dry_run = form.get("dry_run").is_some();
-    let reason = form.get("reason").map(String::from);
-    let request = v1::RunRequest { job: job.clone(), dry_run, detach: true, params: params.collect(), reason };
-    let runs: Result<Vec<v1::Run>, _> = visit.api.run_job(request).await?.collect().await;
-    Ok(if let [run] = &runs?[..] { run_path(&run.id) } else { job_path(&job) })
-}
-
-async fn change(visit: &Visit, agent: &str, action: Action, form: &Submitted) -> Result<String, Problem> {
-    // The form carries the change's id, so sending it twice makes one change.
-    let id = form.get("change").map_or_else(|| ChangeId::random().to_string(), String::from);
-    if visit.api.change(&id).await.is_ok() {
-        return Ok(change_path(&id));
+async fn carry_out(visit: &Visit, form: &Form, confirmation: Confirmation) -> Result<String, Problem> {
+    if visit.api.change(&confirmation.change).await.is_ok() {
+        return Ok(change_path(&confirmation.change));
     }
-    let force = form.get("force").is_some();
-    let reason = form.get("reason").map(String::from);
-    if force && reason.is_none() {
+    if confirmation.force && confirmation.reason.is_none() {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "give a reason for not waiting, since that is recorded"));
     }
-    let action = Some(v1::ChangeAction { action: Some(action) });
-    let request = v1::ChangeRequest { id, agent: agent.to_owned(), action, reason, force };
-    let mut progress = visit.api.make_change(request).await?;
-    match tokio::time::timeout(ACKNOWLEDGEMENT, progress.next()).await {
-        Ok(Some(change)) => Ok(change_path(&change?.id)),
-        _ => Err(Problem::new(
-            StatusCode::GATEWAY_TIMEOUT,
-            "the agent has not answered yet, and may still make the change; look under Changes before you send it again",
-        )),
+    match visit.api.carry_out(form.order()?, confirmation).await? {
+        Carried::Runs(runs) => Ok(if let [run] = &runs[..] { run_path(&run.id) } else { job_path(&form.subject) }),
+        Carried::Job(job) => Ok(job_path(&job.name)),
+        Carried::Withdrawn(change) => Ok(change_path(&change)),
+        Carried::Change(mut progress) => match tokio::time::timeout(ACKNOWLEDGEMENT, progress.next()).await {
+            Ok(Some(change)) => Ok(change_path(&change?.id)),
+            _ => Err(Problem::new(
+                StatusCode::GATEWAY_TIMEOUT,
+                "the agent has not answered yet, and may still make the change; look under Changes before you send it again",
+            )),
+        },
     }
 }

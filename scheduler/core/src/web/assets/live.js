@@ -123,5 +123,16 @@ async function keepFresh() {
   }
 }
 
+/**
+ * A form that is sent twice acts once. One that was come back to is meant anew.
+ * @param {PageTransitionEvent} event
+ */
+function onReturn(event) {
+  if (!event.persisted) return;
+  const round = document.querySelector("input[name=round]");
+  if (round instanceof HTMLInputElement) round.value = String(Date.now());
+}
+
+addEventListener("pageshow", onReturn);
 showEndOfLog();
 keepFresh();

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::flags;
 use crate::api::AgentChange;
 use crate::web::login::Visit;
-use crate::web::widgets::{self, Tone, change_path, change_title, job_path, mark, prose, run_path, time, words};
+use crate::web::widgets::{self, Tone, change_path, job_path, mark, prose, run_path, time, words};
 
 const LISTED: usize = 8;
 const LONGEST_CHARS: usize = 300;
@@ -46,7 +46,7 @@ pub fn gather(status: &v1::Status, open_changes: &[AgentChange]) -> Vec<Need> {
     }));
     needs.extend(open_changes.iter().filter(|open| !open.change.state.has_ended()).map(|open| Need {
         since: Some(open.change.at),
-        ..Need::new(Tone::Busy, &change_title(open), change_path(&open.change.id), &open.change.outcome)
+        ..Need::new(Tone::Busy, &open.title(), change_path(&open.change.id), &open.change.outcome)
     }));
     needs.extend(status.warnings.iter().map(|warning| Need::new(Tone::Warn, "", "", warning)));
     needs.sort_by_key(|need| need.tone);

@@ -4,15 +4,15 @@ use axum::Extension;
 use axum::extract::{Path, Query};
 use lantern_base::state::State;
 use lantern_base::text::excerpt;
-use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::change::Change;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::api::AgentChange;
+use crate::api::{AgentChange, undo_obstacle, withdrawal_obstacle};
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::verb::Verb;
-use crate::web::widgets::{Tone, change_path, change_title, fact, job_path, look, prose, run_path, state, tag};
+use crate::web::widgets::{Tone, change_path, fact, job_path, look, prose, run_path, state, tag};
 
 const PAGE_CHANGES: u32 = 50;
 const MOST_PAGES: u32 = 100;
@@ -49,7 +49,7 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
 pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
     let known = visit.api.change(&id).await?;
     let AgentChange { agent, change } = &known.reported;
-    let title = change_title(&known.reported);
+    let title = known.reported.title();
     let is_open = !change.state.has_ended() || change.revert_at.is_some();
     let is_unknown = is_open && !visit.api.agents().await?.iter().any(|each| each.online && each.name == **agent);
     let content = html! {
@@ -65,10 +65,9 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
 }
 
 fn action(change: &Change) -> Markup {
-    let can_undo = change.state == State::Succeeded && change.undone_by.is_none() && change.kind != ChangeKind::Restart;
     html! {
-        @if change.state == State::Waiting { (Verb::Withdraw.button(&change.id)) }
-        @if can_undo { (Verb::Undo.button(&change.id)) }
+        @if change.state == State::Waiting && withdrawal_obstacle(change).is_none() { (Verb::Withdraw.button(&change.id)) }
+        @if undo_obstacle(change).is_none() { (Verb::Undo.button(&change.id)) }
     }
 }
 
@@ -104,7 +103,7 @@ fn table(visit: &Visit, changes: &[AgentChange]) -> Markup {
                         td.tight { (state(change.state)) }
                         td.tight { (visit.absolute(change.at)) }
                         td.wide {
-                            a.name href=(change_path(&change.id)) { (change_title(each)) } " "
+                            a.name href=(change_path(&change.id)) { (each.title()) } " "
                             @if change.forced { (tag(Tone::Warn, "forced")) }
                             @if change.undone_by.is_some() { (tag(Tone::Quiet, "undone")) }
                             @if let Some(at) = change.revert_at { span.tag.busy { "revert due " (visit.relative(at)) } }

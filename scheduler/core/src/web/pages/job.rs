@@ -12,6 +12,7 @@ use maud::{Markup, html};
 use super::runs::{self, Cursor};
 use super::timeline;
 use crate::api::{KnownJob, RunSummary};
+use crate::web::actions::run_query;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::verb::Verb;
@@ -33,8 +34,9 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, 
             @if job.is_some() && let Some(status) = &status {
                 div.buttons {
                     (Verb::Run.button(&name))
+                    (Verb::Run.filled_button("Rehearse", &name, &run_query(&Default::default(), true)))
                     @if status.paused { (Verb::Resume.button(&name)) } @else { (Verb::Pause.button(&name)) }
-                    (Verb::Snooze.button(&name))
+                    @if !status.paused || status.paused_until.is_some() { (Verb::Snooze.button(&name)) }
                 }
             }
         }
