@@ -13,6 +13,8 @@ pub enum Statistic {
     Rate,
     /// Difference in differences. The rows need `family`, `group`, `phase` and `correct`.
     Did,
+    /// The mean of each item's treated less its control. The rows need `item`, `arm` and `correct`.
+    Paired,
     /// The numbers that `run` writes to $LANTERN_OUT/metrics.json.
     External,
 }
@@ -21,7 +23,7 @@ pub enum Statistic {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Headline {
     pub statistic: Statistic,
-    /// Out of 100, or on the scorer's own scale for `external`.
+    /// Out of 100, or on the scorer's own scale for `external`. A paired difference of numbers has none.
     pub score: Option<f64>,
     /// A fraction, or whatever the scorer named `estimate`.
     pub estimate: Option<f64>,
@@ -30,6 +32,16 @@ pub struct Headline {
     pub high: Option<f64>,
     /// On the scale of `low`: the treated pretest, the rate in the `baseline` file, or the scorer's `baseline`.
     pub baseline: Option<f64>,
+    /// The interval of a `did` score, where it has one of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score_interval: Option<ScoreInterval>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ScoreInterval {
+    /// Both are `None` if the score has no bounds.
+    pub score_low: Option<f64>,
+    pub score_high: Option<f64>,
 }
 
 /// Values on different scales do not belong on one line.
@@ -40,9 +52,9 @@ pub enum Scale {
     Score,
     /// A rate.
     Percent,
-    /// A `did` that has no score, in percentage points.
+    /// A paired difference of yes or no, or a `did` that has no score, in percentage points.
     Points,
-    /// An external scorer's `estimate`, where it gave no score.
+    /// A paired difference of numbers, or an external scorer's `estimate` where it gave no score.
     Estimate,
 }
 
@@ -59,18 +71,24 @@ pub struct Plotted {
 impl Headline {
     /// `None` only with neither a score nor an estimate, which no valid result has.
     ///
-    /// A `did` interval is stretched as its score is, taking the pretest as fixed. Its baseline is 0: no effect.
+    /// The baseline of a difference is 0: no effect. A `did` score that has no interval of its own takes the estimate's,
+    /// stretched as the score is.
     pub fn plotted(&self) -> Option<Plotted> {
         let (scale, factor, baseline) = match (self.statistic, self.score, self.baseline) {
             (Statistic::Rate, ..) => (Scale::Percent, 100.0, self.baseline),
             (Statistic::Did, Some(_), Some(pretest)) => (Scale::Score, 100.0 / (1.0 - pretest), Some(0.0)),
-            (Statistic::Did, ..) => (Scale::Points, 100.0, Some(0.0)),
+            (Statistic::Did, ..) | (Statistic::Paired, Some(_), _) => (Scale::Points, 100.0, Some(0.0)),
+            (Statistic::Paired, None, _) => (Scale::Estimate, 1.0, Some(0.0)),
             (Statistic::External, Some(_), _) => (Scale::Score, 1.0, self.baseline),
             (Statistic::External, None, _) => (Scale::Estimate, 1.0, self.baseline),
         };
         let scaled = |figure: Option<f64>| figure.map(|figure| figure * factor);
         let value = self.score.or(scaled(self.estimate))?;
-        Some(Plotted { scale, value, low: scaled(self.low), high: scaled(self.high), baseline: scaled(baseline) })
+        let (low, high) = match self.score_interval {
+            Some(ScoreInterval { score_low, score_high }) => (score_low, score_high),
+            None => (scaled(self.low), scaled(self.high)),
+        };
+        Some(Plotted { scale, value, low, high, baseline: scaled(baseline) })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Difference in differences between treated and control families, with intervals that keep each family whole.
 
-use super::{Generator, Interval, Tally, student};
+use super::cr2::{self, Spread, Sums};
+use super::{Generator, Interval, Tally, student, without_residue};
 
 const MOST_RESAMPLES: usize = 10_000;
 const FEWEST_RESAMPLES: usize = 400;
@@ -79,19 +80,48 @@ impl Trial {
         })
     }
 
-    /// Welch's 95% interval on the families' changes, in which every family weighs the same.
-    /// `None` if a group has only one.
+    /// Whether the families of each group have the same numbers of answers.
+    pub fn is_balanced(&self) -> bool {
+        let sizes = |family: &Family| (family.pre.total, family.post.total);
+        [&self.treated, &self.control].iter().all(|group| group.iter().all(|family| sizes(family) == sizes(&group[0])))
+    }
+
+    /// The 95% interval on each group's CR2 variance, joined as Welch joins two. In a balanced trial it is Welch's t
+    /// on the families' changes. `None` if a group has only one family.
     pub fn welch(&self) -> Option<Interval> {
         self.has_spread().then(|| {
-            let treated = Changes::of(&self.treated);
-            let control = Changes::of(&self.control);
-            let variance = treated.variance_of_mean + control.variance_of_mean;
-            let share = |group: &Changes| (group.variance_of_mean / variance).powi(2) / group.freedom;
-            let freedom = 1.0 / (share(&treated) + share(&control));
-            let half = if variance > 0.0 { student::critical_value(freedom) * variance.sqrt() } else { 0.0 };
-            let centre = treated.mean - control.mean;
-            Interval { low: without_residue(centre - half), high: without_residue(centre + half) }
+            let Spread { variance, freedom } = self.spread(1.0);
+            Interval::around(self.estimate(), student::critical_value(freedom) * variance.sqrt())
         })
+    }
+
+    /// Fieller's 95% interval of the score, which allows for the error in the pretest that it is divided by. It holds
+    /// 0 just when [`Self::welch`] does. `None` also if the pretest may be 100%, which leaves the score unbounded.
+    pub fn score_interval(&self) -> Option<Interval> {
+        self.has_spread().then_some(())?;
+        let gain = self.estimate();
+        let room = 1.0 - self.cells()[0].pre.rate()?;
+        // A ratio r fits if gain - r * room is within its error of 0. That counts the pretest 1 - r times, so its
+        // variance is a quadratic in r, which three points give.
+        let [before, at_zero, after] = [2.0, 1.0, 0.0].map(|pretest| self.spread(pretest));
+        let critical = student::critical_value(at_zero.freedom).powi(2);
+        let square = room * room - critical * ((before.variance + after.variance) / 2.0 - at_zero.variance);
+        let linear = gain * room + critical * (after.variance - before.variance) / 4.0;
+        let constant = gain * gain - critical * at_zero.variance;
+        let half = without_residue(linear * linear - square * constant).max(0.0).sqrt();
+        (without_residue(square) > 0.0).then(|| Interval::around(100.0 * linear / square, 100.0 * half / square))
+    }
+
+    /// Of the estimate, with the treated pretest counted this many times.
+    fn spread(&self, pretest: f64) -> Spread {
+        let treated = spread_of_change(&self.treated, pretest);
+        let control = spread_of_change(&self.control, 1.0);
+        let variance = treated.variance + control.variance;
+        if variance == 0.0 {
+            return Spread { variance, freedom: treated.freedom + control.freedom };
+        }
+        let share = |group: Spread| (group.variance / variance).powi(2) / group.freedom;
+        Spread { variance, freedom: 1.0 / (share(treated) + share(control)) }
     }
 
     fn has_spread(&self) -> bool {
@@ -121,30 +151,20 @@ impl Urn {
     }
 }
 
-struct Changes {
-    mean: f64,
-    variance_of_mean: f64,
-    freedom: f64,
-}
-
-impl Changes {
-    fn of(group: &[Family]) -> Self {
-        let changes = group.iter().filter_map(|family| family.change());
-        let count = group.len() as f64;
-        let mean = changes.clone().sum::<f64>() / count;
-        let squares: f64 = changes.map(|change| without_residue(change - mean).powi(2)).sum();
-        Self { mean, variance_of_mean: squares / (count - 1.0) / count, freedom: count - 1.0 }
-    }
+pub(super) fn spread_of_change(group: &[Family], pretest: f64) -> Spread {
+    let whole = Family::sum(group.iter().copied());
+    let sums = |own: Tally, all: Tally| {
+        let rows = own.total as f64;
+        let residuals = own.correct as f64 - rows * all.correct as f64 / all.total as f64;
+        Sums { rows, weights: rows, squares: rows, residuals, weighted_residuals: residuals }
+    };
+    let families = group.iter().map(|family| [sums(family.pre, whole.pre), sums(family.post, whole.post)]);
+    cr2::spread(families, [-pretest, 1.0])
 }
 
 fn difference(groups: [Family; 2]) -> f64 {
     let [treated, control] = groups.map(|group| group.change().unwrap_or(f64::NAN));
     without_residue(treated - control)
-}
-
-/// (0.8 - 0.7) - (0.2 - 0.1) is 8e-17 in floating point, which would pass for a gain.
-fn without_residue(value: f64) -> f64 {
-    if value.abs() < 1e-14 { 0.0 } else { value }
 }
 
 #[cfg(test)]
@@ -154,16 +174,6 @@ mod tests {
     fn group(families: &[[u64; 4]]) -> Vec<Family> {
         let tally = |correct, total| Tally { correct, total };
         families.iter().map(|&[a, b, c, d]| Family { pre: tally(a, b), post: tally(c, d) }).collect()
-    }
-
-    #[test]
-    fn welch_matches_scipy_with_unequal_groups() {
-        let treated = group(&[[1, 10, 9, 10], [2, 8, 3, 8], [0, 5, 4, 6]]);
-        let control = group(&[[5, 10, 5, 10], [6, 10, 7, 10], [3, 4, 2, 4], [1, 2, 2, 3], [4, 9, 4, 9]]);
-        let Interval { low, high } = Trial::new(treated, control).unwrap().welch().unwrap();
-        let expected_low = -0.257051866863;
-        let expected_high = 1.311496311307;
-        assert!((low - expected_low).abs() < 1e-9 && (high - expected_high).abs() < 1e-9, "{low} {high}");
     }
 
     #[test]

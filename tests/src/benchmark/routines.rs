@@ -38,6 +38,7 @@ pub fn measure() -> anyhow::Result<()> {
     flag()?;
     write_backs()?;
     readout()?;
+    paired_readout()?;
     report()
 }
 
@@ -152,6 +153,27 @@ fn readout() -> anyhow::Result<()> {
     lab.cli(&["freeze", "readout"]).ok();
     let ms = median_run(&lab, "readout", |result| result["rows"] == MILLION)?;
     row("Readout, a million rows in 100 families", time(ms), "", "2 s", ms < 2000.0);
+    Ok(())
+}
+
+fn paired_readout() -> anyhow::Result<()> {
+    let lab = Lab::bench_only();
+    let mut rows = "arm,item,wrong,abstained\n".to_owned();
+    let mut chance = fastrand::Rng::with_seed(7);
+    for arm in ["control", "treated"] {
+        for item in 0..MILLION / 2 {
+            writeln!(rows, "{arm},question-{item},{},{}", chance.u8(0..2), ["0", "1", "-"][item as usize % 3])?;
+        }
+    }
+    lab.bench.write("answers.csv", rows);
+    lab.job(
+        "paired",
+        "kind = 'readout'\nstatistic = 'paired'\nmetrics = ['wrong', 'abstained']\n\
+         run = ['sh', '-c', 'cp answers.csv $LANTERN_OUT/rows.csv']",
+    );
+    lab.cli(&["freeze", "paired"]).ok();
+    let ms = median_run(&lab, "paired", |result| result["items"] == MILLION / 2)?;
+    row("Readout, a million paired rows of two metrics", time(ms), "", "2 s", ms < 2000.0);
     Ok(())
 }
 

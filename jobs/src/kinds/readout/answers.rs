@@ -1,180 +1,123 @@
-//! Counting a readout's answers as they are read, by family and phase.
+//! Reading a readout's rows: counting them, finding those that repeat, and handing each to the statistic.
 
-use std::collections::HashMap;
+use std::path::Path;
 
-use anyhow::{anyhow, ensure};
-use lantern_base::text::excerpt;
+use anyhow::bail;
 
+use super::cells::{self, Mark};
+use super::entry::{Column, Entry, Layout, Marks};
+use super::measured::Measured;
+use super::spot::{Part, Sources, Spot};
+use super::{Spec, did, external, paired, rate};
 use crate::headline::Statistic;
-use crate::rows::{Cell, Columns, Location, Row, Source};
-use crate::stats::{Family, Tally};
-
-/// Each statistic requires the first few of these, so a column has the same index in all.
-const COLUMNS: [&str; 5] = ["correct", "family", "phase", "group", "item"];
-const CORRECT: usize = 0;
-const FAMILY: usize = 1;
-const PHASE: usize = 2;
-const GROUP: usize = 3;
-const ITEM: usize = 4;
-
-pub const GROUPS: [&str; 2] = ["treated", "control"];
-pub const PHASES: [&str; 2] = ["pre", "post"];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    Baseline,
-    /// The rows from `run` or `sql`.
-    Run,
-}
-
-/// Where a row is, in a form small enough to keep for each one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
-    pub part: Part,
-    pub line: u64,
-}
+use crate::rows::{self, Columns, Row, Source};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Count {
-    pub scored: Tally,
-    pub unscorable: u64,
+    pub rows: u64,
+    /// The rows in which a metric is unscorable.
+    unscorable: u64,
+    /// The first scored row that has a weight, and the first that has none.
+    weighted: Option<Spot>,
+    unweighted: Option<Spot>,
 }
 
-impl Count {
-    pub fn rows(self) -> u64 {
-        self.scored.total + self.unscorable
-    }
-
-    fn add(&mut self, answer: Option<bool>) {
-        match answer {
-            Some(correct) => self.scored = self.scored + Tally { correct: correct.into(), total: 1 },
-            None => self.unscorable += 1,
-        }
-    }
-}
-
-pub struct FamilyAnswers {
-    pub name: String,
-    /// An index into [`GROUPS`].
-    pub group: usize,
-    /// In the order of [`PHASES`].
-    pub phases: [Count; 2],
-    pub first: Spot,
-}
-
-impl FamilyAnswers {
-    pub fn tallies(&self) -> Family {
-        Family { pre: self.phases[0].scored, post: self.phases[1].scored }
-    }
-}
-
-/// The sources of the rows, for naming a [`Spot`].
-#[derive(Debug, Clone, Copy)]
-pub struct Sources<'a> {
-    pub baseline: Option<Source<'a>>,
-    pub run: Option<Source<'a>>,
-}
-
-impl Sources<'_> {
-    pub fn location(&self, Spot { part, line }: Spot) -> Location {
-        let source = if part == Part::Baseline { self.baseline } else { self.run };
-        source.map_or(Location { file: None, line }, |source| source.location(line))
-    }
+/// What each statistic keeps of the rows.
+enum Gathered {
+    Rate(rate::Rates),
+    Did(did::Families),
+    Paired(paired::Items),
+    External,
 }
 
 pub struct Answers<'a> {
-    statistic: Statistic,
-    pub sources: Sources<'a>,
+    spec: &'a Spec,
+    sources: Sources<'a>,
     pub baseline: Count,
     pub run: Count,
-    /// In the order of their first rows. Only `did` has them.
-    pub families: Vec<FamilyAnswers>,
-    by_name: HashMap<Box<str>, usize>,
+    gathered: Gathered,
     first_unscorable: Option<Spot>,
-    /// A digest of each row's family, phase and item, which takes the same room however long they are.
+    /// What tells each row from the others, in a form that takes the same room however long its names are.
     identities: Vec<([u64; 2], Spot)>,
-    identity: String,
+    /// These two are used again for each row.
+    family: String,
+    marks: Vec<Mark>,
 }
 
 impl<'a> Answers<'a> {
-    pub fn new(statistic: Statistic, sources: Sources<'a>) -> Self {
+    pub fn new(spec: &'a Spec, sources: Sources<'a>) -> Self {
+        let metrics = spec.metric_names().len();
+        let gathered = match spec.statistic {
+            Statistic::Rate => Gathered::Rate(rate::Rates::new(metrics)),
+            Statistic::Did => Gathered::Did(did::Families::default()),
+            Statistic::Paired => Gathered::Paired(paired::Items::new(metrics)),
+            Statistic::External => Gathered::External,
+        };
         Self {
-            statistic,
+            spec,
             sources,
             baseline: Count::default(),
             run: Count::default(),
-            families: Vec::new(),
-            by_name: HashMap::new(),
+            gathered,
             first_unscorable: None,
             identities: Vec::new(),
-            identity: String::new(),
+            family: String::new(),
+            marks: Vec::new(),
         }
-    }
-
-    pub fn columns(&self) -> Columns<'static> {
-        let (required, optional) = COLUMNS.split_at(match self.statistic {
-            Statistic::External => 0,
-            Statistic::Rate => CORRECT + 1,
-            Statistic::Did => GROUP + 1,
-        });
-        Columns { required, optional }
     }
 
     pub fn read_baseline(&mut self) -> anyhow::Result<()> {
         let Some(source) = self.sources.baseline else { return Ok(()) };
-        crate::rows::read(source, self.columns(), |row| self.add(Part::Baseline, row)).map(drop)
+        let layout = Layout::new(self.spec.statistic, &self.spec.metric_names(), Marks::Columns);
+        rows::read(source, columns(&layout), |row| self.add(&layout, Part::Baseline, row)).map(drop)
     }
 
-    pub fn add(&mut self, part: Part, row: &Row<'_>) -> anyhow::Result<()> {
+    /// A query's rows are saved in `out`.
+    pub fn read_run(&mut self, marks: Marks<'_>, out: &Path) -> anyhow::Result<()> {
+        let Some(source) = self.sources.run else { return Ok(()) };
+        let layout = Layout::new(self.spec.statistic, &self.spec.metric_names(), marks);
+        let add = |row: &Row<'_>| self.add(&layout, Part::Run, row);
+        match source {
+            Source::Query { .. } => rows::save(source, columns(&layout), &out.join("rows.jsonl"), add).map(drop),
+            Source::File(_) => rows::read(source, columns(&layout), add).map(drop),
+        }
+    }
+
+    fn add(&mut self, layout: &Layout<'_>, part: Part, row: &Row<'_>) -> anyhow::Result<()> {
         let spot = Spot { part, line: row.line() };
-        let answer = match self.statistic {
-            // Only the scorer knows what its answers mean. Here they are just counted.
-            Statistic::External if row.header().position(CORRECT).is_none() => Some(false),
-            Statistic::External => answer(row.get(CORRECT)).unwrap_or(Some(false)),
-            Statistic::Rate | Statistic::Did => answer(row.get(CORRECT))?,
+        self.marks.clear();
+        for mark in layout.marks(row) {
+            self.marks.push(mark?);
+        }
+        self.family.clear();
+        cells::push_lower_case(&mut self.family, &layout.cell(row, Column::Family).text());
+        let given = cells::weight(layout.cell(row, Column::Weight), row.header().delimiter)?;
+        let count = if part == Part::Baseline { &mut self.baseline } else { &mut self.run };
+        if self.marks.iter().any(|mark| matches!(mark, Mark::Value(_))) {
+            count.check_weight(given.is_some(), spot, self.sources)?;
+        }
+        let weight = given.unwrap_or(1.0);
+        let entry = Entry { layout, row, spot, family: &self.family, marks: &self.marks, weight };
+        let identity = match &mut self.gathered {
+            Gathered::Rate(rates) => {
+                rates.add(&entry)?;
+                // A rate's baseline may well have asked the same items.
+                digest(&entry, part)
+            }
+            Gathered::Did(families) => {
+                families.add(&entry, self.sources)?;
+                digest(&entry, Part::Run)
+            }
+            Gathered::Paired(items) => Some(items.add(&entry, self.sources)?),
+            Gathered::External => digest(&entry, part),
         };
-        self.identity.clear();
-        push_lower_case(&mut self.identity, &row.get(FAMILY).text());
-        if self.statistic == Statistic::Did {
-            let group = choice("group", GROUPS, row.get(GROUP))?;
-            let phase = choice("phase", PHASES, row.get(PHASE))?;
-            self.family(row, group, spot)?.phases[phase].add(answer);
-        }
-        if !row.get(ITEM).is_blank() {
-            self.identity.push('\0');
-            push_lower_case(&mut self.identity, &row.get(PHASE).text());
-            self.identity.push('\0');
-            self.identity.push_str(&row.get(ITEM).text());
-            let digest = blake3::hash(self.identity.as_bytes());
-            let words = digest.as_bytes().as_chunks().0;
-            self.identities.push(([words[0], words[1]].map(u64::from_le_bytes), spot));
-        }
-        if answer.is_none() {
+        self.identities.extend(identity.map(|identity| (identity, spot)));
+        count.rows += 1;
+        if self.marks.contains(&Mark::Unscorable) {
+            count.unscorable += 1;
             self.first_unscorable.get_or_insert(spot);
         }
-        if part == Part::Baseline { &mut self.baseline } else { &mut self.run }.add(answer);
         Ok(())
-    }
-
-    /// The family whose name in lower case is all that `self.identity` holds so far.
-    fn family(&mut self, row: &Row<'_>, group: usize, spot: Spot) -> anyhow::Result<&mut FamilyAnswers> {
-        ensure!(!self.identity.is_empty(), "the family is blank; name the family on every row");
-        let index = self.by_name.get(self.identity.as_str()).copied().unwrap_or_else(|| {
-            let name = row.get(FAMILY).text().into_owned();
-            self.by_name.insert(self.identity.as_str().into(), self.families.len());
-            self.families.push(FamilyAnswers { name, group, phases: Default::default(), first: spot });
-            self.families.len() - 1
-        });
-        let family = &mut self.families[index];
-        ensure!(
-            family.group == group,
-            "the family {:?} is in both groups: {} here, and {} at {}; put it in one",
-            excerpt(&family.name, 60),
-            GROUPS[group],
-            GROUPS[family.group],
-            self.sources.location(family.first)
-        );
-        Ok(family)
     }
 
     pub fn unscorable(&self) -> u64 {
@@ -182,15 +125,20 @@ impl<'a> Answers<'a> {
     }
 
     /// Why the answers cannot count, if rows repeat or too many went unread.
-    pub fn flaw(&mut self, max_unscorable: u64) -> Option<String> {
+    pub fn flaw(&mut self) -> Option<String> {
         self.identities.sort_unstable();
         let repeats = self.identities.windows(2).filter(|pair| pair[0].0 == pair[1].0);
         if let Some(pair) = repeats.clone().min_by_key(|pair| pair[1].1) {
             let first = self.sources.location(pair[0].1);
             let again = self.sources.location(pair[1].1);
             let count = repeats.count();
-            return Some(format!("repeated rows ({count}): {again} has the same family, phase and item as {first}"));
+            let same = match self.gathered {
+                Gathered::Paired(_) => "item, arm and repeat",
+                _ => "family, phase and item",
+            };
+            return Some(format!("repeated rows ({count}): {again} has the same {same} as {first}"));
         }
+        let max_unscorable = self.spec.max_unscorable;
         if self.unscorable() <= max_unscorable {
             return None;
         }
@@ -198,49 +146,54 @@ impl<'a> Answers<'a> {
         Some(format!(
             "{} of {} answers are blank or unscorable, and max_unscorable is {max_unscorable}; the first is at {}",
             self.unscorable(),
-            self.baseline.rows() + self.run.rows(),
+            self.baseline.rows + self.run.rows,
             self.sources.location(first)
         ))
     }
-}
 
-fn push_lower_case(into: &mut String, text: &str) {
-    if text.is_ascii() {
-        into.extend(text.chars().map(|c| c.to_ascii_lowercase()));
-    } else {
-        into.extend(text.chars().flat_map(char::to_lowercase));
+    /// Why the answers cannot count, if some item was not asked in both arms.
+    pub fn unpaired(&self) -> Option<String> {
+        let Gathered::Paired(items) = &self.gathered else { return None };
+        items.unpaired(self.sources)
+    }
+
+    /// `None` if what could be scored is too little to compute anything from.
+    pub fn measure(&self, out: &Path) -> anyhow::Result<Option<Measured>> {
+        match &self.gathered {
+            Gathered::Rate(rates) => rates.measure(self.spec),
+            Gathered::Did(families) => families.measure(self.spec, self.sources, out),
+            Gathered::Paired(items) => Ok(items.measure(self.spec)),
+            Gathered::External => external::measure(out).map(Some),
+        }
     }
 }
 
-fn choice(column: &str, [first, second]: [&str; 2], cell: Cell<'_>) -> anyhow::Result<usize> {
-    let text = cell.text();
-    let found = [first, second].iter().position(|known| text.eq_ignore_ascii_case(known));
-    found.ok_or_else(|| anyhow!("unknown {column} {:?}; write {first} or {second}", excerpt(&text, 60)))
+impl Count {
+    fn check_weight(&mut self, has_weight: bool, spot: Spot, sources: Sources<'_>) -> anyhow::Result<()> {
+        let first = if has_weight { &mut self.weighted } else { &mut self.unweighted };
+        first.get_or_insert(spot);
+        let Some((weighted, unweighted)) = self.weighted.zip(self.unweighted) else { return Ok(()) };
+        bail!(
+            "the `weight` is blank at {}, and given at {}; give every row one, or none",
+            sources.location(unweighted),
+            sources.location(weighted)
+        )
+    }
 }
 
-/// `None` is an answer that could not be scored.
-fn answer(cell: Cell<'_>) -> anyhow::Result<Option<bool>> {
-    const WORDS: [(&[&str], Option<bool>); 3] = [
-        (&["1", "true", "yes", "t", "y"], Some(true)),
-        (&["0", "false", "no", "f", "n"], Some(false)),
-        // The last five are how R, pandas, Python and spreadsheets write a missing value.
-        (&["", "unscorable", "na", "n/a", "nan", "null", "none"], None),
-    ];
-    let text = match cell {
-        Cell::Bool(correct) => return Ok(Some(correct)),
-        Cell::Integer(number @ (0 | 1)) => return Ok(Some(number == 1)),
-        other => other.text(),
-    };
-    // A column with a blank in it is often saved as 1.0 and 0.0.
-    let decimal = text
-        .split_once(['.', ','])
-        .filter(|(whole, zeros)| matches!(*whole, "0" | "1") && zeros.bytes().all(|digit| digit == b'0'));
-    let word = decimal.map_or(&*text, |(whole, _)| whole);
-    let found = WORDS.iter().find(|(words, _)| words.iter().any(|known| word.eq_ignore_ascii_case(known)));
-    found.map(|(_, answer)| *answer).ok_or_else(|| {
-        anyhow!(
-            "`correct` is {:?}; write 1/0, true/false or yes/no, or leave it blank if unscorable",
-            excerpt(&text, 60)
-        )
-    })
+fn columns<'a>(layout: &'a Layout<'_>) -> Columns<'a> {
+    let (required, optional) = layout.names.split_at(layout.required);
+    Columns { required, optional }
+}
+
+/// Of the row's family, phase and item, within a part. `None` if it names no item.
+fn digest(entry: &Entry<'_>, part: Part) -> Option<[u64; 2]> {
+    let item = entry.cell(Column::Item).text();
+    if item.is_empty() {
+        return None;
+    }
+    let phase = entry.cell(Column::Phase).text().to_lowercase();
+    let digest = blake3::hash([entry.family, &phase, &item].join("\0").as_bytes());
+    let words = digest.as_bytes().as_chunks().0;
+    Some([u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1]) ^ part as u64])
 }

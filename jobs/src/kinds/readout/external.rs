@@ -91,7 +91,8 @@ pub fn measure(out: &Path) -> anyhow::Result<Measured> {
     if let Some((low, high)) = low.zip(high) {
         ensure!(low <= high, "`low` ({low}) is above `high` ({high}) in metrics.json; swap them in the scorer");
     }
-    let headline = Headline { statistic: Statistic::External, score, estimate, low, high, baseline };
+    let headline =
+        Headline { statistic: Statistic::External, score, estimate, low, high, baseline, score_interval: None };
     let summary = match headline.plotted() {
         Some(plotted) => format!("{} {plotted}", if score.is_some() { "score" } else { "estimate" }),
         None => {

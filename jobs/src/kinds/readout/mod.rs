@@ -1,19 +1,25 @@
 //! The readout kind: freezing its rules, scoring its rows, and deciding.
 
 mod answers;
+mod cells;
 mod criteria;
 mod did;
+mod entry;
 mod external;
 mod measured;
 mod needs;
+mod paired;
 mod rate;
 mod rehearse;
 mod result;
 mod score;
 mod spec;
+mod spot;
 #[cfg(test)]
 mod tests;
 mod work;
 
-pub use result::{Frozen, ReadoutResult, Scoring};
+pub use entry::Marks;
+pub use result::{Decision, Details, Frozen, MetricFigures, ReadoutResult, Scoring, Tested};
+pub use score::{Scored, score_source};
 pub use spec::{IntervalMethod, Spec};

@@ -8,7 +8,8 @@ use anyhow::{Context, bail, ensure};
 use lantern_base::config::resolve;
 
 use super::Spec;
-use super::answers::{Answers, Sources};
+use super::answers::Answers;
+use super::spot::Sources;
 use crate::freeze::{is_executable, is_script};
 use crate::headline::Statistic;
 use crate::rows::Source;
@@ -28,10 +29,10 @@ fn check_baseline(spec: &Spec, path: &Path) -> anyhow::Result<()> {
     if spec.statistic == Statistic::External {
         return path.metadata().map(drop).with_context(|| format!("cannot read {}", path.display()));
     }
-    let mut answers = Answers::new(spec.statistic, Sources { baseline: Some(Source::File(path)), run: None });
+    let mut answers = Answers::new(spec, Sources { baseline: Some(Source::File(path)), run: None });
     answers.read_baseline()?;
-    ensure!(answers.baseline.rows() > 0, "{} has no rows; fill it, or remove `baseline`", path.display());
-    answers.flaw(spec.max_unscorable).map_or(Ok(()), |reason| bail!("every run would be void: {reason}"))
+    ensure!(answers.baseline.rows > 0, "{} has no rows; fill it, or remove `baseline`", path.display());
+    answers.flaw().map_or(Ok(()), |reason| bail!("every run would be void: {reason}"))
 }
 
 fn check_program(argv: &[String], home: &Path) -> anyhow::Result<()> {

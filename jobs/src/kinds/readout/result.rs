@@ -5,15 +5,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use super::IntervalMethod;
 use crate::headline::Statistic;
 use crate::kind::TypedResult;
 use crate::outline::Outline;
 use crate::purge::Purge;
 use crate::sources::{Source, Sources};
+use crate::stats::Method;
 
 /// The names in metrics.json that lantern itself gives a meaning.
 const RESERVED: [&str; 7] = ["score", "estimate", "low", "high", "baseline", "rows", "unscorable"];
+/// The ends of each arm's own interval, among a paired metric's figures.
+pub(super) const ARM_ENDS: [&str; 4] = ["control_low", "control_high", "treated_low", "treated_high"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ReadoutResult {
@@ -83,21 +85,88 @@ pub struct Tested {
 #[serde(untagged)]
 pub enum Details {
     Rate {
-        interval: IntervalMethod,
+        interval: Method,
         correct: u64,
         scored: u64,
+        #[serde(flatten)]
+        comparison: Comparison,
+        /// Results of format 1 have none.
+        #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+        metrics: Metrics,
+    },
+    /// The single figures are the first metric's.
+    Paired {
+        interval: Method,
+        control: f64,
+        treated: f64,
+        p: Option<f64>,
+        items: u64,
+        /// The metrics that are numbers, and not yes or no.
+        numeric: Vec<String>,
+        metrics: Metrics,
     },
     Did {
-        interval: IntervalMethod,
+        interval: Method,
         cells: IndexMap<String, CellMean>,
         families: Vec<FamilyChange>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        score_low: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        score_high: Option<f64>,
         #[serde(flatten)]
         bootstrap: Option<Bootstrap>,
     },
     External {
-        /// As the scorer wrote them, so that a count stays an integer.
-        metrics: IndexMap<String, Option<Number>>,
+        metrics: Metrics,
     },
+}
+
+/// Figures by name, such as `abstained.treated`. A count stays an integer.
+pub type Metrics = IndexMap<String, Option<Number>>;
+
+/// A rate's baseline, and the run's rate less that.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference_low: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference_high: Option<f64>,
+}
+
+impl Comparison {
+    pub(super) const NAMES: [&str; 4] = ["baseline", "difference", "difference_low", "difference_high"];
+
+    pub(super) fn figures(&self) -> impl Iterator<Item = (&'static str, Option<f64>)> + use<> {
+        Self::NAMES.into_iter().zip([self.baseline, self.difference, self.difference_low, self.difference_high])
+    }
+}
+
+/// The figures of one metric of a rate or of a paired readout, without its name before each.
+#[derive(Debug, Clone, Serialize)]
+pub struct MetricFigures<'a> {
+    pub metric: &'a str,
+    #[serde(flatten)]
+    figures: IndexMap<&'a str, Option<&'a Number>>,
+}
+
+impl<'a> MetricFigures<'a> {
+    pub fn all(metrics: &'a Metrics) -> Vec<Self> {
+        let mut all = IndexMap::<&str, IndexMap<_, _>>::new();
+        for (name, number) in metrics {
+            if let Some((metric, figure)) = name.rsplit_once('.') {
+                all.entry(metric).or_default().insert(figure, number.as_ref());
+            }
+        }
+        all.into_iter().map(|(metric, figures)| Self { metric, figures }).collect()
+    }
+
+    pub fn get(&self, figure: &str) -> Option<f64> {
+        self.figures.get(figure).copied()??.as_f64()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -182,10 +251,14 @@ impl Scoring {
         outline.fact("statistic", self.statistic).fact("unscorable", self.unscorable);
         outline.fact("baseline_rows", self.baseline_rows);
         match &self.details {
-            Some(rate @ Details::Rate { .. }) => {
-                outline.facts(rate);
+            Some(Details::Rate { interval, correct, scored, comparison, .. }) => {
+                outline.fact("interval", interval).fact("correct", correct).fact("scored", scored).facts(comparison);
             }
-            Some(Details::Did { interval, bootstrap, .. }) => {
+            Some(Details::Paired { interval, .. }) => {
+                outline.fact("interval", interval);
+            }
+            Some(Details::Did { interval, score_low, score_high, bootstrap, .. }) => {
+                outline.fact("score_low", score_low).fact("score_high", score_high);
                 outline.fact("interval", interval).facts(bootstrap);
             }
             Some(Details::External { .. }) | None => {}
@@ -202,7 +275,20 @@ impl Scoring {
             Some(Details::External { metrics }) => {
                 outline.section("metrics").facts(metrics);
             }
-            Some(Details::Rate { .. }) | None => {}
+            Some(Details::Paired { metrics, .. }) => {
+                // With the arms' own intervals, the table would be too wide to read.
+                let mut all = MetricFigures::all(metrics);
+                all.iter_mut().for_each(|metric| metric.figures.retain(|figure, _| !ARM_ENDS.contains(figure)));
+                outline.section("metrics").figures(all);
+            }
+            Some(Details::Rate { metrics, .. }) => {
+                // The figures above are the first metric's.
+                let all = MetricFigures::all(metrics);
+                if all.len() > 1 {
+                    outline.section("metrics").figures(all);
+                }
+            }
+            None => {}
         }
         outline.section("criteria").figures(self.criteria.iter().flatten());
     }
@@ -231,8 +317,14 @@ impl Scoring {
 impl Details {
     fn purged(self, purge: &Purge<'_>, criteria: &[Tested]) -> Self {
         match self {
-            Self::Rate { interval, correct, scored } => Self::Rate { interval, correct, scored },
-            Self::Did { interval, cells, families, bootstrap } => {
+            // Their metrics are named in the job's file.
+            Self::Rate { interval, correct, scored, comparison, metrics } => {
+                Self::Rate { interval, correct, scored, comparison, metrics }
+            }
+            Self::Paired { interval, control, treated, p, items, numeric, metrics } => {
+                Self::Paired { interval, control, treated, p, items, numeric, metrics }
+            }
+            Self::Did { interval, cells, families, score_low, score_high, bootstrap } => {
                 let renamed = |(index, old): (usize, FamilyChange)| {
                     let FamilyChange { family, group, pre, post, change, pre_scored, post_scored, unscorable } = old;
                     let family = purge.family(family, index);
@@ -242,6 +334,8 @@ impl Details {
                     interval,
                     cells,
                     families: families.into_iter().enumerate().map(renamed).collect(),
+                    score_low,
+                    score_high,
                     bootstrap,
                 }
             }

@@ -4,21 +4,23 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use lantern_base::{config, durable};
 use rusqlite::Connection;
 
-use super::answers::{Answers, Part, Sources};
+use super::answers::Answers;
 use super::criteria;
+use super::entry::Marks;
 use super::measured::{Counts, Measured};
 use super::result::Scoring;
-use super::{Spec, did, external, rate};
+use super::spot::Sources;
+use super::{Spec, external};
 use crate::headline::{Headline, Statistic};
 use crate::period::Period;
 use crate::rows::{self, Location, Source};
 
 /// The version of the result's layout, and of the method behind its seeded figures.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Scored {
@@ -44,30 +46,54 @@ pub fn score(
         Some(text) => Some(Source::Query { connection: database.context("`sql` needs a snapshot")?, text, period }),
         None => file.as_deref().map(Source::File),
     };
+    score_any(spec, home, out, run, Marks::Columns)
+}
+
+/// The same for rows from anywhere, whatever the spec's `run` and `sql` say.
+pub fn score_source(
+    spec: &Spec,
+    home: &Path,
+    out: &Path,
+    source: Source<'_>,
+    marks: Marks<'_>,
+) -> anyhow::Result<Scored> {
+    let is_labelled = matches!(marks, Marks::Labels(_));
+    ensure!(!is_labelled || spec.metrics.len() < 2, "labels give one metric, and `metrics` names several");
+    score_any(spec, home, out, Some(source), marks)
+}
+
+/// Only an external scorer may have no rows.
+fn score_any(
+    spec: &Spec,
+    home: &Path,
+    out: &Path,
+    run: Option<Source<'_>>,
+    marks: Marks<'_>,
+) -> anyhow::Result<Scored> {
     // An external scorer reads its own baseline, in whatever form.
     let baseline = match &spec.baseline {
         Some(path) if spec.statistic != Statistic::External => Some(config::resolve(home, path)),
         _ => None,
     };
-    let mut answers = Answers::new(spec.statistic, Sources { baseline: baseline.as_deref().map(Source::File), run });
+    let mut answers = Answers::new(spec, Sources { baseline: baseline.as_deref().map(Source::File), run });
     answers.read_baseline()?;
     if let Some(baseline) = &baseline {
         keep_copy(baseline, out)?;
     }
-    if let Err(error) = read_run(&mut answers, out)
-        && !stopped_mid_row(spec, answers.run.rows(), &error)
+    if let Err(error) = answers.read_run(marks, out)
+        && !stopped_mid_row(spec, answers.run.rows, &error)
     {
         return Err(error);
     }
     let counts = match run {
-        Some(_) => Counts { rows: Some(answers.run.rows()), unscorable: Some(answers.unscorable()) },
+        Some(_) => Counts { rows: Some(answers.run.rows), unscorable: Some(answers.unscorable()) },
         None => external::counts(spec, out)?,
     };
     let mut result = Scoring {
         rows: counts.rows,
         statistic: spec.statistic,
         unscorable: counts.unscorable,
-        baseline_rows: answers.baseline.rows(),
+        baseline_rows: answers.baseline.rows,
         format: FORMAT,
         ..Scoring::default()
     };
@@ -77,29 +103,14 @@ pub fn score(
     if let Some(reason) = flaw(spec, counts, &mut answers) {
         return Ok(Scored::Void { reason, result, too_few_rows: false });
     }
-    let measured = match spec.statistic {
-        Statistic::Rate => rate::measure(&answers),
-        Statistic::Did => did::measure(spec, &answers, out)?,
-        Statistic::External => Some(external::measure(out)?),
-    };
-    let Some(measured) = measured else {
-        let reason = "too many answers are blank or unscorable to compute anything from the rest".to_owned();
+    let Some(measured) = answers.measure(out)? else {
+        let reason =
+            "no data: too many answers are unscorable or do not apply to compute anything from the rest".to_owned();
         return Ok(Scored::Void { reason, result, too_few_rows: false });
     };
     let headline = Some(measured.headline).filter(|headline| headline.plotted().is_some());
     let summary = conclude(spec, counts, measured, &mut result)?;
     Ok(Scored::Valid { summary, result, headline })
-}
-
-fn read_run(answers: &mut Answers<'_>, out: &Path) -> anyhow::Result<()> {
-    let source = answers.sources.run;
-    let columns = answers.columns();
-    let add = |row: &rows::Row<'_>| answers.add(Part::Run, row);
-    match source {
-        Some(query @ Source::Query { .. }) => rows::save(query, columns, &out.join("rows.jsonl"), add).map(drop),
-        Some(file) => rows::read(file, columns, add).map(drop),
-        None => Ok(()),
-    }
 }
 
 /// The baseline may be edited and frozen again, and the result must still be open to recomputing.
@@ -134,7 +145,7 @@ fn miscount(spec: &Spec, counts: Counts) -> Option<(String, bool)> {
 }
 
 fn flaw(spec: &Spec, counts: Counts, answers: &mut Answers<'_>) -> Option<String> {
-    answers.flaw(spec.max_unscorable).or_else(|| {
+    answers.flaw().or_else(|| answers.unpaired()).or_else(|| {
         let count = counts.unscorable.filter(|count| *count > spec.max_unscorable)?;
         Some(format!("the scorer counts {count} unscorable answers, and max_unscorable is {}", spec.max_unscorable))
     })
@@ -160,13 +171,13 @@ fn conclude(spec: &Spec, counts: Counts, measured: Measured, result: &mut Scorin
     if let Some(count @ 1..) = counts.unscorable {
         summary += &format!("; {count} unscorable, counted apart");
     }
-    if !spec.keep_if.is_empty() || !spec.revert_if.is_empty() {
+    if let Some(decision) = decision {
         summary += &format!("; decision: {}", decision.as_str());
     }
     for note in &notes {
         summary += &format!("; {note}");
     }
-    result.decision = Some(decision);
+    result.decision = decision;
     result.details = Some(details);
     result.criteria = Some(outcomes);
     result.notes = Some(notes);

@@ -6,7 +6,8 @@ use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::criteria::Criterion;
+use super::criteria::{self, Criterion};
+use super::entry::DESIGN;
 use crate::headline::Statistic;
 
 /// A measurement whose rules are frozen before its result exists.
@@ -27,7 +28,7 @@ pub struct Spec {
     pub rehearse: Vec<String>,
     /// A query on the snapshot that gives the rows, in place of `run`.
     pub sql: Option<String>,
-    /// A file of more rows, such as the pretest. It is frozen too.
+    /// A file of earlier rows, such as the pretest, or those that a rate is compared with. It is frozen too.
     pub baseline: Option<String>,
     /// How many rows `run` or `sql` must give. Any other count is void.
     pub expect_rows: Option<u64>,
@@ -35,7 +36,10 @@ pub struct Spec {
     pub max_unscorable: u64,
     /// What is computed from the rows.
     pub statistic: Statistic,
-    /// How the 95% interval is made. The default is `wilson` for a rate and `bootstrap` for `did`.
+    /// For `rate` and `paired`: the columns to score, in place of `correct`. The first is the headline.
+    #[serde(deserialize_with = "one_or_many")]
+    pub metrics: Vec<String>,
+    /// How the 95% interval is made. By default, the method that fits the rows.
     pub interval: Option<IntervalMethod>,
     /// Seeds the bootstrap.
     pub seed: u64,
@@ -58,11 +62,11 @@ pub struct Spec {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IntervalMethod {
-    /// Wilson's interval, for a rate.
+    /// Wilson's interval, for a rate, even if its rows come in families.
     Wilson,
     /// A seeded percentile bootstrap over whole families, for `did`.
     Bootstrap,
-    /// Welch's t on the families' changes, for `did`.
+    /// The default for `did`: Welch's t on the families' changes, or CR2 if they differ in size.
     T,
 }
 
@@ -73,6 +77,16 @@ fn require(holds: bool, key: &str, cause: &str) -> Result<(), Invalid> {
 impl Spec {
     pub fn validate(&self) -> Result<(), Invalid> {
         self.validate_source()?;
+        self.validate_scoring()
+    }
+
+    /// The columns that are scored.
+    pub fn metric_names(&self) -> Vec<&str> {
+        if self.metrics.is_empty() { vec!["correct"] } else { self.metrics.iter().map(String::as_str).collect() }
+    }
+
+    /// Checks every key but those that say where the rows come from.
+    pub fn validate_scoring(&self) -> Result<(), Invalid> {
         let texts =
             [("sql", &self.sql), ("baseline", &self.baseline), ("series", &self.series), ("suite", &self.suite)];
         for (key, text) in texts {
@@ -81,17 +95,19 @@ impl Spec {
         }
         require(self.frozen.iter().all(|path| !path.trim().is_empty()), "frozen", "a path is empty; remove it")?;
         self.validate_counts()?;
+        self.validate_metrics()?;
         let fits = match (self.statistic, self.interval) {
             (_, None) => true,
             (Statistic::Rate, Some(method)) => method == IntervalMethod::Wilson,
             (Statistic::Did, Some(method)) => method != IntervalMethod::Wilson,
-            (Statistic::External, Some(_)) => false,
+            (Statistic::Paired | Statistic::External, Some(_)) => false,
         };
-        let choices = "`rate` takes \"wilson\", `did` takes \"bootstrap\" or \"t\", and `external` takes none";
+        let choices =
+            "`rate` takes \"wilson\", `did` takes \"bootstrap\" or \"t\", and `paired` and `external` take none";
         require(fits, "interval", &format!("this interval does not fit the statistic: {choices}"))?;
         for (key, criteria) in [("keep_if", &self.keep_if), ("revert_if", &self.revert_if)] {
             for text in criteria {
-                Criterion::parse(text, self.statistic).map_err(|cause| Invalid::new(key, cause))?;
+                Criterion::parse(text, self).map_err(|cause| Invalid::new(key, cause))?;
             }
         }
         Ok(())
@@ -116,6 +132,26 @@ impl Spec {
         }
         let spends = !self.rehearse.is_empty() && self.rehearse == self.run;
         require(!spends, "rehearse", "`rehearse` is the same as `run`, so a dry run would spend the sealed questions")
+    }
+
+    fn validate_metrics(&self) -> Result<(), Invalid> {
+        let takes_them = matches!(self.statistic, Statistic::Rate | Statistic::Paired);
+        require(
+            takes_them || self.metrics.is_empty(),
+            "metrics",
+            "only `rate` and `paired` take `metrics`; remove it",
+        )?;
+        let mut seen = Vec::new();
+        for name in &self.metrics {
+            let advice = "start with a letter, and write _ for a space";
+            require(criteria::is_name(name), "metrics", &format!("no criterion could name {name:?}; {advice}"))?;
+            let column = name.to_lowercase().replace('-', "_");
+            let is_design = DESIGN.contains(&column.as_str());
+            require(!is_design, "metrics", &format!("`{name}` says how the rows are laid out, and cannot be scored"))?;
+            require(!seen.contains(&column), "metrics", &format!("`{name}` is there twice; remove one"))?;
+            seen.push(column);
+        }
+        Ok(())
     }
 
     fn validate_counts(&self) -> Result<(), Invalid> {

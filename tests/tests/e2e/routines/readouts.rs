@@ -63,8 +63,8 @@ fn the_delayed_score_replaces_the_immediate_one_and_suites_stay_apart() {
     assert_near(&trial["score"], 55.06, 0.005);
     assert_near(&delayed["estimate"], 0.3889, 0.0001);
     assert_near(&delayed["score"], 62.92, 0.005);
-    assert_near(&delayed["low"], 0.222, 0.015);
-    assert_near(&delayed["high"], 0.569, 0.015);
+    assert_near(&delayed["low"], 0.1552, 0.0001);
+    assert_near(&delayed["high"], 0.6226, 0.0001);
     assert_eq!((&delayed["rows"], &delayed["decision"]), (&json!(288), &json!("keep")));
     lab.cli(&["run", "next"]).ok().says("treated").says("T1");
 

@@ -1,6 +1,8 @@
 //! Readouts on real files, in a scratch home.
 
 mod freezing;
+mod paired;
+mod rates;
 mod scoring;
 mod starting;
 mod validity;
@@ -73,7 +75,11 @@ fn period() -> Period {
 
 fn valid(scored: Result<Scored, String>) -> (String, Value, Option<Headline>) {
     match scored {
-        Ok(Scored::Valid { summary, result, headline }) => (summary, serde_json::json!(result), headline),
+        Ok(Scored::Valid { summary, result, headline }) => {
+            let stored = serde_json::json!(result);
+            assert_eq!(serde_json::from_value::<Scoring>(stored.clone()).unwrap(), result);
+            (summary, stored, headline)
+        }
         other => panic!("not valid: {other:?}"),
     }
 }
@@ -93,6 +99,14 @@ fn a_faulty_job_file_is_refused_at_the_key_at_fault() {
         ("run = ['']", "run", "name is empty"),
         ("run = 'x'\nrehearse = 'x'", "rehearse", "would spend"),
         ("run = 'x'\ninterval = 't'", "interval", "does not fit"),
+        ("run = 'x'\nstatistic = 'did'\nmetrics = 'a'", "metrics", "only `rate` and `paired`"),
+        ("run = 'x'\nmetrics = ['a', 'A']", "metrics", "there twice"),
+        ("run = 'x'\nmetrics = 'weight'", "metrics", "cannot be scored"),
+        ("run = 'x'\nmetrics = 'a b'", "metrics", "write _ for a space"),
+        ("run = 'x'\nmetrics = 'wrong'\nkeep_if = 'wrnog.low > 0'", "keep_if", "the nearest is `wrong.low`"),
+        ("run = 'x'\nkeep_if = 'correct.p < 0.05'", "keep_if", "no figure `correct.p`"),
+        ("run = 'x'\nkeep_if = 'difference > 0'", "keep_if", "no figure `difference`"),
+        ("run = 'x'\nkeep_if = 'correct.rows > 5%'", "keep_if", "leave out the %"),
         ("run = 'x'\nseries = ' '", "series", "is empty"),
         ("run = 'x'\nexpect_rows = 0", "expect_rows", "at least 1"),
         ("run = 'x'\nextend = '0s'", "extend", "longer"),

@@ -7,7 +7,7 @@ use super::*;
 #[test]
 fn the_delayed_trial_gives_its_known_score() {
     let home = Home::new();
-    let keys = format!("{DID}expect_rows = 288\nkeep_if = ['low > 0', 'control_post >= 75%']");
+    let keys = format!("{DID}interval = 'bootstrap'\nexpect_rows = 288\nkeep_if = ['low > 0', 'control_post >= 75%']");
     let (summary, result, headline) = valid(home.score_csv(&keys, DELAYED));
     assert_near(&result["score"], 62.92, 0.005);
     assert_near(&result["estimate"], 0.3889, 0.00005);
@@ -21,7 +21,8 @@ fn the_delayed_trial_gives_its_known_score() {
     assert_eq!(
         summary,
         "score 62.9: difference in differences +38.9 points (95% interval +22.2 to +56.3); \
-         treated 38% (55/144) to 83% (120/144), controls 69% (99/144) to 75% (108/144); decision: keep"
+         treated 38% (55/144) to 83% (120/144), controls 69% (99/144) to 75% (108/144); decision: keep; \
+         with so few families the bootstrap's interval is too narrow"
     );
     assert_eq!(headline.unwrap().plotted().unwrap().to_string(), "62.9 (36.0 to 91.0)");
     assert_eq!(fs::read_to_string(home.path().join("out/frozen-baseline.csv")).unwrap(), PRE);
@@ -29,7 +30,8 @@ fn the_delayed_trial_gives_its_known_score() {
 
 #[test]
 fn the_immediate_trial_gives_its_known_score_and_scipys_t_interval() {
-    let (_, result, _) = valid(Home::new().score_csv(&format!("{DID}interval = 't'"), IMMEDIATE));
+    let (_, result, _) = valid(Home::new().score_csv(DID, IMMEDIATE));
+    assert_eq!((&result["interval"], &result["decision"]), (&json!("t"), &Value::Null));
     assert_near(&result["score"], 55.06, 0.005);
     assert_near(&result["low"], 0.100_192_834_298, 1e-9);
     assert_near(&result["high"], 0.580_362_721_257, 1e-9);
@@ -69,7 +71,7 @@ fn a_perfect_pretest_has_no_score_and_says_why() {
     let (summary, result, headline) = valid(Home::new().score_csv("statistic = 'did'", SMALL));
     assert_eq!((&result["score"], &result["estimate"]), (&Value::Null, &json!(-0.5)));
     assert!(summary.contains("no score: the treated pretest is 100%"), "{summary}");
-    assert_eq!(headline.unwrap().plotted().unwrap().to_string(), "-50.0 points (-100.0 to 0.0)");
+    assert_eq!(headline.unwrap().plotted().unwrap().to_string(), "-50.0 points (-685.3 to 585.3)");
 }
 
 #[test]
@@ -102,12 +104,22 @@ fn a_rate_has_its_wilson_interval_and_counts_the_unscorable_apart() {
 }
 
 #[test]
-fn a_rate_says_when_it_includes_a_baseline() {
-    let home = Home::new();
-    home.write("old.csv", "correct\n0\n0\n1\n");
-    let (summary, result, _) = valid(home.score_csv("baseline = 'old.csv'", "correct\n1\n"));
-    assert_eq!(result["estimate"], 0.5);
-    assert!(summary.ends_with("this run's 1 of 1 with the baseline's 1 of 3"), "{summary}");
+fn unequal_families_get_an_interval_centred_on_the_estimate_and_a_score_gets_its_own() {
+    let rows = DELAYED.lines().filter(|line| !line.starts_with("T1,treated,post,1")).collect::<Vec<_>>().join("\n");
+    let (_, result, headline) = valid(Home::new().score_csv(DID, &rows));
+    assert_eq!(result["interval"], "cr2");
+    let figure = |name: &str| result[name].as_f64();
+    assert_near(&result["estimate"], (figure("low").unwrap() + figure("high").unwrap()) / 2.0, 1e-12);
+    let plotted = headline.unwrap().plotted().unwrap();
+    assert!(plotted.low.is_some());
+    assert_eq!((plotted.low, plotted.high), (figure("score_low"), figure("score_high")));
+}
+
+#[test]
+fn did_refuses_weights() {
+    let rows = "family,group,phase,correct,weight\na,treated,pre,1,1\na,treated,post,0,3\n";
+    let error = Home::new().score_csv("statistic = 'did'", rows).unwrap_err();
+    assert!(error.starts_with("out/rows.csv, line 3: `did` weighs every answer the same"), "{error}");
 }
 
 #[test]
