@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use prost::Message;
 
 /// The messages that `--json` prints as they are.
-const PRINTED: [&str; 19] = [
+const PRINTED: &[&str] = &[
     "AgentStatus",
     "Backfilled",
     "Change",
@@ -20,6 +20,7 @@ const PRINTED: [&str; 19] = [
     "Purged",
     "Run",
     "RunFile",
+    "RunInput",
     "Score",
     "Series",
     "Snapshot",

@@ -38,6 +38,7 @@ pub fn read(home: &Path, policy: Result<&Policy, &str>, draining: bool) -> v1::O
         files: names(policy, &policy.files, Section::File),
         draining,
         low_disk: false,
+        fills_inbox: true,
         faults: told_faults(policy),
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod axes;
 pub mod calendar;
+pub mod chain;
 pub mod change;
 pub mod freeze;
 pub mod headline;

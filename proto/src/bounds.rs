@@ -33,8 +33,8 @@ impl v1::Offer {
                 "agent.toml lists over {OFFER_SWITCHES} switches, {OFFER_NAMES} names or {} KiB of them; shorten it",
                 OFFER_BYTES >> 10
             ));
-            let Self { max_runs, master_off, draining, low_disk, .. } = *self;
-            *self = Self { max_runs, master_off, draining, low_disk, error, ..Self::default() };
+            let Self { max_runs, master_off, draining, low_disk, fills_inbox, .. } = *self;
+            *self = Self { max_runs, master_off, draining, low_disk, fills_inbox, error, ..Self::default() };
         }
     }
 }

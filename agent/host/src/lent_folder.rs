@@ -20,6 +20,7 @@ use crate::process::Program;
 use crate::user::{User, may};
 
 const PREFIX: &str = "lantern-run-";
+const INBOX: &str = "in";
 /// The ending of the link in the home by which a lent folder is found again after a crash.
 const RECORD_ENDING: &str = "lent";
 
@@ -69,6 +70,20 @@ impl LentFolder {
         self.top.join("tmp")
     }
 
+    /// Makes a folder for the user to read and not to change. `fill` gives the files that it has written there.
+    pub fn inbox(&self, fill: impl FnOnce(&Path) -> anyhow::Result<Vec<PathBuf>>) -> anyhow::Result<PathBuf> {
+        let inbox = self.top.join(INBOX);
+        durable::private_folder(&inbox)?;
+        let open_up = |folder: &Path| fs::set_permissions(folder, Permissions::from_mode(0o755));
+        for file in fill(&inbox)? {
+            fs::set_permissions(&file, Permissions::from_mode(0o400))?;
+            chown(&file, Some(self.user.uid), Some(self.user.gid))?;
+            file.ancestors().skip(1).take_while(|folder| *folder != inbox).try_for_each(open_up)?;
+        }
+        open_up(&inbox)?;
+        Ok(inbox)
+    }
+
     /// Points the program's `$LANTERN_OUT` and `$TMPDIR` here.
     pub fn brief(&self, program: &mut Program) {
         program.env.insert("LANTERN_OUT".into(), self.out().display().to_string());
@@ -89,8 +104,9 @@ impl LentFolder {
         }
     }
 
-    /// Root removes only what is empty, so it deletes nothing that the user could not have.
+    /// Of the user's folders root removes only what is empty, so it deletes nothing that the user could not have.
     pub fn remove(self) -> anyhow::Result<()> {
+        durable::remove(&self.top.join(INBOX))?;
         for folder in [self.out(), self.scratch()] {
             if folder.exists() && fs::remove_dir(&folder).is_err() {
                 let emptied = self.user.acting(|| Ok(empty(&folder)?));

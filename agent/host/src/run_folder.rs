@@ -1,9 +1,12 @@
-//! The folders of one dispatch, laid out alike on both machines: `runs/RUN.N/{log,out}` and `tmp/RUN.N`.
+//! The folders of one dispatch, laid out alike on both machines: `runs/RUN.N/{log,out}`, `tmp/RUN.N` and
+//! `tmp/RUN.N.in`.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
@@ -16,6 +19,7 @@ use crate::process::Program;
 
 pub const RUNS_FOLDER: &str = "runs";
 pub const SCRATCH_FOLDER: &str = "tmp";
+pub const INBOX_VARIABLE: &str = "LANTERN_IN";
 
 #[derive(Debug, Clone)]
 pub struct RunFolder {
@@ -76,6 +80,16 @@ impl RunFolder {
         self.scratch.clone()
     }
 
+    /// For copies of the files of the run that this one follows.
+    pub fn inbox(&self) -> PathBuf {
+        self.scratch.with_added_extension("in")
+    }
+
+    /// On the bench, for the digests of the files in `out`.
+    pub fn digests(&self) -> PathBuf {
+        self.kept.join("digests")
+    }
+
     /// Starts empty: a coordinator restored from a backup can meet a dispatch's name again.
     pub fn prepare(&self) -> anyhow::Result<()> {
         remove(&self.kept)?;
@@ -102,6 +116,7 @@ impl RunFolder {
 
     /// Clears the scratch folder, and makes what is kept durable. An empty run folder leaves nothing.
     pub fn seal(&self) -> anyhow::Result<()> {
+        remove(&self.inbox())?;
         if fs::remove_dir(&self.scratch).is_err() {
             remove(&self.scratch)?;
         }
@@ -152,12 +167,25 @@ impl RunFolder {
     pub fn erase(&self) -> anyhow::Result<()> {
         remove(&self.kept)?;
         remove(&self.scratch)?;
+        remove(&self.inbox())?;
         remove(&self.scratch.with_added_extension("aside"))
     }
 
     pub fn discard(&self) -> anyhow::Result<()> {
         remove(&self.kept)
     }
+}
+
+/// A file's name from the other machine, as a path that stays below the folder it is joined to.
+pub fn inside(name: &[u8]) -> anyhow::Result<PathBuf> {
+    let path = Path::new(OsStr::from_bytes(name));
+    let plain = path.components().all(|part| matches!(part, Component::Normal(_))) && !name.contains(&0);
+    let shown = lantern_base::text::excerpt(&path.to_string_lossy(), 80);
+    ensure!(
+        plain && name.len() <= 1024 && path.components().count() <= OUTPUT_DEPTH,
+        "{shown:?} is not a usable name for an output"
+    );
+    Ok(path.components().collect())
 }
 
 /// A program may leave folders that nobody can write to, which must be opened up before they can go.

@@ -9,22 +9,25 @@ use lantern_base::stop::Stop;
 use lantern_base::text;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::lent_folder::LentFolder;
-use lantern_host::process::{Program, SHARED_MEMORY, Sandbox, Supervisors};
-use lantern_host::run_folder::RunFolder;
+use lantern_host::process::{Program, SHARED_MEMORY, Sandbox};
+use lantern_host::run_folder::{INBOX_VARIABLE, RunFolder};
 use lantern_jobs::kinds::command::params;
-use lantern_proto::v1::{CommandWork, Outcome, Start};
+use lantern_proto::v1::{CommandWork, Inbox, Outcome, Start};
 
+use super::inbox::Fetch;
+use crate::agent::Agent;
 use crate::policy::{Command, Pattern, Policy};
 use crate::run_as::{self, RunsAs};
 
 pub(super) fn run(
-    supervisors: &Supervisors,
+    agent: &Agent,
     policy: &Policy,
     dispatch: &Dispatch,
     start: &Start,
     work: &CommandWork,
     stop: &Stop,
 ) -> anyhow::Result<Outcome> {
+    let supervisors = &agent.supervisors;
     let folder = RunFolder::of(&policy.home, dispatch);
     let (mut program, runs_as) = program(policy, work)?;
     if start.dry_run {
@@ -34,7 +37,13 @@ pub(super) fn run(
     }
     let read_only = policy.command(&work.name)?.read_only;
     folder.brief(&mut program, dispatch, from_ms(start.scheduled_at_ms));
+    let has_inbox = start.inbox() != Inbox::None;
+    let fill = |inbox: &Path| Fetch { agent, dispatch, stop }.fill(start.inbox(), inbox);
     let Some(user) = program.user.clone() else {
+        if has_inbox {
+            fill(&folder.inbox())?;
+            program.env.insert(INBOX_VARIABLE.into(), folder.inbox().display().to_string());
+        }
         program.sandbox = read_only.then(|| sandbox(policy, vec![folder.out(), folder.scratch()]));
         return lantern_host::command::run(supervisors, &program, false, &folder, stop);
     };
@@ -42,8 +51,13 @@ pub(super) fn run(
     let lent = LentFolder::create(&folder.scratch(), &user)?;
     lent.brief(&mut program);
     program.sandbox = read_only.then(|| sandbox(policy, vec![lent.out(), lent.scratch()]));
-    let ran = lantern_host::command::run(supervisors, &program, false, &folder, stop);
-    let mut outcome = ran.unwrap_or_else(|error| outcome::of_error(&error, stop));
+    let mut run_lent = || {
+        if has_inbox {
+            program.env.insert(INBOX_VARIABLE.into(), lent.inbox(fill)?.display().to_string());
+        }
+        lantern_host::command::run(supervisors, &program, false, &folder, stop)
+    };
+    let mut outcome = run_lent().unwrap_or_else(|error| outcome::of_error(&error, stop));
     if let Err(cause) = lent.collect(&folder.out()) {
         outcome::spoil(&mut outcome, &format!("{cause:#}"));
     }

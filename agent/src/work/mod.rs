@@ -1,6 +1,7 @@
 //! Doing one dispatch's work on this machine, from the switches to the outcome.
 
 pub mod command;
+mod inbox;
 
 use anyhow::Context;
 use lantern_base::moment::from_ms;
@@ -33,7 +34,7 @@ pub fn perform(agent: &Agent, dispatch: &Dispatch, start: &v1::Start, stop: &Sto
     let folder = RunFolder::of(&agent.home, dispatch);
     let done = folder.prepare().and_then(|()| {
         match start.work.as_ref().context("this agent does not know that kind of work; upgrade it")? {
-            Work::Command(work) => command::run(&agent.supervisors, &policy, dispatch, start, work, stop),
+            Work::Command(work) => command::run(agent, &policy, dispatch, start, work, stop),
             Work::Writeback(work) => write_back(agent, &policy, dispatch, start, work, stop),
         }
     });

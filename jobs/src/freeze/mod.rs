@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use rules::Rules;
 pub(crate) use rules::{is_executable, is_script};
-pub use seal::Seal;
+pub use seal::{Pinned, Seal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Freeze {

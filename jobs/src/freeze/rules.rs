@@ -5,20 +5,23 @@ use std::path::{Component, Path, PathBuf};
 use lantern_base::config::resolve;
 use rustix::fs::{Access, access};
 
+use crate::chain::RowsFile;
+
 const SCRIPT_ENDINGS: [&str; 12] = ["py", "sh", "bash", "r", "js", "mjs", "ts", "rb", "pl", "jl", "awk", "sql"];
 
 /// The keys of a job that name files.
 #[derive(Debug, Clone, Copy)]
 pub struct Rules<'a> {
     pub frozen: &'a [String],
-    pub baseline: Option<&'a String>,
+    pub baseline: Option<&'a RowsFile>,
     /// A program and its arguments.
     pub run: &'a [String],
 }
 
 /// The `frozen` files and folders and the baseline, which must exist, and the files in the home that `run` names.
 pub fn paths(rules: Rules<'_>, home: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = rules.frozen.iter().chain(rules.baseline).map(|path| resolve(home, path)).collect();
+    let named = rules.frozen.iter().map(Path::new).chain(rules.baseline.and_then(RowsFile::as_path));
+    let mut paths: Vec<PathBuf> = named.map(|path| resolve(home, path)).collect();
     for argument in rules.run {
         let value = argument.split_once('=').map(|(_, value)| value);
         let after_flag = argument.strip_prefix('@').or_else(|| argument.strip_prefix('-')?.get(1..));

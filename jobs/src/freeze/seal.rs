@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use lantern_base::names::JobName;
+use lantern_base::names::{JobName, RunId};
 use serde::{Deserialize, Serialize};
 
 use super::rules::{self, Rules};
@@ -24,6 +24,16 @@ pub struct Seal {
     definition: String,
     /// BLAKE3 hashes by path, from the home where the file is in it.
     files: BTreeMap<String, String>,
+    /// The other runs' files that the job would have taken then, by the key that names each.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub run_files: BTreeMap<String, Pinned>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pinned {
+    pub run: RunId,
+    pub file: String,
+    pub digest: String,
 }
 
 impl Seal {
@@ -37,7 +47,13 @@ impl Seal {
             };
             files.insert(name, hash);
         }
-        Ok(Self { format: FORMAT, job: job.clone(), definition: hash_text(definition), files })
+        Ok(Self {
+            format: FORMAT,
+            job: job.clone(),
+            definition: hash_text(definition),
+            files,
+            run_files: BTreeMap::new(),
+        })
     }
 
     /// One line for each file that is no longer as it was frozen. Empty if the rules stand.
@@ -79,7 +95,8 @@ impl Seal {
     pub fn digest(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.definition.as_bytes());
-        for (name, hash) in &self.files {
+        let run_files = self.run_files.iter().map(|(key, pinned)| (key, &pinned.digest));
+        for (name, hash) in self.files.iter().chain(run_files) {
             hasher.update(format!("\0{name}\0{hash}").as_bytes());
         }
         hasher.finalize().to_string()

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 use lantern_base::config::{Invalid, Scalar, Source, one_or_many};
 use lantern_base::moment;
@@ -12,15 +13,16 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use super::{CatchUp, Followed, Host, Job, Overlap, Trigger};
+use super::{CatchUp, Followed, Host, Job, On, Overlap, Trigger};
 use crate::calendar::Calendar;
+use crate::chain::RowsFile;
 use crate::kind::Kind;
 use crate::kinds::{self, Listed};
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
-const SHARED_KEYS: [&str; 18] = [
+const SHARED_KEYS: [&str; 19] = [
     "kind", "agent", "cron", "every", "at", "after", "timezone", "window", "overlap", "catch_up", "deadline",
-    "timeout", "grace", "retries", "alert", "send", "period", "since",
+    "timeout", "grace", "retries", "alert", "send", "period", "since", "tables",
 ];
 /// As many as SQLite attaches to one connection.
 const MOST_STORES: usize = 10;
@@ -64,6 +66,10 @@ pub(super) struct Shared {
     period: Option<Span>,
     /// A fixed `:since`.
     since: Option<Scalar>,
+    /// More tables for its SQL on the bench, each a CSV or JSON Lines file.
+    #[serde(default)]
+    #[schemars(with = "Option<std::collections::BTreeMap<String, RowsFile>>")]
+    tables: IndexMap<String, RowsFile>,
 }
 
 struct KindName(&'static Listed);
@@ -75,12 +81,16 @@ impl<'de> Deserialize<'de> for KindName {
     }
 }
 
-/// Follows each success of a job, or each change to a flag or file.
+/// Follows a job's runs, or each change to a flag or file.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct After {
-    /// The job whose successes are followed.
+    /// The job whose runs are followed.
     job: Option<JobName>,
+    /// Which of its runs. `success` unless set.
+    on: Option<On>,
+    /// Whether a program gets that run's files in $LANTERN_IN. True unless set.
+    files: Option<bool>,
     /// In place of `job`: a flag or a file, as AGENT/NAME.
     change: Option<Target>,
     /// How long afterwards. A list gives one run for each.
@@ -140,6 +150,7 @@ impl Shared {
             Some(pattern) if pattern.contains(['*', '?']) => Host::Group(pattern),
             Some(agent) => Host::Agent(agent.parse().map_err(|cause| Invalid::new("agent", cause))?),
         };
+        check_tables(&self.tables, &*kind)?;
         let defaults = kind.defaults();
         let job = Job {
             name,
@@ -156,6 +167,8 @@ impl Shared {
             send: self.send,
             period: self.period.or(defaults.period),
             since: keyed("since", self.since.map(|since| moment::parse(&since.0, &zone)))?,
+            tables: self.tables,
+            wants_files: self.after.is_none_or(|after| after.files != Some(false)),
             zone,
             host,
             kind,
@@ -184,7 +197,13 @@ impl Shared {
 impl After {
     fn trigger(&self, at: Option<jiff::Timestamp>) -> Result<Trigger, Invalid> {
         let followed = match (&self.job, &self.change) {
-            (Some(job), None) => Followed::Job(job.clone()),
+            (Some(job), None) => Followed::Job(job.clone(), self.on.unwrap_or_default()),
+            (None, Some(_)) if self.on.is_some() || self.files.is_some() => {
+                return Err(Invalid::new(
+                    "after",
+                    "`on` and `files` go with `job`; a change is followed if it succeeds",
+                ));
+            }
             (None, Some(target)) => Followed::Change(target.clone()),
             _ => return Err(Invalid::new("after", "`after` needs either `job` or `change`")),
         };
@@ -200,6 +219,26 @@ impl After {
 
 fn keyed<T>(key: &str, value: Option<anyhow::Result<T>>) -> Result<Option<T>, Invalid> {
     value.transpose().map_err(|cause| Invalid::new(key, cause))
+}
+
+fn check_tables(tables: &IndexMap<String, RowsFile>, kind: &dyn Kind) -> Result<(), Invalid> {
+    if !tables.is_empty() && kind.statements().is_empty() {
+        let cause = "[tables] is for SQL on the bench, and this job has none; a write-back takes its rows as `input`";
+        return Err(Invalid::new("tables", cause));
+    }
+    for (index, (name, file)) in tables.iter().enumerate() {
+        let refuse = |cause: String| Err(Invalid::new(format!("tables.{name}"), cause));
+        if SHARED_KEYS.contains(&name.as_str()) && file.as_path().is_some_and(|path| path.extension().is_none()) {
+            return refuse(format!("`{name}` is read as a table here; a job's own keys go above its first [table]"));
+        }
+        if tables.keys().take(index).any(|earlier| earlier.eq_ignore_ascii_case(name)) {
+            return refuse(format!("there are two tables named {name}, since SQL ignores case; rename one"));
+        }
+        if file.to_string().trim().is_empty() {
+            return refuse(format!("the table {name} names no file"));
+        }
+    }
+    Ok(())
 }
 
 fn distinct_stores(stores: &[Target]) -> Result<(), Invalid> {

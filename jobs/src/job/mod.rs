@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_base::moment;
@@ -16,13 +17,14 @@ use lantern_base::span::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::freeze::{Freeze, Seal};
+use crate::chain::{RowsFile, RunFile};
+use crate::freeze::{Freeze, Rules, Seal};
 use crate::kind::Kind;
 use crate::period::Period;
 use crate::window::Window;
 
 pub use schema::schema;
-pub use trigger::{Followed, Trigger};
+pub use trigger::{Followed, On, Trigger};
 
 #[derive(Debug, Clone)]
 pub struct Job {
@@ -42,6 +44,9 @@ pub struct Job {
     pub send: Vec<String>,
     pub period: Option<Span>,
     pub since: Option<Timestamp>,
+    pub tables: IndexMap<String, RowsFile>,
+    /// It has not said `after.files = false`.
+    wants_files: bool,
     pub host: Host,
     pub kind: Arc<dyn Kind>,
 }
@@ -80,6 +85,29 @@ impl Job {
     /// The stores that it takes snapshots of.
     pub fn snapshots(&self) -> &[Target] {
         self.kind.snapshots()
+    }
+
+    /// Each file of rows that it names, with its key.
+    pub fn rows_files(&self) -> Vec<(String, &RowsFile)> {
+        let input = self.kind.input().map(|file| ("input".to_owned(), file));
+        let baseline = self.kind.rules().and_then(|rules| rules.baseline).map(|file| ("baseline".to_owned(), file));
+        let tables = self.tables.iter().map(|(name, file)| (format!("tables.{name}"), file));
+        input.into_iter().chain(baseline).chain(tables).collect()
+    }
+
+    /// Those of them that are files of other runs.
+    pub fn run_files(&self) -> Vec<(String, &RunFile)> {
+        self.rows_files().into_iter().filter_map(|(key, file)| Some((key, file.of_run()?))).collect()
+    }
+
+    /// Whether its program gets the files of the run that it follows.
+    pub fn has_inbox(&self) -> bool {
+        self.wants_files && self.trigger.leader().is_some() && self.kind.starts_program()
+    }
+
+    /// Whether anything must be looked up or read on the bench before its work can begin.
+    pub fn has_inputs(&self) -> bool {
+        self.has_inbox() || !self.rows_files().is_empty()
     }
 
     /// A command's parameters, with those given for one run in place of the file's.
@@ -124,7 +152,13 @@ impl Job {
         let Some(rules) = self.kind.rules() else {
             anyhow::bail!("{} is not a readout, and only a readout is frozen", self.name)
         };
-        Seal::take(home, &self.name, &self.definition(), rules)
+        Seal::take(home, &self.name, &self.definition(), Rules { frozen: &self.frozen_with_tables(rules), ..rules })
+    }
+
+    /// A table's file decides a result as much as a baseline does.
+    fn frozen_with_tables(&self, rules: Rules<'_>) -> Vec<String> {
+        let tables = self.tables.values().filter_map(RowsFile::as_path).map(|path| path.display().to_string());
+        rules.frozen.iter().cloned().chain(tables).collect()
     }
 
     /// Why a run would be void now. `freezes` are the job's, oldest first.
@@ -133,7 +167,8 @@ impl Job {
         let Some(freeze) = freezes.last() else {
             return Some(format!("jobs/{0}.toml was never frozen; run `lantern freeze {0}`", self.name));
         };
-        let differences = freeze.seal.differences(home, &self.definition(), rules);
+        let frozen = &self.frozen_with_tables(rules);
+        let differences = freeze.seal.differences(home, &self.definition(), Rules { frozen, ..rules });
         if differences.is_empty() {
             return None;
         }

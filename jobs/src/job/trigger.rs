@@ -5,6 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use lantern_base::names::{JobName, Target};
 use lantern_base::span::Span;
+use lantern_base::state::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::calendar::Calendar;
 
@@ -13,7 +16,7 @@ pub enum Trigger {
     ByHand,
     Repeating(Calendar),
     At(Timestamp),
-    /// Each delay after each success. With `at`: once, when both hold.
+    /// Each delay after each event that it follows. With `at`: once, when both hold.
     After {
         followed: Followed,
         delays: Vec<Span>,
@@ -23,12 +26,45 @@ pub enum Trigger {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Followed {
-    Job(JobName),
+    Job(JobName, On),
     /// A flag or a file.
     Change(Target),
 }
 
+/// Which ends of a job's runs are followed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum On {
+    #[default]
+    Success,
+    /// Failed, timed out, lost or void.
+    Failure,
+    /// A success, a failure, or a cancel after it had started.
+    End,
+}
+
+impl On {
+    pub const ALL: [Self; 3] = [Self::Success, Self::Failure, Self::End];
+
+    pub fn covers(self, state: State, had_started: bool) -> bool {
+        match state {
+            State::Succeeded => self != Self::Failure,
+            State::Failed | State::TimedOut | State::Lost | State::Void => self != Self::Success,
+            State::Cancelled => self == Self::End && had_started,
+            State::Skipped | State::Waiting | State::Running => false,
+        }
+    }
+}
+
 impl Trigger {
+    /// The job that it follows.
+    pub fn leader(&self) -> Option<(&JobName, On)> {
+        match self.followed()? {
+            Followed::Job(job, on) => Some((job, *on)),
+            Followed::Change(_) => None,
+        }
+    }
+
     pub fn followed(&self) -> Option<&Followed> {
         match self {
             Self::After { followed, .. } => Some(followed),
@@ -74,7 +110,9 @@ impl fmt::Display for Trigger {
 impl fmt::Display for Followed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Job(job) => write!(f, "a success of {job}"),
+            Self::Job(job, On::Success) => write!(f, "a success of {job}"),
+            Self::Job(job, On::Failure) => write!(f, "a failure of {job}"),
+            Self::Job(job, On::End) => write!(f, "an end of {job}"),
             Self::Change(target) => write!(f, "a change to {target}"),
         }
     }

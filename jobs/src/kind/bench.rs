@@ -10,6 +10,7 @@ use lantern_base::stop::{Halt, Stop};
 use lantern_proto::v1::Outcome;
 
 use super::snapshots::Snapshots;
+use crate::chain::{RowsFile, RunFile};
 use crate::freeze::Freeze;
 use crate::judged::Judged;
 use crate::period::Period;
@@ -29,10 +30,20 @@ pub struct RunContext {
     pub dry_run: bool,
     pub params: BTreeMap<String, String>,
     pub follows: Option<Follows>,
+    /// Where the other runs' files that the job names were found.
+    pub run_files: BTreeMap<RunFile, PathBuf>,
     pub stop: Stop,
 }
 
-/// The success or change that brought a run about.
+impl RunContext {
+    /// The same file, by its path.
+    pub fn find(&self, file: &RowsFile) -> RowsFile {
+        let found = file.of_run().and_then(|named| self.run_files.get(named));
+        found.map_or_else(|| file.clone(), |path| RowsFile::Path(path.clone()))
+    }
+}
+
+/// The end of a run, or the change, that brought a run about.
 pub struct Follows {
     /// Such as "a success of nightly".
     pub what: String,

@@ -12,6 +12,8 @@ pub struct Ending {
     pub outcome: Outcome,
     /// If it was lost, none of the operator's programs had run.
     pub harmless: bool,
+    /// It left files, so it is a fault if they are not there for a later run.
+    pub has_files: bool,
     /// Sealed answers were read.
     pub has_result: bool,
     pub headline: Option<Headline>,

@@ -15,6 +15,7 @@ use lantern_base::span::Span;
 use lantern_proto::v1::inspect::Subject;
 use lantern_proto::v1::start::Work;
 
+use crate::chain::RowsFile;
 use crate::freeze::Rules;
 use crate::period::Period;
 pub use bench::{Bench, Follows, Labeller, RunContext};
@@ -58,6 +59,11 @@ pub trait Kind: Named + Debug + Send + Sync {
         Vec::new()
     }
 
+    /// Whether it starts a program of the operator's, on either machine, which could read `$LANTERN_IN`.
+    fn starts_program(&self) -> bool {
+        true
+    }
+
     /// What `lantern freeze` pins, for a kind that is void without a freeze.
     fn rules(&self) -> Option<Rules<'_>> {
         None
@@ -71,7 +77,7 @@ pub trait Kind: Named + Debug + Send + Sync {
     }
 
     /// The file on the bench whose rows travel with its work.
-    fn input(&self) -> Option<&Path> {
+    fn input(&self) -> Option<&RowsFile> {
         None
     }
 
@@ -148,7 +154,8 @@ pub trait Kind: Named + Debug + Send + Sync {
 }
 
 impl dyn Kind {
-    /// Whether it spends sealed questions. Such a job never runs early, and its runs are kept.
+    /// Whether it spends sealed questions. Such a job never runs early, its runs are kept, and their files
+    /// never go to an agent.
     pub fn needs_freeze(&self) -> bool {
         self.rules().is_some()
     }

@@ -9,12 +9,14 @@ use lantern_proto::v1::Outcome;
 
 use super::ending::Ending;
 use crate::period::Period;
+use crate::rows::Table;
 use crate::sources::{Source, Sources};
 use crate::stores::{self, Database, Store};
 
 pub struct Snapshots {
     stores: Vec<Store>,
     sources: Vec<Source>,
+    tables: Vec<Table>,
     /// `None` if the run looks at all time.
     period: Option<Period>,
     job_zone: TimeZone,
@@ -23,12 +25,16 @@ pub struct Snapshots {
 impl Snapshots {
     pub fn new(period: Period, job_zone: TimeZone) -> Self {
         let period = (period.since != Timestamp::UNIX_EPOCH).then_some(period);
-        Self { stores: Vec::new(), sources: Vec::new(), period, job_zone }
+        Self { stores: Vec::new(), sources: Vec::new(), tables: Vec::new(), period, job_zone }
     }
 
     pub fn add(&mut self, store: Store, source: Source) {
         self.stores.push(store);
         self.sources.push(source);
+    }
+
+    pub fn add_table(&mut self, table: Table) {
+        self.tables.push(table);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -37,7 +43,7 @@ impl Snapshots {
 
     /// All of them on one connection, which can only read.
     pub fn open(&self, stop: &Stop) -> anyhow::Result<Database> {
-        stores::open(&self.stores, stop)
+        stores::open_with_tables(&self.stores, &self.tables, stop)
     }
 
     /// The zone of the first store's timestamps.

@@ -10,7 +10,7 @@ use anyhow::Context;
 use lantern_base::config::{Invalid, Source};
 use lantern_base::names::JobName;
 use lantern_base::text;
-use lantern_jobs::job::{Followed, Job};
+use lantern_jobs::job::{Host, Job};
 
 use crate::settings::{self, Settings};
 
@@ -184,11 +184,20 @@ fn references(job: &Job, jobs: &BTreeMap<JobName, Loaded>, settings: &Settings) 
         let near = text::nearest(leader, jobs.keys().map(|name| &**name)).unwrap_or_default();
         return Err(Invalid::new("after", format!("there is no job {:?} to follow; the nearest is {near}", &**leader)));
     }
+    for (key, wanted) in job.run_files() {
+        let Some(source) = jobs.get(&wanted.job) else {
+            let near = text::nearest(&wanted.job, jobs.keys().map(|name| &**name)).unwrap_or_default();
+            return Err(Invalid::new(key, format!("there is no job {:?}; the nearest is {near}", &*wanted.job)));
+        };
+        if job.host != Host::Bench && source.as_ref().is_ok_and(|source| source.kind.needs_freeze()) {
+            return Err(Invalid::new(key, format!("the files of {} are sealed, and so stay on the bench", wanted.job)));
+        }
+    }
     cycle(job, |name| jobs.get(name)?.as_deref().ok())
 }
 
 fn leader_of(job: &Job) -> Option<&JobName> {
-    if let Some(Followed::Job(leader)) = job.trigger.followed() { Some(leader) } else { None }
+    job.trigger.leader().map(|(leader, _)| leader)
 }
 
 /// Fails if following `after` from this job leads back to it.

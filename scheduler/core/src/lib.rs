@@ -3,6 +3,7 @@
 mod api;
 mod bench;
 pub mod catalog;
+mod chain;
 pub mod channels;
 pub mod cli;
 pub mod client;
@@ -15,6 +16,7 @@ pub mod judges;
 pub mod ledger;
 mod message;
 pub mod planner;
+pub mod provenance;
 pub mod requester;
 pub mod run;
 mod serve;

@@ -9,6 +9,8 @@ use lantern_host::dispatch::Dispatch;
 use lantern_proto::v1;
 use serde::{Deserialize, Serialize};
 
+use crate::provenance::{Input, Provenance};
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
     /// Its position in the ledger, or 0 before it is stored.
@@ -77,9 +79,14 @@ pub struct Detail {
     /// The start of its period, where that is not the job's to say.
     #[serde(skip_serializing_if = "is_default")]
     pub since: Option<Timestamp>,
-    /// When the success or change that it follows happened.
+    /// When the run that it follows ended, or the change was made.
     #[serde(skip_serializing_if = "is_default")]
     pub followed_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub provenance: Provenance,
+    /// Its last dispatch left files, whether or not they are still there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_files: bool,
     /// A pause before the next dispatch: when it began, and its length in milliseconds.
     #[serde(skip_serializing_if = "is_default")]
     pub rest: Option<(Timestamp, i64)>,
@@ -188,6 +195,9 @@ impl Run {
             origin: self.detail.origin.as_str().to_owned(),
             by: self.detail.by,
             why: self.detail.why,
+            follows: self.detail.provenance.follows.map(|run| run.to_string()),
+            inputs: self.detail.provenance.inputs.into_iter().map(Input::view).collect(),
+            sealed: self.detail.provenance.sealed,
             dry_run: self.detail.dry_run,
             unreachable: self.detail.unreachable,
             files: Vec::new(),

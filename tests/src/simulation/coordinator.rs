@@ -10,7 +10,7 @@ use lantern_base::names::{JobName, PeerName};
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_core::catalog::Catalog;
-use lantern_core::engine::{Clock, Effect, Engine, Refusal, RunOrder, Setup};
+use lantern_core::engine::{Clock, Effect, Engine, ReadInput, Refusal, RunOrder, Setup};
 use lantern_core::ledger::Ledger;
 use lantern_core::run::Run;
 use lantern_core::settings::Settings;
@@ -45,6 +45,8 @@ pub enum Input {
     Closed(Session),
     Order(Order),
     Ended(Dispatch, Outcome),
+    /// What a follower takes along to its agent has been looked up.
+    Read(Dispatch),
 }
 
 pub struct Coordinator {
@@ -246,6 +248,7 @@ impl Process {
                 self.sessions.retain(|_, (current, _)| *current != session);
                 self.engine.detach(&agent_name(session.agent)?, session.number as u64)
             }
+            Input::Read(dispatch) => self.engine.input_read(&dispatch, Ok(ReadInput::default())).map(drop),
             Input::Ended(dispatch, outcome) => {
                 commit.ended.push(dispatch.clone());
                 self.engine.ended_on_bench(&dispatch, outcome.into())
@@ -302,6 +305,9 @@ impl Process {
                 world.record(Fact::Began(Side::Bench, run.dispatch()));
                 let (ends_ms, outcome) = work::fate(world, &run.dispatch(), job.timeout.ms());
                 world.at(ends_ms, world::Event::Coordinator(Event::End(run.dispatch(), outcome)));
+            }
+            Effect::ReadInput(_, run) => {
+                world.after(0..3, world::Event::Coordinator(Event::Input(Input::Read(run.dispatch()))));
             }
             Effect::StopOnBench(dispatch, why) => {
                 let outcome = work::ending(&dispatch, State::Cancelled, &why);

@@ -28,6 +28,10 @@ impl Kind for Spec {
         self.samples.values().filter_map(|sample| sample.judge.as_deref()).collect()
     }
 
+    fn starts_program(&self) -> bool {
+        self.run.is_some()
+    }
+
     fn may_restart(&self) -> bool {
         self.run.is_none()
     }

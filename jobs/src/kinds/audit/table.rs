@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use rusqlite::Connection;
@@ -10,6 +10,7 @@ use rusqlite::Connection;
 use super::sample::Draw;
 use super::size::{RESULT_BYTES, row_bytes};
 use super::spec::SampleSpec;
+use crate::chain::INCOMPLETE_ENDING;
 use crate::period::Period;
 use crate::sql::{self, Row};
 
@@ -36,13 +37,15 @@ impl<'a> Reader<'a> {
     /// The number of rows, and as many of the first as the result has room for.
     pub fn table(&mut self, key: &str, text: &str) -> anyhow::Result<(u64, Vec<Row>)> {
         let mut file = self.file(key)?;
+        let mut is_whole = true;
         let room_bytes = self.room_bytes.max(LEAST_BYTES);
         let mut shown = Vec::new();
         let mut bytes = 0;
         let count = self.each_row(text, |columns, row| {
-            if bytes < FILE_BYTES {
+            is_whole = bytes < FILE_BYTES;
+            if is_whole {
                 let row = sql::row_json(columns, row);
-                bytes += write_line(&mut file, &row)?;
+                bytes += file.write(&row)?;
                 if shown.len() < SHOWN_ROWS && bytes <= room_bytes {
                     shown.push(row);
                 }
@@ -50,7 +53,7 @@ impl<'a> Reader<'a> {
             Ok(())
         })?;
         self.room_bytes = self.room_bytes.saturating_sub(serde_json::to_vec(&shown)?.len());
-        file.flush()?;
+        file.keep(is_whole)?;
         Ok((count, shown))
     }
 
@@ -60,9 +63,9 @@ impl<'a> Reader<'a> {
         let population = self.each_row(&spec.sql, |columns, row| draw.offer(columns, row))?;
         let rows = draw.into_rows();
         let mut file = self.file(key)?;
-        let bytes = rows.iter().map(|row| write_line(&mut file, row)).sum::<anyhow::Result<usize>>()?;
+        let bytes = rows.iter().map(|row| file.write(row)).sum::<anyhow::Result<usize>>()?;
         self.room_bytes = self.room_bytes.checked_sub(bytes).context(super::sample::TOO_LARGE)?;
-        file.flush()?;
+        file.keep(true)?;
         Ok((population, rows))
     }
 
@@ -84,15 +87,47 @@ impl<'a> Reader<'a> {
         Ok(count)
     }
 
-    fn file(&self, key: &str) -> anyhow::Result<BufWriter<File>> {
+    fn file(&self, key: &str) -> anyhow::Result<SavedRows> {
         let path = self.out.join(format!("{}.jsonl", key.replace('%', "%25").replace('/', "%2F")));
-        Ok(BufWriter::new(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?))
+        let marker = path.with_added_extension(INCOMPLETE_ENDING);
+        let file = File::create(&marker).and_then(|_| File::create(&path));
+        let file = BufWriter::new(file.with_context(|| format!("cannot write {}", path.display()))?);
+        Ok(SavedRows { file, path, marker, is_kept: false })
     }
 }
 
-fn write_line(file: &mut impl Write, row: &Row) -> anyhow::Result<usize> {
-    let mut line = serde_json::to_vec(row)?;
-    line.push(b'\n');
-    file.write_all(&line).context("cannot save its rows")?;
-    Ok(line.len())
+/// A file that another job may take, and so must never pass for whole when it is not. One whose query failed is
+/// removed, and one that a crash or its size cut short has a marker beside it.
+struct SavedRows {
+    file: BufWriter<File>,
+    path: PathBuf,
+    marker: PathBuf,
+    is_kept: bool,
+}
+
+impl SavedRows {
+    /// Gives the length of its line.
+    fn write(&mut self, row: &Row) -> anyhow::Result<usize> {
+        let mut line = serde_json::to_vec(row)?;
+        line.push(b'\n');
+        self.file.write_all(&line).context("cannot save its rows")?;
+        Ok(line.len())
+    }
+
+    fn keep(mut self, is_whole: bool) -> anyhow::Result<()> {
+        self.file.flush().context("cannot save its rows")?;
+        if is_whole {
+            std::fs::remove_file(&self.marker)?;
+        }
+        self.is_kept = true;
+        Ok(())
+    }
+}
+
+impl Drop for SavedRows {
+    fn drop(&mut self) {
+        if !self.is_kept {
+            let _ = std::fs::remove_file(&self.path).and_then(|()| std::fs::remove_file(&self.marker));
+        }
+    }
 }

@@ -18,7 +18,7 @@ impl Kind for Spec {
     }
 
     fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
-        work::perform(self, run, bench)
+        work::perform(&self.with_baseline_found(run), run, bench)
     }
 
     fn defaults(&self) -> Defaults {
@@ -31,6 +31,10 @@ impl Kind for Spec {
 
     fn statements(&self) -> Vec<(String, String)> {
         self.sql.iter().map(|text| ("sql".to_owned(), text.clone())).collect()
+    }
+
+    fn starts_program(&self) -> bool {
+        !self.run.is_empty() || !self.rehearse.is_empty()
     }
 
     fn rules(&self) -> Option<Rules<'_>> {

@@ -10,13 +10,15 @@ use lantern_base::config::resolve;
 use super::Spec;
 use super::answers::Answers;
 use super::spot::Sources;
+use crate::chain::RowsFile;
 use crate::freeze::{is_executable, is_script};
 use crate::headline::Statistic;
 use crate::rows::Source;
 
 /// Checks that the baseline reads and could be scored, and that `run` and `rehearse` can start.
 pub fn rehearse(spec: &Spec, home: &Path) -> anyhow::Result<()> {
-    if let Some(baseline) = &spec.baseline {
+    // Which run's file it will be is only known when the readout runs.
+    if let Some(baseline) = spec.baseline.as_ref().and_then(RowsFile::as_path) {
         check_baseline(spec, &resolve(home, baseline)).context("the baseline is not usable")?;
     }
     for (key, argv) in [("run", &spec.run), ("rehearse", &spec.rehearse)] {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use lantern_base::{config, durable};
+use lantern_base::durable;
 use rusqlite::Connection;
 
 use super::answers::Answers;
@@ -72,7 +72,7 @@ fn score_any(
 ) -> anyhow::Result<Scored> {
     // An external scorer reads its own baseline, in whatever form.
     let baseline = match &spec.baseline {
-        Some(path) if spec.statistic != Statistic::External => Some(config::resolve(home, path)),
+        Some(path) if spec.statistic != Statistic::External => Some(path.locate(home)?),
         _ => None,
     };
     let mut answers = Answers::new(spec, Sources { baseline: baseline.as_deref().map(Source::File), run });

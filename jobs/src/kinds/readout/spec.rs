@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::criteria::{self, Criterion};
 use super::entry::DESIGN;
+use crate::chain::RowsFile;
 use crate::headline::Statistic;
+use crate::kind::RunContext;
 
 /// A measurement whose rules are frozen before its result exists.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +31,7 @@ pub struct Spec {
     /// A query on the snapshot that gives the rows, in place of `run`.
     pub sql: Option<String>,
     /// A file of earlier rows, such as the pretest, or those that a rate is compared with. It is frozen too.
-    pub baseline: Option<String>,
+    pub baseline: Option<RowsFile>,
     /// How many rows `run` or `sql` must give. Any other count is void.
     pub expect_rows: Option<u64>,
     /// More blank or `unscorable` answers than this is void.
@@ -75,6 +77,11 @@ fn require(holds: bool, key: &str, cause: &str) -> Result<(), Invalid> {
 }
 
 impl Spec {
+    /// With a baseline that is a run's file named by its path.
+    pub fn with_baseline_found(&self, run: &RunContext) -> Self {
+        Self { baseline: self.baseline.as_ref().map(|file| run.find(file)), ..self.clone() }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         self.validate_source()?;
         self.validate_scoring()
@@ -87,8 +94,8 @@ impl Spec {
 
     /// Checks every key but those that say where the rows come from.
     pub fn validate_scoring(&self) -> Result<(), Invalid> {
-        let texts =
-            [("sql", &self.sql), ("baseline", &self.baseline), ("series", &self.series), ("suite", &self.suite)];
+        let baseline = self.baseline.as_ref().map(RowsFile::to_string);
+        let texts = [("sql", &self.sql), ("baseline", &baseline), ("series", &self.series), ("suite", &self.suite)];
         for (key, text) in texts {
             let blank = text.as_ref().is_some_and(|text| text.trim().is_empty());
             require(!blank, key, &format!("`{key}` is empty; fill it in or remove it"))?;

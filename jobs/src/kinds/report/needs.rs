@@ -35,6 +35,10 @@ impl Kind for Spec {
         self.judge.as_deref().into_iter().collect()
     }
 
+    fn starts_program(&self) -> bool {
+        !self.run.is_empty()
+    }
+
     fn may_restart(&self) -> bool {
         self.run.is_empty()
     }

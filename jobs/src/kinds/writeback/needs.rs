@@ -1,13 +1,12 @@
 //! What a write-back needs, and the work that its agent is sent.
 
-use std::path::Path;
-
 use lantern_base::config::Invalid;
 use lantern_proto::v1::WritebackWork;
 use lantern_proto::v1::inspect::Subject;
 use lantern_proto::v1::start::Work;
 
 use super::Spec;
+use crate::chain::RowsFile;
 use crate::kind::{Bench, Ending, Kind, Order, RunContext};
 
 impl Kind for Spec {
@@ -33,8 +32,12 @@ impl Kind for Spec {
         }))
     }
 
-    fn input(&self) -> Option<&Path> {
-        self.input.as_deref()
+    fn starts_program(&self) -> bool {
+        false
+    }
+
+    fn input(&self) -> Option<&RowsFile> {
+        self.input.as_ref()
     }
 
     fn agent_stores(&self) -> Vec<&str> {

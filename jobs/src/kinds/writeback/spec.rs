@@ -1,13 +1,13 @@
 //! The keys of a write-back's job file.
 
-use std::path::PathBuf;
-
 use lantern_base::config::{Invalid, one_or_many};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlite3_parser::ast::{Cmd, Stmt};
 use sqlite3_parser::lexer::sql::Parser;
 use sqlite3_parser::{Bump, FallibleIterator};
+
+use crate::chain::RowsFile;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -17,8 +17,8 @@ pub struct Spec {
     /// More stores to read, each reachable by its name.
     #[serde(default, deserialize_with = "one_or_many")]
     pub attach: Vec<String>,
-    /// A CSV or JSON Lines file on the bench, sent along as the table `input`.
-    pub input: Option<PathBuf>,
+    /// A CSV or JSON Lines file on the bench, or a run's, sent along as the table `input`.
+    pub input: Option<RowsFile>,
     /// `UPDATE` statements, run in order after `[outcome]`, in the same transaction.
     #[serde(default, deserialize_with = "one_or_many")]
     pub sql: Vec<String>,

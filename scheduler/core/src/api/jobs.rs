@@ -81,12 +81,18 @@ impl Api {
         let name = job.name.clone();
         let by = self.requester(reason.as_deref())?;
         let sealing = self.coordinator.blocking(move |coordinator| {
-            job.seal(&coordinator.home).map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
+            let seal = job.seal(&coordinator.home).and_then(|mut seal| {
+                seal.run_files = coordinator.archive(|archive| archive.pins(&job))?;
+                Ok(seal)
+            });
+            seal.map_err(|cause| Refusal::Invalid(format!("{cause:#}")).into())
         });
         let seal = sealing.await?;
         let job = name.to_string();
         let (freeze, times) = self.coordinator.act(move |engine| engine.freeze(&name, seal, &by)).await?;
-        let seal = serde_json::json!(freeze.seal.files().collect::<IndexMap<_, _>>()).to_string();
+        let files = freeze.seal.files().map(|(name, hash)| (name.to_owned(), hash));
+        let run_files = freeze.seal.run_files.values().map(|it| (format!("{} of {}", it.file, it.run), &*it.digest));
+        let seal = serde_json::json!(files.chain(run_files).collect::<IndexMap<_, _>>()).to_string();
         Ok(v1::Frozen {
             job,
             digest: freeze.seal.digest(),

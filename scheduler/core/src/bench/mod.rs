@@ -1,5 +1,6 @@
 //! Doing the work of the jobs that run on the bench, whatever their kind. Each dispatch has a thread of its own.
 
+mod inputs;
 mod run_bench;
 mod services;
 
@@ -19,7 +20,9 @@ use lantern_jobs::period::Period;
 use lantern_jobs::result::RunResult;
 use parking_lot::Mutex;
 
+use crate::chain::digests;
 use crate::run::Run;
+use inputs::Inputs;
 use run_bench::RunBench;
 pub use services::{Fetched, Services, Unfetched};
 
@@ -71,16 +74,22 @@ impl Running {
 
 fn perform(services: &dyn Services, job: &Job, run: &Run, stop: Stop) -> Ending {
     let folder = RunFolder::of(services.home(), &run.dispatch());
-    let context = context(services, job, run, &folder, stop);
+    let mut context = context(services, job, run, &folder, stop);
+    let inputs = folder.prepare().and_then(|()| Inputs::take(services, job, run, &folder, &mut context));
     let mut bench = RunBench::new(services, job, run, &context, &folder);
-    let done = folder.prepare().and_then(|()| job.kind.work(&context, &mut bench));
+    let done = inputs.and_then(|inputs| {
+        bench.add_inputs(inputs);
+        job.kind.work(&context, &mut bench)
+    });
     let mut ending = done.unwrap_or_else(|error| match error.downcast::<Unfetched>() {
         // Snapshots come before anything else, so nothing has been spent.
         Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
         Err(error) => bench.snapshots().unfinished(outcome::of_error(&error, &context.stop)),
     });
     debug_assert!(!is_mistaken(&ending, job), "this result reads as another kind's; see the list of kinds");
-    if let Err(cause) = folder.seal() {
+    let kept = folder.seal().and_then(|()| digests::record_all(&folder));
+    ending.has_files = *kept.as_ref().unwrap_or(&true);
+    if let Err(cause) = kept {
         outcome::spoil(&mut ending.outcome, &format!("{cause:#}"));
         ending.headline = None;
         ending.notice = None;
@@ -103,6 +112,7 @@ fn context(services: &dyn Services, job: &Job, run: &Run, folder: &RunFolder, st
         dry_run: run.detail.dry_run,
         params: job.params(&run.detail.params),
         follows: followed.map(|(what, at)| Follows { what: what.to_string(), at }),
+        run_files: BTreeMap::new(),
         stop,
     }
 }

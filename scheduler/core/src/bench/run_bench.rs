@@ -15,6 +15,7 @@ use lantern_jobs::sources::{Content, Source};
 use lantern_jobs::stores::Store;
 use lantern_proto::v1::Outcome;
 
+use super::inputs::Inputs;
 use super::services::{Fetched, Services};
 use crate::judges;
 use crate::run::Run;
@@ -31,6 +32,7 @@ pub struct RunBench<'a> {
     snapshots: Snapshots,
     /// The same snapshots as the vault has them, to copy for a program.
     in_vault: Vec<Snapshot>,
+    inputs: Inputs,
     judging: OnceCell<judges::Setting>,
 }
 
@@ -51,8 +53,14 @@ impl<'a> RunBench<'a> {
             folder,
             snapshots: Snapshots::new(context.period, context.zone.clone()),
             in_vault: Vec::new(),
+            inputs: Inputs::default(),
             judging: OnceCell::new(),
         }
+    }
+
+    pub fn add_inputs(&mut self, inputs: Inputs) {
+        inputs.tables.iter().for_each(|table| self.snapshots.add_table(table.clone()));
+        self.inputs = inputs;
     }
 
     /// With the run's variables, and without lantern's own secrets.
@@ -67,6 +75,7 @@ impl<'a> RunBench<'a> {
             ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
         ];
         program.env.extend(variables.map(|(key, value)| (key.to_owned(), value)));
+        program.env.extend(self.inputs.variables.clone());
         program
     }
 }
@@ -135,7 +144,7 @@ impl Bench for RunBench<'_> {
     }
 
     fn unfrozen(&self, freezes: &[Freeze]) -> Option<String> {
-        self.job.unfrozen(&self.context.home, freezes)
+        self.job.unfrozen(&self.context.home, freezes).or_else(|| self.inputs.unfrozen(self.job, freezes.last()?))
     }
 
     fn unfrozen_since(&self, freezes: &[Freeze]) -> Option<String> {

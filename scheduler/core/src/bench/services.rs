@@ -14,6 +14,7 @@ use lantern_jobs::kind::Ending;
 use lantern_jobs::stores::Contents;
 use lantern_proto::v1::Outcome;
 
+use crate::chain::Gathered;
 use crate::ledger::KeptSnapshot;
 use crate::run::Run;
 use crate::settings::Settings;
@@ -31,6 +32,9 @@ pub trait Services: Send + Sync {
 
     /// Takes a fresh snapshot. If the agent gives none, the error is [`Unfetched`].
     fn fetch_for(&self, run: &Run, store: &Target, pinned: bool, stop: &Stop) -> anyhow::Result<Fetched>;
+
+    /// Finds and checks what the run takes from others, and puts that on record.
+    fn gather_for(&self, job: &Job, run: &Run) -> anyhow::Result<Gathered>;
 
     /// The job as its file has it now, if that is valid.
     fn reread(&self, job: &JobName) -> Option<Arc<Job>>;

@@ -67,7 +67,7 @@ fn exit_status(context: &Context, run: &Run, detach: bool) -> u8 {
 
 async fn follow(mut updates: Streaming<Run>, runs: &mut IndexMap<String, Run>) -> Result<(), tonic::Status> {
     while let Some(run) = updates.message().await? {
-        if run.finished_at.is_none() {
+        if run.finished_at.is_none() && runs.get(&run.id).is_none_or(|known| known.reason != run.reason) {
             let hint = if runs.is_empty() { " (Ctrl-C leaves it going; `lantern cancel` stops it)" } else { "" };
             note(format!("{}: {}{hint}", run.id, run.reason));
         }

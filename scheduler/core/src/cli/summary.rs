@@ -21,7 +21,7 @@ pub async fn of_run(context: &Context, client: &mut Client, run: &Run) -> String
     };
     let tail = client.read_log_tail(v1::LogTailRequest { run: run.id.clone(), most_bytes: LOG_TAIL_BYTES }).await;
     let log = tail.map(|tail| log_end(&run.id, tail.get_ref())).unwrap_or_default();
-    format!("{}{result}{log}{}", heading(context, run), files(run))
+    format!("{}{result}{log}{}{}", heading(context, run), inputs(run), files(run))
 }
 
 pub fn took(run: &Run) -> Option<String> {
@@ -37,6 +37,7 @@ fn heading(context: &Context, run: &Run) -> String {
         ("reason", Some(run.reason.clone())),
         ("due", Some(format!("{} ({origin})", context.time(&run.scheduled_at)))),
         ("why", run.why.clone()),
+        ("follows", run.follows.clone()),
         ("started", run.started_at.as_ref().map(|time| context.time(time))),
         ("took", took(run)),
         ("agent", run.agent.clone()),
@@ -78,6 +79,23 @@ fn log_end(run: &str, tail: &v1::LogTail) -> String {
         format!("\nend of the log (`lantern logs {run}` has it all)\n{shown}")
     } else {
         format!("\nlog\n{shown}")
+    }
+}
+
+fn inputs(run: &Run) -> String {
+    let row = |input: &v1::RunInput| {
+        let file = input.file.as_deref().unwrap_or("the files");
+        let source = input.run.as_ref().map_or_else(|| file.to_owned(), |run| format!("{file} of {run}"));
+        let content = match &input.digest {
+            Some(digest) => format!("{digest:.16}  {}", layout::size(input.bytes)),
+            None => "withheld, because they are sealed".to_owned(),
+        };
+        [format!("  {}", input.key), source, content]
+    };
+    if run.inputs.is_empty() {
+        String::new()
+    } else {
+        format!("\ntook\n{}", table([""; 3], run.inputs.iter().map(row)))
     }
 }
 

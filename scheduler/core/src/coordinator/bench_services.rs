@@ -14,6 +14,7 @@ use lantern_jobs::kind::Ending;
 use super::Coordinator;
 use super::fetch::Purpose;
 use crate::bench::{Fetched, Services};
+use crate::chain::Gathered;
 use crate::run::Run;
 use crate::settings::Settings;
 
@@ -37,6 +38,14 @@ impl Services for Coordinator {
     fn fetch_for(&self, run: &Run, store: &Target, pinned: bool, stop: &Stop) -> anyhow::Result<Fetched> {
         let purpose = Purpose::Run { job: &run.job, run: &run.id, pinned };
         self.fetch(store, purpose, stop, &mut |_, _| {})
+    }
+
+    fn gather_for(&self, job: &Job, run: &Run) -> anyhow::Result<Gathered> {
+        let gathered = self.archive(|archive| archive.gather(job, run))?;
+        let dispatch = run.dispatch();
+        let provenance = gathered.provenance.clone();
+        self.act_blocking(move |engine| engine.taken_on_bench(&dispatch, provenance))?;
+        Ok(gathered)
     }
 
     fn reread(&self, job: &JobName) -> Option<Arc<Job>> {

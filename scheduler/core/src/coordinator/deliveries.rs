@@ -1,10 +1,8 @@
 //! Storing the logs and files that agents send. Names, offsets and sizes are all untrusted.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -12,12 +10,13 @@ use lantern_base::names::PeerName;
 use lantern_base::{disk, durable};
 use lantern_host::dispatch::Dispatch;
 use lantern_host::log;
-use lantern_host::run_folder::{OUTPUT_BYTES, OUTPUT_DEPTH, OUTPUT_FILES, RunFolder};
+use lantern_host::run_folder::{OUTPUT_BYTES, OUTPUT_FILES, RunFolder, inside};
 use lantern_proto::v1::Piece;
 use tonic::Status;
 
 use super::Coordinator;
 use super::links::{Session, Usage};
+use crate::chain::digests;
 
 impl Coordinator {
     /// False if that dispatch is not running on this agent, in which case nothing is stored.
@@ -26,7 +25,8 @@ impl Coordinator {
         let dispatch = Dispatch::read(piece.dispatch.as_ref())
             .ok_or_else(|| Status::invalid_argument("the piece names no run"))?;
         let asked = dispatch.clone();
-        if !self.act(move |engine| Ok(engine.is_running(&asked, Some(&agent)))).await? {
+        let is_file = !piece.name.is_empty();
+        if !self.act(move |engine| Ok(engine.piece_arrived(&agent, &asked, is_file))).await? {
             return Ok(false);
         }
         self.blocking(move |coordinator| {
@@ -84,6 +84,9 @@ fn store(session: &Session, dispatch: &Dispatch, home: &Path, piece: &Piece) -> 
             file.sync_all()?;
             durable::sync_folder(durable::folder_of(&path))?;
         }
+        if piece.last && !is_log {
+            digests::record(&folder, &inside(&piece.name)?)?;
+        }
         Ok(())
     };
     // Half a file is of no use, and the ledger needs the room to record the failure. The start of a
@@ -91,16 +94,4 @@ fn store(session: &Session, dispatch: &Dispatch, home: &Path, piece: &Piece) -> 
     write()
         .inspect_err(|_| drop((!is_log).then(|| std::fs::remove_file(&path))))
         .with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// A relative path that stays below the folder it is joined to.
-fn inside(name: &[u8]) -> anyhow::Result<PathBuf> {
-    let path = Path::new(OsStr::from_bytes(name));
-    let plain = path.components().all(|part| matches!(part, Component::Normal(_))) && !name.contains(&0);
-    let shown = lantern_base::text::excerpt(&path.to_string_lossy(), 80);
-    ensure!(
-        plain && name.len() <= 1024 && path.components().count() <= OUTPUT_DEPTH,
-        "{shown:?} is not a usable name for an output"
-    );
-    Ok(path.components().collect())
 }

@@ -178,7 +178,7 @@ impl Driver {
             Effect::Send(agent, message) => coordinator.links.send(&agent, message),
             Effect::StartOnBench(job, run) => coordinator.bench.start(coordinator.clone(), job, *run),
             Effect::StopOnBench(dispatch, reason) => coordinator.bench.stop(&dispatch, &reason),
-            Effect::ReadInput(dispatch, path, timeout) => self.file_reads.read_input(dispatch, path, timeout),
+            Effect::ReadInput(job, run) => self.file_reads.read_input(job, *run),
             Effect::CheckSealedFiles(run, files) => self.file_reads.check_sealed_files(run, files),
             Effect::Stored(run) => coordinator.watches.tell(&run),
             Effect::Changed(topic) => drop(coordinator.topics.send(topic)),

@@ -2,19 +2,20 @@
 //! An answer that the engine cannot take is dropped, since an engine that is opened afresh asks again.
 
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::anyhow;
 use lantern_base::config;
 use lantern_base::names::RunId;
-use lantern_base::span::Span;
-use lantern_host::dispatch::Dispatch;
 use lantern_host::run_folder::RunFolder;
+use lantern_jobs::chain::RowsFile;
+use lantern_jobs::job::Job;
 use tokio::sync::Semaphore;
 
 use super::Coordinator;
+use crate::engine::ReadInput;
 use crate::input;
+use crate::run::Run;
 
 /// An input is held whole in memory, and a group of agents asks for many at once.
 const INPUTS_AT_ONCE: usize = 4;
@@ -29,15 +30,17 @@ impl FileReads {
         Self { coordinator, room_for_inputs: Arc::new(Semaphore::new(INPUTS_AT_ONCE)) }
     }
 
-    pub fn read_input(&self, dispatch: Dispatch, declared: PathBuf, timeout: Span) {
+    pub fn read_input(&self, job: Arc<Job>, run: Run) {
         let coordinator = self.coordinator.clone();
         let room = self.room_for_inputs.clone();
         self.coordinator.runtime.spawn(async move {
-            let too_slow = anyhow!("{} could not be read within the job's timeout of {timeout}", declared.display());
-            let waiting = dispatch.clone();
+            let timeout = job.timeout;
+            let what = job.kind.input().map_or_else(|| "the files for $LANTERN_IN".to_owned(), RowsFile::to_string);
+            let too_slow = anyhow!("{what} could not be read within the job's timeout of {timeout}");
+            let waiting = run.dispatch();
             let read = async {
                 let _permit = room.acquire().await;
-                coordinator.blocking(move |coordinator| pass_on_input(coordinator, dispatch, declared)).await
+                coordinator.blocking(move |coordinator| pass_on_input(coordinator, &job, &run)).await
             };
             // A read that hangs cannot be ended, but it gives up its room.
             if tokio::time::timeout(timeout.duration(), read).await.is_err() {
@@ -59,12 +62,22 @@ impl FileReads {
     }
 }
 
-fn pass_on_input(coordinator: &Coordinator, dispatch: Dispatch, declared: PathBuf) -> anyhow::Result<()> {
+fn read(coordinator: &Coordinator, job: &Job, run: &Run, folder: &RunFolder) -> anyhow::Result<ReadInput> {
+    let gathered = coordinator.archive(|archive| archive.gather(job, run))?;
+    let rows_json = job.kind.input().map(|file| match file {
+        RowsFile::Path(path) => input::encode_and_keep(&coordinator.home, path, folder),
+        // No copy is kept, which a purge of that run would miss.
+        RowsFile::OfRun(file) => input::encode(&coordinator.home, &gathered.run_files[file]),
+    });
+    Ok(ReadInput { rows_json: rows_json.transpose()?, provenance: gathered.provenance })
+}
+
+fn pass_on_input(coordinator: &Coordinator, job: &Job, run: &Run) -> anyhow::Result<()> {
+    let dispatch = run.dispatch();
     let folder = RunFolder::of(&coordinator.home, &dispatch);
-    let read = AssertUnwindSafe(|| input::encode_and_keep(&coordinator.home, &declared, &folder));
-    let input_json = std::panic::catch_unwind(read)
+    let input = std::panic::catch_unwind(AssertUnwindSafe(|| read(coordinator, job, run, &folder)))
         .unwrap_or_else(|_| Err(anyhow!("the coordinator hit a bug; its log has the details")));
-    let was_awaited = coordinator.act_blocking(move |engine| engine.input_read(&dispatch, input_json))?;
+    let was_awaited = coordinator.act_blocking(move |engine| engine.input_read(&dispatch, input))?;
     if !was_awaited {
         // Nothing was sent, and the run may have been purged before the copy was made.
         folder.erase().inspect_err(|cause| tracing::warn!("{cause:#}"))?;

@@ -9,6 +9,7 @@ mod fetch;
 mod file_reads;
 mod files;
 mod housekeeping;
+mod inboxes;
 mod leadership;
 mod links;
 mod mailbox;

@@ -29,6 +29,8 @@ impl Coordinator {
     pub(super) fn prune_files(&self, now: Timestamp) -> anyhow::Result<()> {
         self.finish_interrupted_purges()?;
         let before = plus_ms(now, -self.settings().retention.files.ms());
+        let catalog = self.catalog();
+        let needed = self.archive(|archive| archive.needed(catalog.jobs.values().flatten().map(|job| &**job)))?;
         for dispatch in RunFolder::all(&self.home) {
             let folder = RunFolder::of(&self.home, &dispatch);
             // Most folders are young, and need no look at the ledger. A standby's may have been purged.
@@ -37,7 +39,8 @@ impl Coordinator {
             }
             let run = self.read_blocking(|ledger| ledger.run(&dispatch.run))?;
             let expired = |run: &crate::run::Run| {
-                run.detail.purged || (!run.detail.pinned && run.finished_at.is_some_and(|at| at < before))
+                let is_spared = run.detail.pinned || needed.contains(&run.id);
+                run.detail.purged || (!is_spared && run.finished_at.is_some_and(|at| at < before))
             };
             if run.map_or_else(|| folder.modified().is_some_and(|modified| modified < before), |run| expired(&run)) {
                 folder.discard()?;

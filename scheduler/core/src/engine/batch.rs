@@ -1,12 +1,10 @@
 //! What every part of the engine works in: the time, the ledger's open transaction, and the effects that wait
 //! for its commit.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use lantern_base::names::{ChangeId, PeerName, RunId};
-use lantern_base::span::Span;
 use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::Job;
 use lantern_proto::v1::to_agent::Message;
@@ -22,8 +20,8 @@ pub enum Effect {
     Send(PeerName, Message),
     StartOnBench(Arc<Job>, Box<Run>),
     StopOnBench(Dispatch, String),
-    /// A job's `input`, as its file names it. The answer is `Engine::input_read`.
-    ReadInput(Dispatch, PathBuf, Span),
+    /// All that a run takes along to its agent. The answer is `Engine::input_read`.
+    ReadInput(Arc<Job>, Box<Run>),
     /// Which of these files is the first that is not here? The answer is `Engine::sealed_files_checked`.
     CheckSealedFiles(RunId, Vec<String>),
     /// A run, as the ledger now has it.

@@ -7,8 +7,9 @@ use lantern_host::dispatch::Dispatch;
 use lantern_jobs::kind::Ending;
 use lantern_proto::v1::{self, from_agent, to_agent};
 
-use super::{Engine, changes};
+use super::{Engine, ReadInput, changes};
 use crate::planner::Pause;
+use crate::provenance::Provenance;
 use crate::requester::Requester;
 
 impl Engine {
@@ -54,9 +55,24 @@ impl Engine {
     }
 
     /// Sends the dispatch with its input, or fails its run for the cause. False if it no longer waits for either.
-    pub fn input_read(&mut self, dispatch: &Dispatch, input_json: anyhow::Result<String>) -> anyhow::Result<bool> {
+    pub fn input_read(&mut self, dispatch: &Dispatch, input: anyhow::Result<ReadInput>) -> anyhow::Result<bool> {
         let (dispatcher, context) = &mut self.split();
-        dispatcher.input_read(context, dispatch, input_json)
+        dispatcher.input_read(context, dispatch, input)
+    }
+
+    /// Puts on record what work on the bench has taken, before that work begins.
+    pub fn taken_on_bench(&mut self, dispatch: &Dispatch, provenance: Provenance) -> anyhow::Result<()> {
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.taken_on_bench(context, dispatch, provenance)
+    }
+
+    /// A piece of a dispatch's log, or of a file. False unless that dispatch is running on this agent.
+    pub fn piece_arrived(&mut self, agent: &PeerName, dispatch: &Dispatch, is_file: bool) -> bool {
+        let is_running = self.is_running(dispatch, Some(agent));
+        if is_running && is_file {
+            self.dispatcher.file_arrived(&dispatch.run);
+        }
+        is_running
     }
 
     pub fn sealed_files_checked(&mut self, run: &RunId, first_absent: Option<String>) {

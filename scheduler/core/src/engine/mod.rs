@@ -41,7 +41,7 @@ pub use batch::{Effect, Topic};
 pub use clock::Clock;
 use clock::STEP_MS;
 use dispatch::{Context, Dispatcher};
-pub use dispatch::{Histogram, RunOrder};
+pub use dispatch::{Histogram, ReadInput, RunOrder};
 pub use records::{Fate, Records};
 pub use refusal::Refusal;
 use reload::Edited;

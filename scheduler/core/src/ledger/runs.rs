@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::events::PAGE_ROWS;
 use super::quoted::Salt;
 use super::{Ledger, Row, cells};
-use crate::run::Run;
+use crate::run::{Run, is_default};
 
 pub(super) const COLUMNS: &str =
     "runs.seq, id, job, state, reason, scheduled_at, started_at, finished_at, attempt, exit_code, detail";
@@ -39,6 +39,15 @@ impl Ledger {
 
     pub fn run(&mut self, id: &str) -> anyhow::Result<Option<Run>> {
         self.first(&format!("SELECT {COLUMNS}, result FROM runs WHERE id = ?1"), cells![id], run)
+    }
+
+    pub fn run_without_result(&mut self, id: &str) -> anyhow::Result<Option<Run>> {
+        self.first(&format!("SELECT {COLUMNS}, NULL FROM runs WHERE id = ?1"), cells![id], run)
+    }
+
+    /// Without their results.
+    pub fn runs_ended_at(&mut self, job: &str, at: Timestamp) -> anyhow::Result<Vec<Run>> {
+        self.all(&format!("SELECT {COLUMNS}, NULL FROM runs WHERE job = ?1 AND finished_at = ?2"), cells![job, at], run)
     }
 
     /// Those that are waiting or running.
@@ -117,6 +126,9 @@ fn summary(run: &Run, salt: Option<&Salt>) -> Value {
     });
     if let Some(why) = &run.detail.why {
         summary["why"] = why.as_str().into();
+    }
+    if !is_default(&run.detail.provenance) {
+        summary["provenance"] = json!(run.detail.provenance);
     }
     let result = run.result.as_deref();
     if let Some(salt) = salt {

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use lantern_base::names::RunId;
 use lantern_base::state::State;
+use lantern_jobs::job::On;
 use serde::{Deserialize, Serialize};
 
 use crate::run::is_default;
@@ -37,13 +38,18 @@ pub struct Memory {
     pub spent: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub pause: Option<Pause>,
-    /// The latest success or change that its `after` follows.
+    /// The latest end of a run, or change, that its `after` follows.
     #[serde(skip_serializing_if = "is_default")]
     pub followed_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub last: Option<(RunId, State, Timestamp)>,
     #[serde(skip_serializing_if = "is_default")]
     pub last_success: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_failure: Option<Timestamp>,
+    /// Of a run that had started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_cancel: Option<Timestamp>,
     /// A readout whose program has run, so that its answers could be known.
     #[serde(skip_serializing_if = "is_default")]
     pub has_result: bool,
@@ -70,6 +76,15 @@ pub struct Pause {
 }
 
 impl Memory {
+    /// When the last of its runs that `on` covers ended.
+    pub fn last_end(&self, on: On) -> Option<Timestamp> {
+        match on {
+            On::Success => self.last_success,
+            On::Failure => self.last_failure,
+            On::End => self.last_success.max(self.last_failure).max(self.last_cancel),
+        }
+    }
+
     pub fn pause_at(&self, time: Timestamp) -> Option<&Pause> {
         self.pause.as_ref().filter(|pause| pause.until.is_none_or(|until| time < until))
     }

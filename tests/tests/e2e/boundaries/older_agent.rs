@@ -1,6 +1,7 @@
 //! An older agent, which refuses a purge as an unknown question, and gives only words for what `check` finds.
 
 use lantern_proto::v1::{self, answer, from_agent, to_agent};
+use lantern_tests::json::assert_ended;
 use lantern_tests::{Lab, wait_for};
 
 use super::rogue::Rogue;
@@ -46,4 +47,20 @@ fn its_refusal_fails_a_check_unless_a_parameter_given_by_hand_could_be_the_cause
     check().ok().says("for the job errand, rogue says: the command anything needs");
     lab.job("errand", "kind = 'command'\nagent = 'rogue'\ncommand = 'anything'\ncron = '@yearly'");
     check().exits(2).says("jobs/errand.toml:3: on rogue: the command anything needs");
+}
+
+#[test]
+fn it_is_told_to_upgrade_only_if_there_are_files_for_its_command() {
+    let lab = Lab::bench_only();
+    let mut agent = Rogue::join(&lab);
+    lab.job("lead", "kind = 'command'\nargv = ['sh', '-c', '{how}']\nparams = { how = 'touch $LANTERN_OUT/a' }");
+    lab.job("follow", "kind = 'command'\nagent = 'rogue'\ncommand = 'anything'\nafter = { job = 'lead' }");
+    lab.run("lead");
+    let runs = lab.wait_runs("follow", "a failure", |runs| runs.iter().any(|run| run["state"] == "failed"));
+    assert_ended(&runs[0], "failed", "upgrade the agent");
+
+    lab.json(&["run", "lead", "--param", "how=true"]);
+    let dispatch = agent.next_dispatch();
+    let listing = agent.runtime.block_on(agent.link().list_inbox(dispatch));
+    assert_eq!(listing.unwrap_err().code(), tonic::Code::PermissionDenied);
 }

@@ -56,6 +56,21 @@ fn her_script_has_her_ids_and_her_folders_and_nothing_of_roots() {
 }
 
 #[test]
+fn she_can_read_the_files_of_the_run_before_and_they_go_with_her_folders() {
+    let script = r#"cat "$LANTERN_IN/deep/a"; rm -f "$LANTERN_IN/deep/a" 2>/dev/null; echo "$LANTERN_IN"; ls "$LANTERN_IN/deep""#;
+    let Some(her) = with_script(script, "") else { return };
+    let lab = &her.lab;
+    lab.job("lead", "kind = 'command'\nargv = ['sh', '-c', 'cd $LANTERN_OUT; mkdir deep; echo found > deep/a']");
+    lab.job("job", &job_on_agent("job", "after = { job = 'lead' }"));
+    lab.start();
+    lab.run("lead");
+    let runs = lab.wait_runs("job", "its end", |runs| runs.iter().any(lantern_tests::json::has_ended));
+    let log = her.log(&runs[0]);
+    let ["found", inbox, "a"] = log.lines().collect::<Vec<_>>()[..] else { panic!("{log}") };
+    assert!(!Path::new(inbox).parent().unwrap().exists());
+}
+
+#[test]
 fn a_file_of_roots_that_she_moves_into_her_output_is_not_collected() {
     let Some(her) = with_script("mv roots \"$LANTERN_OUT\"; echo x > \"$LANTERN_OUT/hers\"", "cwd = 'HERS'") else {
         return;

@@ -1,6 +1,7 @@
 //! The operator's routines, through both programs: changes, write-backs, readouts, reports and messages.
 
 mod alerts;
+mod chaining;
 mod flag_formats;
 mod flags;
 mod judges;

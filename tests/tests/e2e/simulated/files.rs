@@ -1,6 +1,5 @@
 //! The engine reads no file: it asks, and anything may happen before the answer comes.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::anyhow;
@@ -10,7 +9,7 @@ use lantern_base::names::PeerName;
 use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_core::catalog::Catalog;
-use lantern_core::engine::{Clock, Effect, Engine, RunOrder, Setup};
+use lantern_core::engine::{Clock, Effect, Engine, ReadInput, RunOrder, Setup};
 use lantern_core::ledger::{Freeze, Ledger};
 use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::Job;
@@ -58,11 +57,15 @@ fn input_asked(engine: &mut Engine) -> Dispatch {
     for effect in engine.commit().unwrap() {
         match effect {
             Effect::Send(_, Message::Start(start)) => panic!("{start:?} was sent without its input"),
-            Effect::ReadInput(dispatch, path, _) if path == Path::new("labels.csv") => asked = Some(dispatch),
+            Effect::ReadInput(_, run) => asked = Some(run.dispatch()),
             _ => {}
         }
     }
     asked.unwrap()
+}
+
+fn rows(json: &str) -> ReadInput {
+    ReadInput { rows_json: Some(json.into()), ..ReadInput::default() }
 }
 
 fn awaiting_input() -> (Engine, Dispatch) {
@@ -78,8 +81,8 @@ fn awaiting_input() -> (Engine, Dispatch) {
 #[test]
 fn a_write_back_is_sent_once_with_the_input_that_was_read() {
     let (mut engine, dispatch) = awaiting_input();
-    assert!(engine.input_read(&dispatch, Ok("rows".into())).unwrap());
-    assert!(!engine.input_read(&dispatch, Ok("again".into())).unwrap());
+    assert!(engine.input_read(&dispatch, Ok(rows("rows"))).unwrap());
+    assert!(!engine.input_read(&dispatch, Ok(rows("again"))).unwrap());
     let sent = sent(&mut engine);
     let [Message::Start(v1::Start { work: Some(Work::Writeback(work)), .. })] = &sent[..] else { panic!("{sent:?}") };
     assert_eq!(work.input_json.as_deref(), Some("rows"));
@@ -98,7 +101,7 @@ fn a_bad_input_fails_the_run_for_that_cause_and_is_not_retried() {
 fn a_run_that_is_cancelled_while_its_input_is_read_is_never_sent() {
     let (mut engine, dispatch) = awaiting_input();
     engine.cancel(&dispatch.run, &"operator".into()).unwrap();
-    assert!(!engine.input_read(&dispatch, Ok("rows".into())).unwrap());
+    assert!(!engine.input_read(&dispatch, Ok(rows("rows"))).unwrap());
     assert_eq!(sent(&mut engine), []);
     let run = engine.stored_run(&dispatch.run).unwrap();
     assert_eq!((run.state, &*run.reason), (State::Cancelled, "cancelled by operator"));
@@ -108,7 +111,7 @@ fn a_run_that_is_cancelled_while_its_input_is_read_is_never_sent() {
 fn no_start_follows_a_query_and_a_late_input_is_not_taken_for_the_next_dispatch() {
     let (mut engine, first) = awaiting_input();
     attach(&mut engine, 2);
-    assert!(!engine.input_read(&first, Ok("rows".into())).unwrap());
+    assert!(!engine.input_read(&first, Ok(rows("rows"))).unwrap());
     assert!(matches!(sent(&mut engine)[..], [Message::Welcome(_), Message::Query(_)]));
 
     let unseen = outcome::new(State::Waiting, "it never reached the agent");
@@ -117,8 +120,8 @@ fn no_start_follows_a_query_and_a_late_input_is_not_taken_for_the_next_dispatch(
     engine.commit().unwrap();
     wake(&mut engine);
     let second = input_asked(&mut engine);
-    assert!(!engine.input_read(&first, Ok("old rows".into())).unwrap());
-    assert!(engine.input_read(&second, Ok("rows".into())).unwrap());
+    assert!(!engine.input_read(&first, Ok(rows("old rows"))).unwrap());
+    assert!(engine.input_read(&second, Ok(rows("rows"))).unwrap());
     assert!(matches!(sent(&mut engine)[..], [Message::Start(_)]));
 }
 

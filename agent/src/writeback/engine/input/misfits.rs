@@ -15,7 +15,7 @@ use crate::writeback::engine::shape::Shape;
 use crate::writeback::engine::table::Table;
 
 fn refusal(job: &Job<'_>, input: &Input, row: usize, column: usize, fault: &str) -> anyhow::Error {
-    let file = job.spec.input.as_deref().unwrap_or("the input".as_ref()).display();
+    let file = job.spec.input.as_ref().map_or_else(|| "the input".to_owned(), ToString::to_string);
     let cell = input.rows[row][column].shown();
     anyhow!("refused: {file}, line {}: `{}` is {cell}, {fault}", input.line_of(row), input.columns[column])
 }

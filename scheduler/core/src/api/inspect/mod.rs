@@ -3,11 +3,13 @@
 mod statements;
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use lantern_base::config::{self, Invalid};
 use lantern_base::names::{PeerName, Target};
-use lantern_jobs::job::{Job, Trigger};
+use lantern_jobs::chain::RowsFile;
+use lantern_jobs::job::{Host, Job, Trigger};
 use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
@@ -92,15 +94,30 @@ impl Api {
         faults
     }
 
-    /// `None` too if the file is yet to come, as when an audit's findings are copied to it.
+    /// `None` too if the file is yet to come, as a run's file may be.
     async fn input_of(&self, job: &Job) -> Result<Option<String>, Fault> {
-        let path = job.kind.input().filter(|path| config::resolve(&self.coordinator.home, path).exists());
-        let Some(path) = path.map(ToOwned::to_owned) else { return Ok(None) };
+        let Some(file) = job.kind.input() else { return Ok(None) };
+        let Some(path) = self.present(job, file).await? else { return Ok(None) };
         let encoding = self.coordinator.blocking(move |coordinator| Ok(input::encode(&coordinator.home, &path)));
         match encoding.await.map_err(Fault::Unchecked)? {
             Ok(json) => Ok(Some(json)),
             Err(cause) => Err(Fault::Invalid(Invalid::new("input", cause))),
         }
+    }
+
+    /// The file that a run by hand would take now, if there is one that it may.
+    async fn present(&self, job: &Job, file: &RowsFile) -> Result<Option<PathBuf>, Fault> {
+        let file = file.clone();
+        let is_sent = job.host != Host::Bench;
+        let finding = self.coordinator.blocking(move |coordinator| match file {
+            RowsFile::Path(path) => Ok(Some(config::resolve(&coordinator.home, path)).filter(|path| path.exists())),
+            RowsFile::OfRun(wanted) => {
+                let left = coordinator.archive(|archive| archive.latest(&wanted))?;
+                let left = left.filter(|left| !(is_sent && left.are_sealed()));
+                Ok(left.and_then(|left| left.rows(Path::new(&wanted.file)).ok()).map(|file| file.path))
+            }
+        });
+        finding.await.map_err(Fault::Unchecked)
     }
 
     async fn inspect_sql(&self, job: &Job, schemas: &mut Schemas) -> Vec<Fault> {
@@ -119,7 +136,18 @@ impl Api {
             return missing;
         }
         let statements = job.kind.statements();
-        match self.coordinator.blocking(move |_| statements::prepare(&stores, &statements)).await {
+        let mut files = Vec::new();
+        for (name, file) in &job.tables {
+            match self.present(job, file).await {
+                Ok(None) if file.as_path().is_some() => {
+                    let cause = format!("the table {name}: {file} does not exist");
+                    return vec![Fault::Invalid(Invalid::new(format!("tables.{name}"), cause))];
+                }
+                Ok(path) => files.push((name.clone(), path)),
+                Err(fault) => return vec![fault],
+            }
+        }
+        match self.coordinator.blocking(move |_| statements::prepare(&stores, files, &statements)).await {
             Ok(invalid) => invalid.into_iter().map(Fault::Invalid).collect(),
             Err(why) => vec![Fault::Unchecked(why)],
         }

@@ -1,16 +1,24 @@
 //! Trying a job's SQL without its stores.
 
+use std::path::PathBuf;
+
 use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 use lantern_jobs::period::Period;
+use lantern_jobs::rows::Table;
 use lantern_jobs::{sql, stores};
 use lantern_proto::v1;
 
 /// SQLite's errors that come of the empty tables, which have no indexes, are never virtual, and leave out its own.
 const GAPS: [&str; 4] = ["is not a function", "no such index", "sqlite_sequence", "sqlite_stat"];
 
-/// Prepares each statement against empty tables that have the stores' columns.
-pub fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, String)]) -> anyhow::Result<Vec<Invalid>> {
+/// Prepares each statement against empty tables that have the stores' columns, and the job's `[tables]`. One of
+/// those whose file is yet to come has whatever columns are asked of it.
+pub fn prepare(
+    schemas: &[(Target, Vec<v1::Table>)],
+    files: Vec<(String, Option<PathBuf>)>,
+    statements: &[(String, String)],
+) -> anyhow::Result<Vec<Invalid>> {
     let folder = tempfile::tempdir()?;
     let mut empty = Vec::new();
     for (index, (target, tables)) in schemas.iter().enumerate() {
@@ -27,7 +35,19 @@ pub fn prepare(schemas: &[(Target, Vec<v1::Table>)], statements: &[(String, Stri
             zone: jiff::tz::TimeZone::UTC,
         });
     }
-    let database = stores::open(&empty, &lantern_base::stop::Stop::never())?;
+    let nothing = folder.path().join("nothing");
+    std::fs::write(&nothing, "")?;
+    let read_by: Vec<String> = statements.iter().map(|(_, text)| text.clone()).collect();
+    let table = |(name, path): (String, Option<PathBuf>)| Table {
+        name,
+        path: path.unwrap_or_else(|| nothing.clone()),
+        read_by: read_by.clone(),
+    };
+    let tables: Vec<Table> = files.into_iter().map(table).collect();
+    let database = match stores::open_with_tables(&empty, &tables, &lantern_base::stop::Stop::never()) {
+        Err(cause) if !tables.is_empty() => return Ok(vec![Invalid::new("tables", format!("{cause:#}"))]),
+        opened => opened?,
+    };
     let period = Period { since: jiff::Timestamp::UNIX_EPOCH, until: jiff::Timestamp::UNIX_EPOCH };
     let faults = statements.iter().filter_map(|(key, text)| {
         let cause = match sql::prepare(&database, text, period) {

@@ -66,7 +66,7 @@ fn against_the_record(
     for job in catalog.jobs.values().flatten() {
         let mut memory = memories.get(&job.name).cloned().unwrap_or_default();
         let followed_at = match job.trigger.followed() {
-            Some(Followed::Job(leader)) => memories.get(leader).and_then(|memory| memory.last_success),
+            Some(Followed::Job(leader, on)) => memories.get(leader).and_then(|memory| memory.last_end(*on)),
             _ => None,
         };
         if let Err(cause) = planner::adopt(job, &mut memory, followed_at, moment::now()) {

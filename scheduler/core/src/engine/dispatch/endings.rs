@@ -125,6 +125,7 @@ impl Dispatcher {
             ended => ended,
         };
         run.exit_code = ending.outcome.exit_code;
+        run.detail.has_files |= ending.has_files;
         run.result = ending.outcome.result_json.take();
         let Some(job) = context.schedules.definition(&run.job) else {
             return self.finish(context, run, state, reason);

@@ -29,6 +29,7 @@ use hosts::Hosts;
 pub use lateness::Histogram;
 use queues::Queues;
 use sealed::SealedFiles;
+pub use starts::ReadInput;
 
 pub struct Dispatcher {
     /// This coordinator's name, where there can be several.

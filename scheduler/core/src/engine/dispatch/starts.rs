@@ -1,11 +1,12 @@
 //! Dispatching a run, to the bench or to an agent.
 //!
-//! A run with an `input` is on record as running while that is read, and is sent afterwards. Whatever ends the
+//! An agent's run that takes files is on record as running while those are read, and is sent afterwards. Whatever ends the
 //! dispatch or asks the agent about it meanwhile takes it out of `awaiting_input`, and it is then never sent.
 
 use std::sync::Arc;
 
 use lantern_base::moment::ms_between;
+use lantern_base::names::RunId;
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::Job;
@@ -16,7 +17,16 @@ use lantern_proto::v1::to_agent::Message;
 use super::hosts::runs_on;
 use super::{Context, Dispatcher};
 use crate::engine::batch::{Batch, Effect};
+use crate::provenance::Provenance;
 use crate::run::{Origin, Run};
+
+/// What was found on the bench for an agent's run.
+#[derive(Debug, Default)]
+pub struct ReadInput {
+    /// The rows of the job's `input`.
+    pub rows_json: Option<String>,
+    pub provenance: Provenance,
+}
 
 impl Dispatcher {
     pub(super) fn start(&mut self, context: &mut Context<'_>, job: &Arc<Job>, mut run: Run) -> anyhow::Result<()> {
@@ -34,6 +44,8 @@ impl Dispatcher {
         run.attempt += 1;
         run.detail.dispatch += 1;
         run.detail.rest = None;
+        run.detail.has_files = false;
+        run.detail.provenance = Provenance { sealed: job.kind.needs_freeze(), ..Provenance::default() };
         if let Some((earlier, _)) = run.detail.sent_to.take()
             && Some(&earlier) != agent.as_ref()
         {
@@ -46,9 +58,9 @@ impl Dispatcher {
         };
         let instance = context.agents.link(&agent).map(|link| link.instance.clone());
         run.detail.sent_to = Some((agent, instance.unwrap_or_default()));
-        if let Some(path) = job.kind.input() {
+        if job.has_inputs() {
             self.awaiting_input.insert(run.id.clone(), job.clone());
-            context.batch.after_commit(Effect::ReadInput(run.dispatch(), path.to_owned(), job.timeout));
+            context.batch.after_commit(Effect::ReadInput(job.clone(), Box::new(run.clone())));
         } else if let Err(cause) = send(context.batch, job, &run, None) {
             return self.fail_unsent(context, run, &cause);
         }
@@ -60,18 +72,47 @@ impl Dispatcher {
         &mut self,
         context: &mut Context<'_>,
         dispatch: &Dispatch,
-        input_json: anyhow::Result<String>,
+        input: anyhow::Result<ReadInput>,
     ) -> anyhow::Result<bool> {
-        let running = self.runs.running(&dispatch.run);
-        let Some(run) = running.filter(|run| run.detail.dispatch == dispatch.number) else { return Ok(false) };
-        let Some(job) = self.awaiting_input.remove(&run.id) else { return Ok(false) };
-        let sent = input_json.and_then(|json| send(context.batch, &job, run, Some(json)));
-        if let Err(cause) = sent
-            && let Some(run) = self.runs.take_running(&dispatch.run)
-        {
-            self.fail_unsent(context, run, &cause)?;
+        if self.runs.running(&dispatch.run).is_none_or(|run| run.detail.dispatch != dispatch.number) {
+            return Ok(false);
+        }
+        let Some(job) = self.awaiting_input.remove(&dispatch.run) else { return Ok(false) };
+        let Some(mut run) = self.runs.take_running(&dispatch.run) else { return Ok(false) };
+        let sent = input.and_then(|ReadInput { rows_json, provenance }| {
+            ensure_inbox_is_known(context, &run, &provenance)?;
+            run.detail.provenance = provenance;
+            send(context.batch, &job, &run, rows_json)
+        });
+        match sent {
+            Ok(()) => self.store(context, run)?,
+            Err(cause) => self.fail_unsent(context, run, &cause)?,
         }
         Ok(true)
+    }
+
+    pub fn taken_on_bench(
+        &mut self,
+        context: &mut Context<'_>,
+        dispatch: &Dispatch,
+        mut provenance: Provenance,
+    ) -> anyhow::Result<()> {
+        if self.runs.is_running(dispatch, None)
+            && let Some(mut run) = self.runs.take_running(&dispatch.run)
+        {
+            provenance.sealed |= run.detail.provenance.sealed;
+            run.detail.provenance = provenance;
+            self.store(context, run)?;
+        }
+        Ok(())
+    }
+
+    /// This is stored with the run's end. If a crash comes first, the agent sends its files again.
+    pub fn file_arrived(&mut self, id: &RunId) {
+        if let Some(mut run) = self.runs.take_running(id) {
+            run.detail.has_files = true;
+            self.runs.insert(run);
+        }
     }
 
     /// No retry follows, and the run names no agent.
@@ -86,6 +127,17 @@ impl Dispatcher {
     }
 }
 
+/// An older agent would start the command without its files.
+fn ensure_inbox_is_known(context: &Context<'_>, run: &Run, provenance: &Provenance) -> anyhow::Result<()> {
+    let Some((agent, (source, _))) = run.sent_to().zip(provenance.inbox()) else { return Ok(()) };
+    anyhow::ensure!(
+        context.agents.link(agent).is_none_or(|link| link.offer.fills_inbox),
+        "{agent} is too old to take the files of {source} for $LANTERN_IN; upgrade the agent, or add `files = false` \
+         to `after`"
+    );
+    Ok(())
+}
+
 /// An error is the run's, and not the ledger's.
 fn send(batch: &mut Batch, job: &Job, run: &Run, input_json: Option<String>) -> anyhow::Result<()> {
     let Some(agent) = run.sent_to() else { anyhow::bail!("the run has no agent") };
@@ -96,6 +148,11 @@ fn send(batch: &mut Batch, job: &Job, run: &Run, input_json: Option<String>) -> 
         scheduled: run.detail.origin != Origin::Manual,
         by: run.detail.by.clone().unwrap_or_else(|| "schedule".into()),
     })?;
+    let inbox = match run.detail.provenance.inbox() {
+        Some(_) => v1::Inbox::Filled,
+        None if job.has_inbox() => v1::Inbox::Empty,
+        None => v1::Inbox::None,
+    };
     let start = v1::Start {
         dispatch: Some(run.dispatch().message()),
         job: job.name.to_string(),
@@ -104,6 +161,7 @@ fn send(batch: &mut Batch, job: &Job, run: &Run, input_json: Option<String>) -> 
         grace_ms: job.grace.ms(),
         work: Some(work),
         dry_run: run.detail.dry_run,
+        inbox: inbox.into(),
     };
     batch.send(agent, Message::Start(start));
     Ok(())

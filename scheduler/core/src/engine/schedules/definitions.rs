@@ -52,8 +52,8 @@ impl Schedules {
             return Ok(Review::Refused(fault));
         }
         let followed_at = match job.trigger.followed() {
-            Some(Followed::Job(leader)) if rescheduled => {
-                self.jobs.get(leader).and_then(|schedule| schedule.memory.last_success)
+            Some(Followed::Job(leader, on)) if rescheduled => {
+                self.jobs.get(leader).and_then(|schedule| schedule.memory.last_end(*on))
             }
             Some(Followed::Change(target)) if rescheduled => changes::last_to(batch, target)?,
             _ => None,

@@ -8,9 +8,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, Target};
-use lantern_base::state::State;
 use lantern_jobs::change::{Change, ChangeKind};
-use lantern_jobs::job::{Followed, Job, Trigger};
+use lantern_jobs::job::{Followed, Job, On, Trigger};
 use serde_json::json;
 
 use super::batch::Batch;
@@ -183,14 +182,20 @@ impl Schedules {
         Ok(())
     }
 
-    /// Counts the run, and after a success sets off the jobs that follow.
+    /// Counts the run, and sets off the jobs that follow such an end.
     pub fn run_ended(&mut self, run: &Run, now: Timestamp) {
         let memory = self.memory_mut(&run.job);
         *memory.ended.entry(run.state).or_default() += 1;
         memory.last = Some((run.id.clone(), run.state, now));
-        if run.state == State::Succeeded {
-            memory.last_success = Some(now);
-            self.follow(&Followed::Job(run.job.clone()), now);
+        let covers = |on: &On| on.covers(run.state, run.attempt > 0);
+        match On::ALL.into_iter().find(covers) {
+            Some(On::Success) => memory.last_success = Some(now),
+            Some(On::Failure) => memory.last_failure = Some(now),
+            Some(On::End) => memory.last_cancel = Some(now),
+            None => {}
+        }
+        for on in On::ALL.into_iter().filter(covers) {
+            self.follow(&Followed::Job(run.job.clone(), on), now);
         }
     }
 

@@ -1,0 +1,78 @@
+//! Making ready what a run on the bench takes from other runs and from the operator's files.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use lantern_base::{durable, moment};
+use lantern_host::run_folder::{INBOX_VARIABLE, RunFolder};
+use lantern_jobs::freeze::Freeze;
+use lantern_jobs::job::Job;
+use lantern_jobs::kind::RunContext;
+use lantern_jobs::rows::Table;
+
+use super::Services;
+use crate::chain::Gathered;
+use crate::provenance::Input;
+use crate::run::Run;
+
+#[derive(Default)]
+pub struct Inputs {
+    pub tables: Vec<Table>,
+    /// For its programs.
+    pub variables: BTreeMap<String, String>,
+    taken: Vec<Input>,
+}
+
+impl Inputs {
+    /// Also tells `context` where the other runs' files are.
+    pub fn take(
+        services: &dyn Services,
+        job: &Job,
+        run: &Run,
+        folder: &RunFolder,
+        context: &mut RunContext,
+    ) -> anyhow::Result<Self> {
+        if !job.has_inputs() {
+            return Ok(Self::default());
+        }
+        let Gathered { provenance, run_files, inbox } = services.gather_for(job, run)?;
+        context.run_files = run_files;
+        let mut inputs = Self { taken: provenance.inputs, ..Self::default() };
+        let read_by: Vec<String> = job.kind.statements().into_iter().map(|(_, text)| text).collect();
+        for (name, file) in &job.tables {
+            let path = context.find(file).locate(&context.home)?;
+            inputs.tables.push(Table { name: name.clone(), path, read_by: read_by.clone() });
+        }
+        if let Some(baseline) = job.kind.rules().and_then(|rules| rules.baseline) {
+            let path = context.find(baseline).locate(&context.home)?;
+            inputs.variables.insert("LANTERN_BASELINE".into(), path.display().to_string());
+        }
+        if job.has_inbox() {
+            durable::private_folder(&folder.inbox())?;
+            // Copies, so that no program can change the record of another run.
+            for file in inbox {
+                context.stop.check()?;
+                let copy = folder.inbox().join(&file.name);
+                durable::private_folder(durable::folder_of(&copy))?;
+                std::fs::copy(&file.path, &copy).with_context(|| format!("cannot copy {}", file.path.display()))?;
+            }
+            inputs.variables.insert(INBOX_VARIABLE.into(), folder.inbox().display().to_string());
+        }
+        Ok(inputs)
+    }
+
+    /// How another run's file differs from the one that the freeze pinned, if one does.
+    pub fn unfrozen(&self, job: &Job, freeze: &Freeze) -> Option<String> {
+        self.taken.iter().find_map(|input| {
+            let pinned = freeze.seal.run_files.get(&input.key)?;
+            let run = input.run.as_ref().filter(|_| input.digest.as_ref() != Some(&pinned.digest))?;
+            Some(format!(
+                "it differs from what was frozen at {}: `{}` was {} of {}, and {run} has since changed it",
+                moment::local(freeze.at, &job.zone),
+                input.key,
+                pinned.file,
+                pinned.run,
+            ))
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! The files that one ended run left, and whether another may rely on them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use lantern_base::state::State;
+use lantern_base::text;
+use lantern_host::run_folder::RunFolder;
+use lantern_jobs::chain::INCOMPLETE_ENDING;
+
+use super::digests::{self, Digest};
+use crate::run::Run;
+
+pub struct LeftFiles {
+    pub run: Run,
+    /// Of its last dispatch. What an earlier attempt left is not the run's result.
+    folder: RunFolder,
+    /// The other coordinator, if that one has its files.
+    elsewhere: Option<String>,
+}
+
+/// A file that has been checked.
+#[derive(Debug, Clone)]
+pub struct WholeFile {
+    pub name: PathBuf,
+    pub path: PathBuf,
+    pub digest: Digest,
+}
+
+impl LeftFiles {
+    pub fn of(run: Run, home: &Path, coordinator: Option<&String>) -> Self {
+        let elsewhere = run.detail.coordinator.clone().filter(|holder| Some(holder) != coordinator);
+        Self { folder: RunFolder::of(home, &run.dispatch()), elsewhere, run }
+    }
+
+    /// A readout from before runs were marked is known by its being pinned.
+    pub fn are_sealed(&self) -> bool {
+        self.run.detail.provenance.sealed || self.run.detail.pinned
+    }
+
+    /// Whether it has the file, or may have had it and no longer shows.
+    pub fn may_include(&self, name: &Path) -> bool {
+        self.are_gone() || self.plain_file(name).is_some() || digests::recorded(&self.folder, name).is_some()
+    }
+
+    fn are_gone(&self) -> bool {
+        self.run.detail.has_files && (self.run.detail.purged || !self.folder.exists())
+    }
+
+    fn ensure_here(&self) -> anyhow::Result<()> {
+        let id = &self.run.id;
+        match &self.elsewhere {
+            _ if !self.are_gone() => Ok(()),
+            _ if self.run.detail.purged => bail!("the files of {id} were purged"),
+            Some(other) => bail!("the files of {id} are on the other coordinator, {other}"),
+            None => bail!("the files of {id} are missing, or were pruned"),
+        }
+    }
+
+    /// Its path, unless that leads through a link, which a program could point anywhere.
+    pub fn plain_file(&self, name: &Path) -> Option<PathBuf> {
+        let out = self.folder.out();
+        let direct = out.parent()?.canonicalize().ok()?.join(out.file_name()?).join(name);
+        let path = out.join(name);
+        (path.canonicalize().ok()? == direct && path.is_file()).then_some(path)
+    }
+
+    fn was_interrupted(&self) -> bool {
+        matches!(self.run.state, State::TimedOut | State::Cancelled | State::Lost)
+    }
+
+    /// One file, for its rows.
+    pub fn rows(&self, name: &Path) -> anyhow::Result<WholeFile> {
+        let Run { id, state, .. } = &self.run;
+        let file = self.whole(name)?;
+        ensure!(!self.was_interrupted(), "{id} ended as {state}, so its {} may be cut short", name.display());
+        ensure!(*state != State::Void, "{id} is void, so its {} does not count", name.display());
+        Ok(file)
+    }
+
+    /// All of them, in the order of their names. Of a run that was interrupted, those that it got to finish.
+    pub fn all(&self) -> anyhow::Result<Vec<WholeFile>> {
+        self.ensure_here()?;
+        let present = self.folder.files()?.into_iter().map(|(name, _)| name);
+        let names: BTreeSet<PathBuf> = present.chain(digests::recorded_names(&self.folder)).collect();
+        let wanted = names.iter().filter(|name| !(self.was_interrupted() && self.is_marked_incomplete(name)));
+        wanted.map(|name| self.whole(name)).collect()
+    }
+
+    fn is_marked_incomplete(&self, name: &Path) -> bool {
+        self.folder.out().join(name).with_added_extension(INCOMPLETE_ENDING).exists()
+    }
+
+    fn whole(&self, name: &Path) -> anyhow::Result<WholeFile> {
+        self.ensure_here()?;
+        let what = format!("{} of {}", name.display(), self.run.id);
+        let path = self.plain_file(name).with_context(|| format!("{what} is missing{}", self.nearest(name)))?;
+        ensure!(!self.is_marked_incomplete(name), "{what} is cut short, and holds only the first of its rows");
+        let digest = Digest::of(&path)?;
+        if let Some(left) = digests::recorded(&self.folder, name) {
+            ensure!(digest.bytes >= left.bytes, "{what} is cut short: it has {} of {} bytes", digest.bytes, left.bytes);
+            ensure!(digest == left, "{what} was changed after that run ended");
+        }
+        Ok(WholeFile { name: name.to_owned(), path, digest })
+    }
+
+    /// To end a sentence about a file that it does not have.
+    pub fn nearest(&self, name: &Path) -> String {
+        let files = self.folder.files().unwrap_or_default();
+        let near = text::nearest(&name.to_string_lossy(), files.iter().filter_map(|(name, _)| name.to_str()));
+        near.map(|near| format!("; the nearest of its files is {near}")).unwrap_or_default()
+    }
+}
+
+/// One digest for the names and contents of them all.
+pub fn joint_digest(files: &[WholeFile]) -> Digest {
+    let mut hasher = blake3::Hasher::new();
+    for file in files {
+        hasher.update(file.name.as_os_str().as_encoded_bytes()).update(format!("\0{}\0", file.digest.hash).as_bytes());
+    }
+    Digest { bytes: files.iter().map(|file| file.digest.bytes).sum(), hash: hasher.finalize().to_string() }
+}

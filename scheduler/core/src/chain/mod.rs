@@ -1,0 +1,204 @@
+//! One run's files in another: finding the run, checking its files, and keeping what is sealed on the bench.
+
+pub mod digests;
+mod left;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use lantern_base::config;
+use lantern_base::names::RunId;
+use lantern_base::state::State;
+use lantern_host::run_folder::{INBOX_VARIABLE, OUTPUT_BYTES, OUTPUT_FILES};
+use lantern_jobs::chain::{RowsFile, RunFile};
+use lantern_jobs::freeze::Pinned;
+use lantern_jobs::job::{Host, Job};
+
+use crate::ledger::Ledger;
+use crate::provenance::{Input, Provenance};
+use crate::run::{Origin, Run};
+use digests::Digest;
+pub use left::{LeftFiles, WholeFile, joint_digest};
+
+const PAGE_RUNS: u32 = 100;
+
+/// The record, and the files that this coordinator has of it.
+pub struct Archive<'a> {
+    pub ledger: &'a mut Ledger,
+    pub home: &'a Path,
+    /// This coordinator's name, where there can be several.
+    pub coordinator: Option<&'a String>,
+}
+
+/// All that a run takes from others, checked.
+#[derive(Default)]
+pub struct Gathered {
+    pub provenance: Provenance,
+    pub run_files: BTreeMap<RunFile, PathBuf>,
+    /// For `$LANTERN_IN`.
+    pub inbox: Vec<WholeFile>,
+}
+
+impl Archive<'_> {
+    pub fn gather(&mut self, job: &Job, run: &Run) -> anyhow::Result<Gathered> {
+        let followed = self.followed(job, run.detail.followed_at)?;
+        // A run by hand was brought about by no other, though its program still gets the files of the last.
+        let cause = followed.as_ref().filter(|_| run.detail.origin != Origin::Manual);
+        let mut gathered = Gathered::default();
+        gathered.provenance.follows = cause.map(|cause| cause.run.id.clone());
+        for (key, file) in job.rows_files() {
+            match file {
+                RowsFile::OfRun(wanted) => {
+                    let mut take = || match cause.filter(|cause| cause.run.job == wanted.job) {
+                        Some(cause) => gathered.take_rows(job, &key, wanted, cause),
+                        None => gathered.take_rows(job, &key, wanted, &self.latest_or_why_not(wanted)?),
+                    };
+                    take().with_context(|| key.clone())?;
+                }
+                // Whatever reads it says what is wrong with it. An agent's run keeps a copy instead.
+                RowsFile::Path(path) if job.host == Host::Bench => {
+                    if let Ok(digest) = Digest::of(&config::resolve(self.home, path)) {
+                        gathered.note(&key, None, Some(file.to_string()), Some(digest));
+                    }
+                }
+                RowsFile::Path(_) => {}
+            }
+        }
+        if job.has_inbox()
+            && let Some(followed) = &followed
+        {
+            gathered.take_all(job, followed).context("$LANTERN_IN")?;
+        }
+        Ok(gathered)
+    }
+
+    pub fn left_by(&self, run: Run) -> LeftFiles {
+        LeftFiles::of(run, self.home, self.coordinator)
+    }
+
+    /// The run of the job's leader that ended at that time.
+    fn followed(&mut self, job: &Job, at: Option<Timestamp>) -> anyhow::Result<Option<LeftFiles>> {
+        let (Some((leader, on)), Some(at)) = (job.trigger.leader(), at) else { return Ok(None) };
+        let mut ended = self.ledger.runs_ended_at(leader, at)?;
+        ended.retain(|run| !run.detail.dry_run && run.state != State::Skipped);
+        // One that has been voided since no longer looks like what was followed.
+        let followed = ended.into_iter().max_by_key(|run| (on.covers(run.state, run.attempt > 0), run.seq));
+        Ok(followed.map(|run| self.left_by(run)))
+    }
+
+    /// The job's latest run that has the file. One that may have had it is never passed over for an older one.
+    pub fn latest(&mut self, wanted: &RunFile) -> anyhow::Result<Option<LeftFiles>> {
+        self.latest_that(wanted, |left| left.may_include(Path::new(&wanted.file)))
+    }
+
+    fn latest_or_why_not(&mut self, wanted: &RunFile) -> anyhow::Result<LeftFiles> {
+        if let Some(found) = self.latest(wanted)? {
+            return Ok(found);
+        }
+        let RunFile { job, file } = wanted;
+        match self.latest_that(wanted, |_| true)? {
+            Some(last) => bail!("{file} is missing: no run of {job} has it{}", last.nearest(Path::new(file))),
+            None => bail!("{file} is missing: {job} has no run that counts yet; run it first"),
+        }
+    }
+
+    fn latest_that(
+        &mut self,
+        wanted: &RunFile,
+        fits: impl Fn(&LeftFiles) -> bool,
+    ) -> anyhow::Result<Option<LeftFiles>> {
+        let counts =
+            |run: &Run| run.state.has_ended() && run.state != State::Void && run.attempt > 0 && !run.detail.dry_run;
+        let mut before = None;
+        loop {
+            let page = self.ledger.runs(Some(&wanted.job), before, PAGE_RUNS, false)?;
+            let Some(last) = page.last() else { return Ok(None) };
+            before = Some(last.seq);
+            if let Some(found) = page.into_iter().filter(counts).map(|run| self.left_by(run)).find(&fits) {
+                return Ok(Some(found));
+            }
+        }
+    }
+
+    /// For a freeze: the other runs' files that the job would take now. Those of the job that it follows are yet
+    /// to come, as is one that no run has.
+    pub fn pins(&mut self, job: &Job) -> anyhow::Result<BTreeMap<String, Pinned>> {
+        let mut pins = BTreeMap::new();
+        for (key, wanted) in job.run_files() {
+            let is_followed = job.trigger.leader().is_some_and(|(leader, _)| *leader == wanted.job);
+            if !is_followed && let Some(left) = self.latest(wanted)? {
+                let file = left.rows(Path::new(&wanted.file)).with_context(|| format!("cannot freeze `{key}`"))?;
+                pins.insert(key, Pinned { run: left.run.id, file: wanted.file.clone(), digest: file.digest.hash });
+            }
+        }
+        Ok(pins)
+    }
+
+    /// The runs whose files a run that is yet to end would take, which retention must spare.
+    pub fn needed<'j>(&mut self, jobs: impl Iterator<Item = &'j Job>) -> anyhow::Result<BTreeSet<RunId>> {
+        let jobs: Vec<&Job> = jobs.filter(|job| job.has_inputs()).collect();
+        if jobs.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let memories: BTreeMap<_, _> =
+            self.ledger.jobs()?.into_iter().map(|(name, _, memory)| (name, memory)).collect();
+        let active = self.ledger.active_runs()?;
+        let mut needed = BTreeSet::new();
+        for job in jobs {
+            let pending = memories.get(&job.name).into_iter().flat_map(|memory| &memory.pending);
+            let begun = active.iter().filter(|run| run.job == job.name).map(|run| run.detail.followed_at);
+            for at in pending.map(|pending| pending.followed_at).chain(begun) {
+                needed.extend(self.followed(job, at)?.map(|left| left.run.id));
+            }
+            for (_, wanted) in job.run_files() {
+                needed.extend(self.latest(wanted)?.map(|left| left.run.id));
+            }
+        }
+        Ok(needed)
+    }
+}
+
+impl Gathered {
+    fn take_rows(&mut self, job: &Job, key: &str, wanted: &RunFile, left: &LeftFiles) -> anyhow::Result<()> {
+        let id = &left.run.id;
+        ensure!(
+            job.host == Host::Bench || !left.are_sealed(),
+            "the files of {id} are sealed, or were made from sealed ones, and so stay on the bench"
+        );
+        let file = left.rows(Path::new(&wanted.file))?;
+        self.provenance.sealed |= left.are_sealed();
+        self.run_files.insert(wanted.clone(), file.path);
+        self.note(key, Some(id), Some(wanted.file.clone()), Some(file.digest));
+        Ok(())
+    }
+
+    fn take_all(&mut self, job: &Job, left: &LeftFiles) -> anyhow::Result<()> {
+        let id = &left.run.id;
+        let is_sent = job.host != Host::Bench;
+        // It still runs, since a clean-up after a readout has no need of the answers.
+        if is_sent && left.are_sealed() {
+            self.note(INBOX_VARIABLE, Some(id), None, None);
+            return Ok(());
+        }
+        self.inbox = left.all()?;
+        if self.inbox.is_empty() {
+            return Ok(());
+        }
+        let digest = joint_digest(&self.inbox);
+        ensure!(
+            !is_sent || (self.inbox.len() <= OUTPUT_FILES && digest.bytes <= OUTPUT_BYTES),
+            "{id} left over {OUTPUT_FILES} files or 1 GiB; if the command needs none, add `files = false` to `after`"
+        );
+        self.provenance.sealed |= left.are_sealed();
+        self.note(INBOX_VARIABLE, Some(id), None, Some(digest));
+        Ok(())
+    }
+
+    fn note(&mut self, key: &str, run: Option<&RunId>, file: Option<String>, digest: Option<Digest>) {
+        let bytes = digest.as_ref().map_or(0, |digest| digest.bytes);
+        let digest = digest.map(|digest| digest.hash);
+        self.provenance.inputs.push(Input { key: key.to_owned(), run: run.cloned(), file, digest, bytes });
+    }
+}

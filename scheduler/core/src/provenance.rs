@@ -1,0 +1,43 @@
+//! What a run took from other runs and from the operator's files.
+
+use lantern_base::names::RunId;
+use lantern_host::run_folder::INBOX_VARIABLE;
+use lantern_proto::v1;
+use serde::{Deserialize, Serialize};
+
+/// None of it quotes a store, so it goes into the chain and outlasts a purge.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provenance {
+    pub follows: Option<RunId>,
+    pub inputs: Vec<Input>,
+    /// It spends sealed questions, or it was given the files of a run that is sealed.
+    pub sealed: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// The key of the job's file that names it, or [`INBOX_VARIABLE`].
+    pub key: String,
+    pub run: Option<RunId>,
+    /// `None` is all of that run's files.
+    pub file: Option<String>,
+    /// `None` if it is sealed, and was withheld.
+    pub digest: Option<String>,
+    pub bytes: u64,
+}
+
+impl Provenance {
+    /// The run whose files fill `$LANTERN_IN`, and their digest.
+    pub fn inbox(&self) -> Option<(&RunId, &str)> {
+        let inbox = self.inputs.iter().find(|input| input.key == INBOX_VARIABLE)?;
+        inbox.run.as_ref().zip(inbox.digest.as_deref())
+    }
+}
+
+impl Input {
+    pub fn view(self) -> v1::RunInput {
+        let Self { key, run, file, digest, bytes } = self;
+        v1::RunInput { key, run: run.map(|run| run.to_string()), file, digest, bytes }
+    }
+}
