@@ -53,6 +53,8 @@ pub struct Agent {
     pub uploader: Mutex<Option<Uploader>>,
     /// How many dispatches the coordinator has yet to acknowledge.
     pub unsettled: watch::Sender<usize>,
+    /// The time in the coordinator's last heartbeat.
+    pub bench_time: Mutex<Option<Timestamp>>,
     draining: AtomicBool,
     /// The last good policy, with the bytes that it was read from.
     policy: Mutex<Option<(Vec<u8>, Arc<Policy>)>>,
@@ -76,6 +78,7 @@ impl Agent {
             offer: watch::Sender::default(),
             uploader: Mutex::default(),
             unsettled: watch::Sender::new(unsettled),
+            bench_time: Mutex::default(),
             draining: AtomicBool::new(false),
             policy: Mutex::default(),
         })

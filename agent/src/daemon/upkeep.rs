@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use lantern_base::moment::{TrustedClock, plus_ms};
+use lantern_base::doubt::SureClock;
+use lantern_base::moment::plus_ms;
 use lantern_base::span::Span;
 
 use crate::agent::{Agent, Event};
@@ -32,19 +33,16 @@ pub(super) fn recover_write_backs(agent: &Agent) {
 pub(super) fn recover_then_prune(agent: &Agent) {
     let warn = |outcome: anyhow::Result<()>| drop(outcome.inspect_err(|cause| tracing::error!("{cause:#}")));
     agent.changes.recover(agent.policy().ok().as_deref());
-    let mut clock =
-        TrustedClock::since(agent.records.note(PRUNED_AT).ok().flatten().and_then(|time| time.parse().ok()));
+    let mut clock = SureClock::since(agent.records.note(PRUNED_AT).ok().flatten().and_then(|time| time.parse().ok()));
     loop {
-        if let Some(now) = clock.now() {
-            if let Ok(policy) = agent.policy() {
-                warn(agent.changes.prune(&policy, now).map(drop));
-                warn(agent.writebacks.prune(&policy, now));
-            }
-            let _ = agent.events.blocking_send(Event::ForgetBefore(plus_ms(now, -MEMORY.ms())));
-            warn(agent.records.set_note(PRUNED_AT, &now.to_string()));
-        } else {
-            tracing::warn!("the clock has leapt by over a year, so nothing is pruned until it has held for a day");
+        let now = clock.now(*agent.bench_time.lock());
+        clock.warning().inspect(|warning| tracing::warn!("{warning}"));
+        if let Ok(policy) = agent.policy() {
+            warn(agent.changes.prune(&policy, now).map(drop));
+            warn(agent.writebacks.prune(&policy, now));
         }
+        let _ = agent.events.blocking_send(Event::ForgetBefore(plus_ms(now, -MEMORY.ms())));
+        warn(agent.records.set_note(PRUNED_AT, &now.to_string()));
         std::thread::sleep(PRUNE_EVERY.duration());
     }
 }

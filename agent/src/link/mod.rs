@@ -92,7 +92,10 @@ async fn session(agent: &Arc<Agent>, credentials: &mut Credentials) -> anyhow::R
         let received =
             received.ok().context("the coordinator went silent")??.context("the coordinator closed the link")?;
         match received.message {
-            Some(to_agent::Message::Heartbeat(beat)) => renewal = renewal_time(credentials, beat.now_ms),
+            Some(to_agent::Message::Heartbeat(beat)) => {
+                *agent.bench_time.lock() = Some(moment::from_ms(beat.now_ms));
+                renewal = renewal_time(credentials, beat.now_ms);
+            }
             None => {}
             Some(to_agent::Message::Ask(ask)) => answers::answer(agent, &uploader, ask),
             Some(to_agent::Message::ChangeStored(stored)) => {

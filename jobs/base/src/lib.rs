@@ -3,6 +3,7 @@
 pub mod config;
 pub mod database;
 pub mod disk;
+pub mod doubt;
 pub mod durable;
 pub mod home;
 pub mod identity;

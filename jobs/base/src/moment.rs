@@ -45,31 +45,3 @@ pub fn parse(text: &str, zone: &TimeZone) -> anyhow::Result<Timestamp> {
 pub fn local(time: Timestamp, zone: &TimeZone) -> String {
     time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
-
-/// The wall clock for work that deletes by age. After a leap of over a year, it gives no time until
-/// the clock has stayed there for a day, so a clock that is briefly wrong deletes nothing.
-#[derive(Debug)]
-pub struct TrustedClock {
-    trusted: Option<Timestamp>,
-    doubted_since: Option<std::time::Instant>,
-}
-
-impl TrustedClock {
-    /// `trusted` is the last time that it gave, in this process or an earlier one.
-    pub fn since(trusted: Option<Timestamp>) -> Self {
-        Self { trusted, doubted_since: None }
-    }
-
-    pub fn now(&mut self) -> Option<Timestamp> {
-        const DAY_MS: i64 = 86_400_000;
-        let now = now();
-        if self.trusted.is_some_and(|trusted| ms_between(trusted, now) > 366 * DAY_MS) {
-            let doubted = self.doubted_since.get_or_insert_with(std::time::Instant::now).elapsed();
-            if doubted.as_millis() < DAY_MS as u128 {
-                return None;
-            }
-        }
-        *self = Self::since(Some(now));
-        self.trusted
-    }
-}

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lantern_base::moment::TrustedClock;
+use lantern_base::doubt::SureClock;
 use tokio::sync::mpsc;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
@@ -37,7 +37,7 @@ pub async fn keep(coordinator: Arc<Coordinator>, verify_now: bool) -> anyhow::Re
     for chore in [Chore::Snapshots, Chore::Files].into_iter().chain(verify_now.then_some(Chore::Verify)) {
         due.send(chore).await?;
     }
-    let mut clock = TrustedClock::since(coordinator.read(Ledger::pruned_at).await.unwrap_or_default());
+    let mut clock = SureClock::since(coordinator.read(Ledger::pruned_at).await.unwrap_or_default());
     loop {
         let mut scheduler = JobScheduler::new().await?;
         for (cron, chore) in TIMETABLE {
@@ -46,7 +46,11 @@ pub async fn keep(coordinator: Arc<Coordinator>, verify_now: bool) -> anyhow::Re
         }
         scheduler.start().await?;
         while let Ok(Some(chore)) = tokio::time::timeout(SILENCE, chores.recv()).await {
-            let now = clock.now();
+            let agents_time = coordinator.act(|engine| Ok(engine.latest_agent_time())).await;
+            let now = clock.now(agents_time.unwrap_or_default());
+            if let (Chore::Files, Some(warning)) = (chore, clock.warning()) {
+                tracing::warn!("{warning}");
+            }
             if let Err(status) = coordinator.blocking(move |coordinator| perform(coordinator, chore, now)).await {
                 tracing::warn!("housekeeping ({chore:?}) failed: {}", status.message());
             }
@@ -55,29 +59,24 @@ pub async fn keep(coordinator: Arc<Coordinator>, verify_now: bool) -> anyhow::Re
     }
 }
 
-/// `now` is missing while the clock is in doubt.
-fn perform(coordinator: &Coordinator, chore: Chore, now: Option<jiff::Timestamp>) -> anyhow::Result<()> {
+fn perform(coordinator: &Coordinator, chore: Chore, now: jiff::Timestamp) -> anyhow::Result<()> {
     let leading = coordinator.is_serving();
-    match (chore, now) {
-        (Chore::Certificate, _) => home::local_credentials(&coordinator.home).map(drop),
-        (Chore::Snapshots, Some(now)) if leading => coordinator.prune_snapshots(now),
-        (Chore::Snapshots, Some(_)) => coordinator.free_unlisted_snapshots(),
-        (Chore::Files, Some(now)) => {
+    match chore {
+        Chore::Certificate => home::local_credentials(&coordinator.home).map(drop),
+        Chore::Snapshots if leading => coordinator.prune_snapshots(now),
+        Chore::Snapshots => coordinator.free_unlisted_snapshots(),
+        Chore::Files => {
             coordinator.prune_files(now)?;
             let _ = coordinator.act_blocking(move |engine| engine.records().files_pruned(now));
             Ok(())
         }
-        (Chore::Checkpoint, _) => coordinator.read_blocking(Ledger::fold_log),
-        (Chore::Verify, _) if leading => match coordinator.read_blocking(Ledger::verify)?.fault {
+        Chore::Checkpoint => coordinator.read_blocking(Ledger::fold_log),
+        Chore::Verify if leading => match coordinator.read_blocking(Ledger::verify)?.fault {
             Some(fault) => Ok(coordinator
                 .runtime
                 .block_on(coordinator.warn("verify", format!("the ledger does not verify: {fault}")))?),
             None => Ok(()),
         },
-        (Chore::Files, None) => {
-            tracing::warn!("the clock has leapt by over a year, so nothing is pruned until it has held for a day");
-            Ok(())
-        }
-        _ => Ok(()),
+        Chore::Verify => Ok(()),
     }
 }

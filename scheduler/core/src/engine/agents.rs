@@ -41,6 +41,8 @@ pub struct Link {
     pub version: String,
     pub offer: v1::Offer,
     pub skew_ms: i64,
+    /// What its clock said when it last told.
+    time: Timestamp,
 }
 
 /// With a standby, a silent leader must be noticed within seconds.
@@ -94,6 +96,7 @@ impl Agents {
             version: lantern_base::text::excerpt(&hello.version, 64),
             offer: hello.offer.unwrap_or_default(),
             skew_ms: skew_ms(hello.now_ms, batch.now()),
+            time: moment::from_ms(hello.now_ms),
         });
         agent.seen_at = Some(batch.now());
         agent.seen_saved_ms = batch.clock.monotonic_ms();
@@ -124,10 +127,16 @@ impl Agents {
         Ok(())
     }
 
-    pub fn compare_clocks(&mut self, name: &PeerName, theirs_ms: i64, now: Timestamp) {
+    pub fn note_time(&mut self, name: &PeerName, theirs_ms: i64, now: Timestamp) {
         if let Some(link) = self.link_mut(name) {
             link.skew_ms = skew_ms(theirs_ms, now);
+            link.time = moment::from_ms(theirs_ms);
         }
+    }
+
+    /// It is at least this late by some agent's clock.
+    pub fn latest_time(&self) -> Option<Timestamp> {
+        self.links().map(|(_, link)| link.time).max()
     }
 
     pub fn set_offer(&mut self, name: &PeerName, offer: v1::Offer) {

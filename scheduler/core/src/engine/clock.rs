@@ -1,12 +1,16 @@
-//! Keeping the engine's time, and noticing when the wall clock steps.
+//! Keeping the engine's time, noticing when the wall clock steps, and doubting it when it leaps ahead.
 
 use jiff::Timestamp;
+use lantern_base::doubt::{Doubt, SLACK};
 use lantern_base::moment::ms_between;
+use serde::{Deserialize, Serialize};
 
-use crate::planner::Time;
+use crate::planner::{Lead, Time};
 
 /// The wall clock may drift this far from the monotonic one, between two readings, without a warning.
 pub const STEP_MS: i64 = 2000;
+/// How long after a start the agents have to say that it is earlier than the clock thinks.
+const HEARING_MS: i64 = 15_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Clock {
@@ -21,6 +25,19 @@ pub struct Timekeeper {
     watching_since: Timestamp,
     /// On the monotonic clock, when the wall clock last went back or the engine was opened.
     steady_since_ms: i64,
+    leap: Leap,
+    /// On the monotonic clock, until when the time that passed while the coordinator was down is in doubt.
+    hearing_ends_ms: i64,
+}
+
+/// It is stored, or a restart would be enough to have a wrong clock believed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leap {
+    doubt: Doubt,
+    /// The wall clock just after it.
+    to: Timestamp,
+    /// The coordinator saw it. Otherwise it was down, and most likely the time really passed.
+    seen: bool,
 }
 
 /// What the wall clock did between two readings.
@@ -32,7 +49,57 @@ pub struct Movement {
 
 impl Timekeeper {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, watching_since: clock.wall, steady_since_ms: clock.monotonic_ms }
+        Self {
+            clock,
+            watching_since: clock.wall,
+            steady_since_ms: clock.monotonic_ms,
+            leap: Leap::default(),
+            hearing_ends_ms: clock.monotonic_ms,
+        }
+    }
+
+    pub fn recall(&mut self, stored: Leap) {
+        self.leap = stored;
+    }
+
+    /// Takes up after the coordinator was down for this long, by the wall clock.
+    pub fn resume(&mut self, down_ms: i64, has_agents: bool) {
+        self.gain(down_ms);
+        if has_agents {
+            self.hearing_ends_ms += HEARING_MS;
+        }
+    }
+
+    /// `theirs` is the latest time that an agent has told.
+    pub fn compare(&mut self, theirs: Timestamp) {
+        self.leap.doubt.compare(ms_between(self.clock.wall, theirs));
+    }
+
+    /// What to store. It changes only with a step of the clock or an agent's word on one.
+    pub fn leap(&self) -> Option<Leap> {
+        (self.leap.doubt.lead_ms() > 0).then_some(self.leap)
+    }
+
+    fn gain(&mut self, step_ms: i64) {
+        if self.leap().is_none() {
+            self.leap.seen = false;
+        }
+        self.leap.doubt.stepped(step_ms, self.clock.monotonic_ms);
+        if step_ms > SLACK.ms() {
+            self.leap.to = self.clock.wall;
+        }
+    }
+
+    /// How far ahead there is reason to think that the clock is.
+    pub fn suspected_lead_ms(&self) -> Option<i64> {
+        let Leap { doubt, seen, .. } = self.leap()?;
+        (seen || doubt.is_contradicted()).then(|| doubt.lead_ms())
+    }
+
+    fn lead(&self) -> Option<Lead> {
+        let Leap { doubt, to, .. } = self.leap()?;
+        let is_in_doubt = self.suspected_lead_ms().is_some() || self.clock.monotonic_ms < self.hearing_ends_ms;
+        is_in_doubt.then(|| Lead { ms: doubt.lead_ms(), since: to })
     }
 
     pub fn set(&mut self, clock: Clock) -> Movement {
@@ -43,7 +110,13 @@ impl Timekeeper {
             self.watching_since = self.watching_since.min(clock.wall);
             self.steady_since_ms = clock.monotonic_ms;
         }
-        Movement { step_ms: ms_between(before.wall, clock.wall) - passed_ms, went_back }
+        let step_ms = ms_between(before.wall, clock.wall) - passed_ms;
+        if step_ms.abs() > STEP_MS {
+            self.gain(step_ms);
+            self.leap.seen |= step_ms > SLACK.ms();
+        }
+        self.leap.doubt.review(clock.monotonic_ms);
+        Movement { step_ms, went_back }
     }
 
     pub fn monotonic_ms(&self) -> i64 {
@@ -55,6 +128,7 @@ impl Timekeeper {
             now: self.clock.wall,
             watching_since: self.watching_since,
             steady_ms: self.clock.monotonic_ms - self.steady_since_ms,
+            lead: self.lead(),
         }
     }
 }

@@ -16,6 +16,7 @@ impl Engine {
     /// `session` tells this link from an earlier one whose end has yet to be noticed.
     pub fn attach(&mut self, agent: &PeerName, session: u64, hello: v1::Hello) -> anyhow::Result<()> {
         self.agents.attach(&mut self.batch, agent, session, hello)?;
+        self.compare_clocks()?;
         let (dispatcher, context) = &mut self.split();
         dispatcher.agent_attached(context, agent);
         self.alerts.agent_attached(&mut self.batch, &self.schedules, agent)
@@ -36,7 +37,10 @@ impl Engine {
             return Ok(());
         }
         match message {
-            from_agent::Message::Heartbeat(beat) => self.agents.compare_clocks(agent, beat.now_ms, self.batch.now()),
+            from_agent::Message::Heartbeat(beat) => {
+                self.agents.note_time(agent, beat.now_ms, self.batch.now());
+                self.compare_clocks()?;
+            }
             from_agent::Message::Offer(offer) => {
                 self.agents.set_offer(agent, offer);
                 let (dispatcher, context) = &mut self.split();

@@ -39,7 +39,7 @@ use alerts::Alerts;
 use batch::Batch;
 pub use batch::{Effect, Topic};
 pub use clock::Clock;
-use clock::STEP_MS;
+use clock::{STEP_MS, Timekeeper};
 use dispatch::{Context, Dispatcher};
 pub use dispatch::{Histogram, ReadInput, RunOrder};
 pub use records::{Fate, Records};
@@ -47,6 +47,8 @@ pub use refusal::Refusal;
 use reload::Edited;
 use schedules::Schedules;
 pub use warnings::{Offering, Warning};
+
+const LEAP_NOTE: &str = "clock leap";
 
 #[derive(Debug, Clone, Default)]
 pub struct Setup {
@@ -80,7 +82,15 @@ impl Engine {
         if step_ms < -STEP_MS {
             alerts.clock_stepped(&mut batch, schedules.settings(), step_ms)?;
         }
+        let last_seen = agents.enrolled().filter_map(|(_, agent)| agent.seen_at).max();
+        let last_up = schedules.latest_mark().max(last_seen).max(batch.ledger.pruned_at()?);
+        let down_ms = last_up.map_or(0, |last_up| ms_between(last_up, clock.wall));
+        if let Some(leap) = batch.ledger.note(LEAP_NOTE)? {
+            batch.clock.recall(leap);
+        }
         let mut engine = Self { batch, agents, schedules, alerts, dispatcher };
+        let has_agents = engine.agents.enrolled().next().is_some();
+        engine.keep_time(|timekeeper| timekeeper.resume(down_ms, has_agents))?;
         let (dispatcher, context) = &mut engine.split();
         dispatcher.lose_interrupted(context, &setup.still_running)?;
         reload::apply(dispatcher, context, &catalog, Edited::WhileDown)?;
@@ -89,7 +99,7 @@ impl Engine {
 
     /// Call before each batch of events.
     pub fn set_clock(&mut self, clock: Clock) -> anyhow::Result<()> {
-        let movement = self.batch.clock.set(clock);
+        let movement = self.keep_time(|timekeeper| timekeeper.set(clock))?;
         if movement.step_ms.abs() > STEP_MS {
             self.alerts.clock_stepped(&mut self.batch, self.schedules.settings(), movement.step_ms)?;
         }
@@ -97,6 +107,27 @@ impl Engine {
             self.schedules.touch_all();
         }
         Ok(())
+    }
+
+    fn compare_clocks(&mut self) -> anyhow::Result<()> {
+        let Some(theirs) = self.agents.latest_time() else { return Ok(()) };
+        self.keep_time(|timekeeper| timekeeper.compare(theirs))
+    }
+
+    /// Stores what this does to the doubt about the clock, and has the jobs looked at again if that moves them.
+    fn keep_time<T>(&mut self, change: impl FnOnce(&mut Timekeeper) -> T) -> anyhow::Result<T> {
+        let leap = self.batch.clock.leap();
+        let lead = self.batch.time().lead;
+        let changed = change(&mut self.batch.clock);
+        if self.batch.time().lead != lead {
+            self.schedules.touch_all();
+        }
+        match self.batch.clock.leap() {
+            same if same == leap => {}
+            Some(leap) => self.batch.ledger.set_note(LEAP_NOTE, &leap)?,
+            None => self.batch.ledger.drop_note(LEAP_NOTE)?,
+        }
+        Ok(changed)
     }
 
     pub fn set_catalog(&mut self, catalog: Arc<Catalog>) -> anyhow::Result<()> {

@@ -47,6 +47,10 @@ impl Engine {
         self.agents.why_unreachable(name, &self.schedules.settings().zone())
     }
 
+    pub fn latest_agent_time(&self) -> Option<Timestamp> {
+        self.agents.latest_time()
+    }
+
     pub fn heartbeat_ms(&self) -> u32 {
         agents::heartbeat_ms(&self.batch)
     }
@@ -78,7 +82,8 @@ impl Engine {
     pub fn warnings(&self) -> Vec<Warning> {
         let recent = self.alerts.recent_warnings(self.batch.clock.monotonic_ms());
         let noted = self.schedules.catalog().faults.iter().chain(recent).cloned().map(Warning::Other);
-        noted.chain(warnings::find(&self.schedules, &self.agents)).collect()
+        let of_clock = self.batch.clock.suspected_lead_ms().map(warnings::of_clock);
+        noted.chain(of_clock).chain(warnings::find(&self.schedules, &self.agents)).collect()
     }
 
     /// The readouts that may yet run, with when that is if it is known.

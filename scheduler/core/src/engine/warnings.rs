@@ -60,6 +60,14 @@ impl fmt::Display for Warning {
     }
 }
 
+pub fn of_clock(lead_ms: i64) -> Warning {
+    let lead = Span::roughly(lead_ms);
+    Warning::Other(format!(
+        "the clock has gained {lead} that no agent's confirms, so one-off jobs run that much later by it; \
+         correct whichever clock is wrong"
+    ))
+}
+
 /// What is amiss with the agents, and between the jobs and the agents.
 pub fn find(schedules: &Schedules, agents: &Agents) -> Vec<Warning> {
     let of_agents = agents.links().flat_map(|(name, link)| of_agent(name, link, schedules));

@@ -20,7 +20,7 @@ use crate::run::is_default;
 pub use admit::{Admission, Lane, admit};
 pub use dues::{Due, Gap, Owed, adopt, advance, extend, follow, next_due};
 pub use start::{ATTENDED_PATIENCE, Cause, Decision, Obstruction, decide, expiry, retry_pause_ms};
-pub use time::Time;
+pub use time::{Lead, Time};
 
 /// What is remembered of a job between due times.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub fn decide(job: &Job, run: &Run, running: Option<&RunId>, obstruction: Option
     // A retry has had its time, whatever the clock says now.
     let earliest = time.earliest_start(job, run);
     if run.attempt == 0 && now < earliest {
-        return Decision::Wait(Cause::Rest(earliest), "waiting for its time, since the clock was set back".into());
+        return Decision::Wait(Cause::Rest(earliest), "waiting for its time, since the clock has jumped".into());
     }
     if !by_hand && let Some(window) = job.window {
         let opens = window.open_from(now, &job.zone);

@@ -14,7 +14,7 @@ fn at(seconds: i64) -> Timestamp {
 }
 
 fn time(seconds: i64) -> Time {
-    Time { now: at(seconds), watching_since: at(0), steady_ms: 0 }
+    Time { now: at(seconds), watching_since: at(0), steady_ms: 0, lead: None }
 }
 
 fn adopted(job: &Job, followed_at: Option<i64>, now: i64) -> Memory {

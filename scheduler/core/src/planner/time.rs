@@ -1,4 +1,4 @@
-//! The time as the planner is given it, and when a delay is over on a clock that can be set back.
+//! The time as the planner is given it, and when a delay is over on a clock that can be set back or leap ahead.
 
 use jiff::Timestamp;
 use lantern_base::moment::{ms_between, plus_ms};
@@ -14,9 +14,29 @@ pub struct Time {
     pub watching_since: Timestamp,
     /// How long, on the monotonic clock, the wall clock is known not to have gone back.
     pub steady_ms: i64,
+    pub lead: Option<Lead>,
+}
+
+/// How far the clock may be ahead. A repeating job follows the clock anyway, since its time comes again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lead {
+    pub ms: i64,
+    /// Times from this on were read from the clock as it is now.
+    pub since: Timestamp,
 }
 
 impl Time {
+    /// When, by this clock, it is sure to be `time`.
+    pub fn surely(self, time: Timestamp) -> Timestamp {
+        plus_ms(time, self.lead.map_or(0, |lead| lead.ms))
+    }
+
+    /// When a delay that began at `began` is sure to be over.
+    pub fn surely_after(self, began: Timestamp, delay_ms: i64) -> Timestamp {
+        let over = plus_ms(began, delay_ms);
+        if self.lead.is_some_and(|lead| began >= lead.since) { over } else { self.surely(over) }
+    }
+
     /// When a one-off may run. That is its due time, unless the clock has gone back to before its delay
     /// began, which could put it decades away. The delay is then waited out once more, in steady time.
     /// Nothing stored is moved, so a clock that is only briefly behind brings nothing forward.
@@ -30,7 +50,11 @@ impl Time {
             }
             (_, _, event) => event.map(|event| (event, ms_between(event, pending.due), None)),
         };
-        let Some((_, delay_ms, at)) = delay.filter(|(began, ..)| *began > self.now) else { return pending.due };
+        let Some((began, delay_ms, at)) = delay else { return self.surely(pending.due) };
+        if began <= self.now {
+            let over = self.surely_after(began, delay_ms);
+            return at.map_or(over, |at| self.surely(at).max(over));
+        }
         let over = plus_ms(self.now, delay_ms - self.steady_ms);
         at.map_or(over, |at| at.max(over)).min(pending.due)
     }

@@ -185,9 +185,11 @@ impl<'h> Dues<'h> {
         let open = self.promises.range((job, i64::MIN)..(job + 1, i64::MIN)).filter(|(_, promise)| promise.open);
         for at_ms in open.map(|((_, at_ms), _)| *at_ms).collect::<Vec<_>>() {
             let made = self.rows.range((job, at_ms, None)..(job, at_ms + 1, None)).next().is_some();
-            if made || (insist && at_ms <= step.commit.wall_ms) {
+            if made || (insist && !step.doubted && at_ms <= step.commit.wall_ms) {
                 self.require_rows(step, job, at_ms, found);
-                self.require_on_time(step, job, at_ms, found);
+                if !step.doubted {
+                    self.require_on_time(step, job, at_ms, found);
+                }
                 self.promises.entry((job, at_ms)).and_modify(|promise| promise.open = false);
                 self.spent[job] |= matches!(step.after.trigger(job), Some(Trigger::After { at_ms: Some(_), .. }));
             }

@@ -69,6 +69,8 @@ struct Step<'a, 'h> {
     commit: &'h Commit,
     /// The coordinator was down, or its clock stepped, since the commit before.
     disturbed: bool,
+    /// The clock has leapt ahead at some time, so one-off jobs may be held back.
+    doubted: bool,
     before: &'a Schedule<'h>,
     after: &'a Schedule<'h>,
     /// Every run, as it stood before.
@@ -83,15 +85,19 @@ pub fn judge(history: &History) -> Vec<Violation> {
     let mut runs = BTreeMap::new();
     let mut open = BTreeMap::new();
     let mut clock_stepped = false;
+    let mut doubted = false;
     for (at_ms, fact) in &history.facts {
         found.now_ms = *at_ms;
         attempts.observe(fact, &mut found);
         match fact {
-            Fact::ClockStepped(_) => clock_stepped = true,
+            Fact::ClockStepped(step_ms) => {
+                clock_stepped = true;
+                doubted |= *step_ms > lantern_base::doubt::SLACK.ms();
+            }
             Fact::Committed(commit) => {
                 let after = schedule.after(commit);
                 let disturbed = std::mem::take(&mut clock_stepped) || commit.opened;
-                let step = Step { commit, disturbed, before: &schedule, after: &after, earlier: &runs };
+                let step = Step { commit, disturbed, doubted, before: &schedule, after: &after, earlier: &runs };
                 dues.commit(&step, &mut found);
                 attempts.commit(&step, &mut found);
                 policies::check(&step, &open, &dues, &attempts, &mut found);

@@ -68,6 +68,63 @@ fn the_schedule_goes_on_with_a_warning_when_the_benchs_clock_jumps() {
 }
 
 #[test]
+fn a_one_off_job_does_not_follow_a_clock_that_only_the_bench_has() {
+    let lab = prepared_lab();
+    let bench = WallClock::of(&lab, &lab.bench);
+    let agent = WallClock::of(&lab, &lab.agent);
+    let tomorrow = Timestamp::from_second(Timestamp::now().as_second() + 24 * HOUR).unwrap();
+    lab.job("once", &job_on_agent("note", &format!("at = '{tomorrow}'")));
+    lab.job("tick", &job_on_agent("note", "every = '1s'"));
+    lab.job("follower", &job_on_agent("note", "after = { job = 'tick' }"));
+    lab.start();
+    let is_held = |ahead: i64| {
+        wait_warning(&lab, "that no agent's confirms");
+        wait_for_schedule(&lab, "follower", ahead);
+        assert!(lab.runs("once").is_empty());
+    };
+
+    bench.set_ahead(48 * HOUR);
+    is_held(48 * HOUR);
+    // A restart does not make it forget, and a leap while it was down is doubted too.
+    for ahead in [48 * HOUR, 96 * HOUR] {
+        lab.bench.kill();
+        bench.set_ahead(ahead);
+        lab.start_bench();
+        lab.wait_online(AGENT, true);
+        is_held(ahead);
+    }
+
+    agent.set_ahead(96 * HOUR);
+    wait_for("the job to run", || lab.runs("once").iter().any(|run| run["state"] == "succeeded"));
+}
+
+#[test]
+fn a_month_that_no_other_clock_confirms_prunes_nothing() {
+    let lab = prepared_lab();
+    let clocks = [WallClock::of(&lab, &lab.bench), WallClock::of(&lab, &lab.agent)];
+    lab.agent.write("mode.env", "MODE=a\n");
+    lab.agent.configure("keep_backups = '1d'\n[flags.mode]\nfile = 'mode.env'\nkey = 'MODE'\nvalues = ['a', 'b']");
+    lab.bench.configure("[retention]\nfiles = '1d'");
+    lab.start();
+    let run = lab.run("note");
+    let change = lab.json(&["flag", "set", "firefly/mode", "b"]);
+    for (side, clock) in [&lab.bench, &lab.agent].into_iter().zip(clocks) {
+        side.kill();
+        clock.set_ahead(30 * 24 * HOUR);
+        side.start();
+        wait_for("it to hold back", || side.log().contains(PRUNING_HELD));
+        side.stop();
+        clock.set_ahead(0);
+        side.start();
+    }
+    lab.bench.stop();
+    lab.start_bench();
+    lab.wait_online(AGENT, true);
+    lab.cli(&["logs", run["id"].as_str().unwrap()]).ok().says("noted");
+    lab.cli(&["undo", change["id"].as_str().unwrap()]).ok();
+}
+
+#[test]
 fn an_agent_whose_clock_is_in_2098_or_1971_still_connects_and_shows_its_skew() {
     let lab = prepared_lab();
     let clock = WallClock::of(&lab, &lab.agent);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use lantern_base::moment::{self, plus_ms};
+use lantern_base::moment;
 use lantern_base::names::{PeerName, RunId};
 use lantern_base::state::State;
 use lantern_jobs::job::{Followed, Host, Job, Trigger};
@@ -13,7 +13,7 @@ use lantern_proto::v1;
 use super::{Context, Dispatcher};
 use crate::engine::refusal::Refusal;
 use crate::ledger::Ledger;
-use crate::planner::{self, Admission, Due, Gap, Lane};
+use crate::planner::{self, Admission, Due, Gap, Lane, Time};
 use crate::requester::Requester;
 use crate::run::{Detail, Origin, Run};
 
@@ -81,7 +81,7 @@ impl Dispatcher {
             Some(Followed::Change(_)) => followed_at,
             _ => None,
         };
-        let too_early = if dry_run { None } else { too_early(&job, followed_at, now) };
+        let too_early = if dry_run { None } else { too_early(&job, followed_at, context.batch.time()) };
         let origin = Origin::Manual;
         let due = Due { at: now, origin, missed: false, overtaken: false, since, followed_at };
         let detail =
@@ -215,14 +215,14 @@ fn check_params(job: &Job, given: &BTreeMap<String, String>) -> Result<(), Refus
 }
 
 /// A readout by hand must not spend its sealed questions before its delay is over.
-fn too_early(job: &Job, followed_at: Option<Timestamp>, now: Timestamp) -> Option<String> {
+fn too_early(job: &Job, followed_at: Option<Timestamp>, time: Time) -> Option<String> {
     if !job.kind.needs_freeze() {
         return None;
     }
     let Trigger::After { followed, delays, .. } = &job.trigger else { return None };
     let delay = delays.first().filter(|delay| delay.ms() > 0 || followed_at.is_none())?;
-    let when = match followed_at.map(|event| plus_ms(event, delay.ms())) {
-        Some(over) if over <= now => return None,
+    let when = match followed_at.map(|event| time.surely_after(event, delay.ms())) {
+        Some(over) if over <= time.now => return None,
         Some(over) => format!("is over at {}", moment::local(over, &job.zone)),
         None => "has not begun".to_owned(),
     };

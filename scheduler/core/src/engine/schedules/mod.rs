@@ -158,12 +158,15 @@ impl Schedules {
     pub fn settle(&mut self, batch: &mut Batch, name: &JobName, wake: Option<Timestamp>) -> anyhow::Result<()> {
         self.agenda.untouch(name);
         let Some(schedule) = self.jobs.get_mut(name) else { return Ok(()) };
+        let next_due = |time| schedule.job.as_ref().and_then(|job| planner::next_due(job, &schedule.memory, time));
+        let ripe_at = next_due(batch.time());
+        // The operator is shown the job's own time, whatever this clock is worth.
         schedule.next_due =
-            schedule.job.as_ref().and_then(|job| planner::next_due(job, &schedule.memory, batch.time()));
+            if batch.time().lead.is_some() { next_due(Time { lead: None, ..batch.time() }) } else { ripe_at };
         if std::mem::take(&mut schedule.memory_changed) {
             batch.ledger.remember(name, &schedule.memory)?;
         }
-        let wake = wake.into_iter().chain(schedule.next_due).min();
+        let wake = wake.into_iter().chain(ripe_at).min();
         self.agenda.move_wake(name, schedule.wake, wake);
         schedule.wake = wake;
         Ok(())
