@@ -64,3 +64,17 @@ pub fn samples(operator: &mut Operator<'_>, earlier_memories: Value) -> anyhow::
     let log = operator.show(&["lantern", "logs", text(&run["id"])])?;
     operator.transcript.figure("command.lines", &log.lines().count().into(), 2)
 }
+
+/// After the retirement and its undo.
+pub fn look_back(operator: &mut Operator<'_>) -> anyhow::Result<()> {
+    operator.transcript.step("Looking back: the insight check's trend, and what was done to the memory store")?;
+    operator.show(&["lantern", "trend", "insight-check"])?;
+    let trend = operator.ask(&["lantern", "trend", "insight-check"])?;
+    let active: Vec<String> = list(&trend).iter().map(|point| point["values"]["active.n"].to_string()).collect();
+    let all = memory::SOUND + memory::UNSOUND;
+    operator.transcript.figure("trend.active", &active.join(" ").into(), format!("{all} {} {all}", memory::SOUND))?;
+    operator.show(&["lantern", "history", "firefly/memory"])?;
+    let history = operator.ask(&["lantern", "history", "firefly/memory"])?;
+    let kinds: Vec<&str> = list(&history).iter().map(|entry| text(&entry["kind"])).collect();
+    operator.transcript.figure("history.memory", &kinds.join(" ").into(), "undo writeback")
+}

@@ -34,6 +34,7 @@ pub fn take(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     readouts::follow_up(operator, &install)?;
     report::monday(operator)?;
     writebacks::undo(operator, &labelling, &retirement)?;
+    audits::look_back(operator)?;
     record(operator)
 }
 

@@ -1,6 +1,5 @@
 //! The off switch, the outcome write-back, the retirement of insights, and their undos.
 
-use anyhow::Context;
 use serde_json::Value;
 
 use super::audits;
@@ -61,12 +60,13 @@ fn count_cards(operator: &mut Operator<'_>, name: &str, [labelled, helped, hurt]
 /// Gives the id of the change.
 pub fn retirement(operator: &mut Operator<'_>) -> anyhow::Result<String> {
     operator.transcript.step("Retiring the insights that a verifier failed")?;
-    let verifier = operator.order(&["lantern", "run", "insight-verifier"], "succeeded")?;
-    let shown = operator.ask(&["lantern", "show", text(&verifier["id"])])?;
-    let file = list(&shown["files"]).iter().find(|file| file["name"] == "queries.failed.jsonl");
-    let path = operator.shorten(text(&file.context("the verifier's run kept no queries.failed.jsonl")?["path"]));
-    operator.show(&["cp", &path, "bench/retire.jsonl"])?;
-    let result = operator.run("retire")?;
+    operator.transcript.note("The job retire follows the verifier, and takes that run's file as its input.")?;
+    let verify = ["lantern", "run", "insight-verifier", "--reason", "the insight check failed"];
+    let verifier = operator.order(&verify, "succeeded")?;
+    let retire = operator.await_run("retire")?;
+    let took_its_file = retire["inputs"][0]["run"] == verifier["id"];
+    operator.transcript.check(took_its_file, "the retirement does not name the verifier's run")?;
+    let result = &retire["result"];
     for table in ["memories", "derived"] {
         operator.transcript.figure(&format!("retired.{table}"), &result["tables"][table], memory::UNSOUND)?;
     }
@@ -83,6 +83,10 @@ pub fn undo(operator: &mut Operator<'_>, labelling: &str, retirement: &str) -> a
     operator.transcript.step("Undoing the retirement and the write-back")?;
     operator.order(&["lantern", "undo", retirement], "succeeded")?;
     audits::find_faulty_insights(operator, "undone.insights")?;
-    operator.order(&["lantern", "undo", labelling], "succeeded")?;
+    let undo_all = ["lantern", "undo", "outcome-labels", "--since", "1h", "--reason", "to label afresh"];
+    operator.transcript.command(&undo_all)?;
+    let undos = operator.ask(&undo_all)?;
+    list(&undos).iter().try_for_each(|undo| operator.ended(undo, "succeeded"))?;
+    operator.transcript.check(undos[0]["undoes"] == labelling, "the labels' change was not the one undone")?;
     count_cards(operator, "undone.cards", [0; 3]).map(drop)
 }
