@@ -13,6 +13,7 @@ const PRINTED: &[&str] = &[
     "Findings",
     "Flag",
     "Frozen",
+    "HistoryEntry",
     "Invitation",
     "JobStatus",
     "KeptUndoRecord",
@@ -26,8 +27,9 @@ const PRINTED: &[&str] = &[
     "Snapshot",
     "Status",
     "Switch",
+    "TrendPoint",
 ];
-const HOLD_JSON: [&str; 3] = ["Change.facts", "Frozen.seal", "Run.result"];
+const HOLD_JSON: &[&str] = &["Change.facts", "Frozen.seal", "Run.result", "TrendPoint.values"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=proto");

@@ -140,7 +140,7 @@ fn verbatim(value: &Value) -> String {
 }
 
 /// A figure that would round to nothing is shown whole.
-fn rounded(figure: f64, decimals: usize) -> String {
+pub fn rounded(figure: f64, decimals: usize) -> String {
     let short: f64 = format!("{figure:.decimals$}").parse().unwrap_or(figure);
     if short == 0.0 { figure.to_string() } else { short.to_string() }
 }

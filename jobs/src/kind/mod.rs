@@ -130,6 +130,11 @@ pub trait Kind: Named + Debug + Send + Sync {
         None
     }
 
+    /// Whether its results have [numbers](TypedResult::numbers) to follow.
+    fn has_trend(&self) -> bool {
+        false
+    }
+
     /// Whether its results are reports: the dashboard lists them, and one that does not come is news.
     fn issues_reports(&self) -> bool {
         false

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::outline::Outline;
 use crate::purge::Purge;
 use crate::sources::{Source, Sources};
+use crate::sql::Row;
 
 pub trait TypedResult: Serialize + DeserializeOwned {
     /// Lays it out for the CLI, the dashboard and messages.
@@ -17,6 +18,11 @@ pub trait TypedResult: Serialize + DeserializeOwned {
 
     /// The snapshots that the run looked at.
     fn snapshots(&self) -> &[Source];
+
+    /// The figures that `lantern trend` follows from run to run, by name.
+    fn numbers(&self) -> Row {
+        Row::new()
+    }
 
     /// The change that the run made, if any.
     fn change(&self) -> Option<&ChangeId> {
@@ -40,6 +46,10 @@ impl<T: TypedResult> TypedResult for Box<T> {
 
     fn snapshots(&self) -> &[Source] {
         T::snapshots(self)
+    }
+
+    fn numbers(&self) -> Row {
+        T::numbers(self)
     }
 
     fn change(&self) -> Option<&ChangeId> {

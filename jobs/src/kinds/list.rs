@@ -79,6 +79,14 @@ macro_rules! kinds {
                 }
             }
 
+            /// The figures that `lantern trend` follows.
+            pub fn numbers(&self) -> $crate::sql::Row {
+                match self {
+                    $($(Self::$case(result) => result.numbers(),)?)*
+                    Self::Missed(_) | Self::Unfinished(_) => $crate::sql::Row::new(),
+                }
+            }
+
             /// The change that the run made, if any.
             pub fn change(&self) -> Option<&lantern_base::names::ChangeId> {
                 match self {

@@ -3,18 +3,30 @@
 #[cfg(test)]
 mod tests;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::kinds::RunResult;
 pub use crate::missed::Missed;
 use crate::outline::{Outline, Section};
 use crate::purge::Purge;
+use crate::sources::Source;
 
 impl RunResult {
     /// `None` for what is no result of lantern's, which an agent could send.
     pub fn read(json: &str) -> Option<Self> {
         serde_json::from_str(json).ok()
+    }
+
+    /// The date of a stored result: when its first snapshot was taken. Its rows are passed over, not parsed.
+    pub fn as_of(json: &str) -> Option<Timestamp> {
+        #[derive(Deserialize)]
+        struct Dated {
+            snapshots: Vec<Source>,
+        }
+        serde_json::from_str::<Dated>(json).ok()?.snapshots.iter().map(|source| source.taken_at).min()
     }
 
     /// As it is stored, and as users see it.

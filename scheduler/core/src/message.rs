@@ -21,6 +21,7 @@ pub fn lines(run: &Run, zone: &TimeZone) -> Vec<String> {
         lines.extend(rows.is_empty().then(|| format!("{name}: no rows")));
         lines.extend((more > 0).then(|| format!("{name}: and {more} more")));
     }
+    lines.extend(run.as_of().map(|at| format!("As of {}", moment::local(at, zone))));
     lines.push(format!("Due {}, run {}", moment::local(run.scheduled_at, zone), run.id));
     lines
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
+use lantern_jobs::result::RunResult;
 use lantern_proto::v1;
 use serde::{Deserialize, Serialize};
 
@@ -178,9 +179,15 @@ impl Run {
         (1..=self.detail.dispatch).map(|number| Dispatch { run: self.id.clone(), number })
     }
 
+    /// When its result was true, if it looked at a store. Its due time only says which period it asks about.
+    pub fn as_of(&self) -> Option<Timestamp> {
+        RunResult::as_of(self.result.as_deref()?)
+    }
+
     /// As the API gives it, without its files.
     pub fn view(self) -> v1::Run {
         v1::Run {
+            as_of: self.as_of().map(|time| time.to_string()),
             id: self.id.to_string(),
             job: self.job.to_string(),
             state: self.state.to_string(),

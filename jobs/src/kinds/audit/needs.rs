@@ -32,6 +32,10 @@ impl Kind for Spec {
         self.run.is_some()
     }
 
+    fn has_trend(&self) -> bool {
+        true
+    }
+
     fn may_restart(&self) -> bool {
         self.run.is_none()
     }

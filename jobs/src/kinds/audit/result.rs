@@ -109,6 +109,21 @@ impl TypedResult for AuditResult {
     fn snapshots(&self) -> &[Source] {
         &self.sources.snapshots
     }
+
+    /// A NULL is no data, and so is left out.
+    fn numbers(&self) -> Row {
+        let mut numbers = Row::new();
+        for (name, rows) in self.queries.iter().filter(|(name, _)| !self.truncated.contains_key(*name)) {
+            let [only] = &rows[..] else { continue };
+            for (column, number) in only.iter().filter(|(_, value)| value.is_number()) {
+                let is_taken = column == "violations" && self.checks.contains_key(name);
+                let prefix = if is_taken { "queries." } else { "" };
+                numbers.insert(format!("{prefix}{name}.{column}"), number.clone());
+            }
+        }
+        numbers.extend(self.checks.iter().map(|(name, check)| (format!("{name}.violations"), check.violations.into())));
+        numbers
+    }
 }
 
 impl Labelled {

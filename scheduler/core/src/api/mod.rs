@@ -1,6 +1,7 @@
 //! All that an operator can see and do. The command line and the dashboard are faces of this, and reach nothing behind it.
 
 mod agents;
+mod audit_trend;
 mod changes;
 mod channels;
 mod history;
@@ -17,6 +18,7 @@ mod scores;
 mod snapshots;
 mod status;
 mod ticket;
+mod timeline;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -32,6 +34,7 @@ pub use crate::ledger::AgentChange;
 use crate::requester::Requester;
 pub use crate::run::Origin;
 pub use crate::settings::split_address;
+pub use audit_trend::TrendPoint;
 pub use changes::{undo_obstacle, withdrawal_obstacle};
 pub use history::{Report, RunSummary};
 pub use jobs::KnownJob;

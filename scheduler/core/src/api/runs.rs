@@ -1,5 +1,6 @@
 //! Starting, watching, listing, cancelling and purging runs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -119,26 +120,40 @@ impl Api {
 
     /// Reads a filter as an operator writes it. Its job must have a file or a run.
     pub async fn run_filter(&self, request: &v1::ListRequest) -> Result<RunFilter, Status> {
-        let time = |text: &Option<String>| text.as_deref().map(|text| self.past_time(text)).transpose();
-        let filter = RunFilter {
-            job: request.job.clone(),
-            states: request.states.iter().map(|word| state_named(word)).collect::<Result<_, _>>()?,
-            since: time(&request.since)?,
-            until: time(&request.until)?,
-        };
-        if filter.since.zip(filter.until).is_some_and(|(since, until)| since >= until) {
+        let (since, until) = self.bounds(request.since.as_deref(), request.until.as_deref())?;
+        let states = request.states.iter().map(|word| state_named(word)).collect::<Result<_, _>>()?;
+        if let Some(job) = &request.job {
+            self.ensure_known(job).await?;
+        }
+        Ok(RunFilter { job: request.job.clone(), states, since, until })
+    }
+
+    /// Fails unless the job has a file or a run.
+    pub(super) async fn ensure_known(&self, job: &str) -> Result<(), Status> {
+        if self.coordinator.catalog().jobs.contains_key(job) {
+            return Ok(());
+        }
+        let any = RunFilter { job: Some(job.to_owned()), ..RunFilter::default() };
+        let find = move |ledger: &mut Ledger| ledger.find_runs(&any, Seek::Newest, 1, Results::OfAgents);
+        if self.coordinator.read(find).await?.is_empty() { Err(self.no_such_job(job)) } else { Ok(()) }
+    }
+
+    fn bounds(
+        &self,
+        since: Option<&str>,
+        until: Option<&str>,
+    ) -> Result<(Option<Timestamp>, Option<Timestamp>), Status> {
+        let since = since.map(|text| self.past_time(text)).transpose()?;
+        let until = until.map(|text| self.past_time(text)).transpose()?;
+        if since.zip(until).is_some_and(|(since, until)| since >= until) {
             return Err(Status::invalid_argument("`since` must be before `until`, which is itself left out"));
         }
-        if let Some(job) = &filter.job
-            && !self.coordinator.catalog().jobs.contains_key(job.as_str())
-        {
-            let any = RunFilter { job: filter.job.clone(), ..RunFilter::default() };
-            let find = move |ledger: &mut Ledger| ledger.find_runs(&any, Seek::Newest, 1, Results::OfAgents);
-            if self.coordinator.read(find).await?.is_empty() {
-                return Err(self.no_such_job(job));
-            }
-        }
-        Ok(filter)
+        Ok((since, until))
+    }
+
+    pub(super) fn stretch(&self, request: &v1::LookBack) -> Result<Range<Timestamp>, Status> {
+        let (since, until) = self.bounds(request.since.as_deref(), request.until.as_deref())?;
+        Ok(since.unwrap_or(Timestamp::MIN)..until.unwrap_or(Timestamp::MAX))
     }
 
     /// A time in the coordinator's zone, or a duration before now.

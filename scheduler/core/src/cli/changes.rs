@@ -1,13 +1,15 @@
-//! `flag`, `restart`, `install`, `undo` and `changes`.
+//! `flag`, `restart`, `install`, `undo`, `changes`, and `show` for a change.
 
 use anyhow::Context as _;
 use lantern_base::names::{ChangeId, Target};
 use lantern_base::state::State;
 use lantern_base::terminal::{self, DID_NOT_SUCCEED, UNREACHABLE, Usage, usage};
+use lantern_jobs::outline::Outline;
 use lantern_proto::v1::change_action::Action;
 use lantern_proto::v1::{self, Change};
 use lantern_proto::{LARGEST_PAYLOAD_BYTES, dial};
 use tokio::signal::unix::{SignalKind, signal};
+use tonic::{Code, Status};
 
 use super::arguments::{Flag, Why};
 use super::layout::{self, table};
@@ -66,6 +68,62 @@ pub async fn restart(context: &Context, client: &mut Client, service: Target, wh
 
 pub async fn undo(context: &Context, client: &mut Client, change: String, why: Why) -> anyhow::Result<u8> {
     make(context, client, "", Action::Undo(change), why).await
+}
+
+/// Stops at the first undo that does not succeed, since an earlier change may lie beneath that one.
+pub async fn undo_since(context: &Context, client: &mut Client, request: v1::UndoSinceRequest) -> anyhow::Result<u8> {
+    let nothing = format!("{} has no change since {} that could be undone.", request.job, request.since);
+    let is_dry = request.dry_run;
+    let mut updates = client.undo_since(request).await?.into_inner();
+    let mut changes: Vec<Change> = Vec::new();
+    let broke_off = loop {
+        match updates.message().await {
+            Ok(Some(change)) => changes.push(change),
+            Ok(None) => break None,
+            Err(status) if changes.is_empty() => return Err(status.into()),
+            Err(status) => break Some(status),
+        }
+    };
+    context.say(&changes, || match (changes.is_empty(), is_dry) {
+        (true, _) => nothing,
+        (false, true) => format!("These would be undone, in this order:\n{}", listing(context, &changes)),
+        (false, false) => listing(context, &changes),
+    });
+    let all_succeeded = changes.iter().all(|change| change.state == State::Succeeded.as_str());
+    if is_dry || (all_succeeded && broke_off.is_none()) {
+        return Ok(0);
+    }
+    let is_unreachable = broke_off.as_ref().is_some_and(dial::is_unreachable);
+    if let Some(status) = broke_off {
+        note(format!("error: {}", terminal::describe(&status.into())));
+    }
+    note("It stopped there, and the earlier changes stand. The same command goes on with them.");
+    Ok(if is_unreachable { UNREACHABLE } else { DID_NOT_SUCCEED })
+}
+
+/// For an id that is no run's.
+pub async fn show(context: &Context, client: &mut Client, id: &str) -> anyhow::Result<u8> {
+    let change = match client.get_change(named(id)).await {
+        Err(status) if status.code() == Code::NotFound => {
+            let cause = format!("there is no run or change {id:?}; `lantern runs` and `lantern changes` list them");
+            return Err(Status::not_found(cause).into());
+        }
+        found => found?.into_inner(),
+    };
+    let facts = serde_json::from_str::<serde_json::Value>(change.facts.as_deref().unwrap_or("{}"))?;
+    Ok(context.say(&change, || {
+        let record = [
+            ("ordered", Some(format!("{}, by {}", context.time(&change.at), change.by))),
+            ("reason", change.reason.clone().filter(|reason| *reason != change.outcome)),
+            ("run", change.run.clone()),
+            ("undoes", change.undoes.clone()),
+            ("undone by", change.undone_by.clone()),
+        ];
+        let mut outline = Outline::new(0, &context.zone);
+        outline.section("facts").facts(facts);
+        let facts: String = outline.finish().into_iter().map(layout::section).collect();
+        format!("{}{facts}", layout::facts(summary(context, &change).chain(record)))
+    }))
 }
 
 pub async fn install(context: &Context, client: &mut Client, words: &[String], why: Why) -> anyhow::Result<u8> {
@@ -139,7 +197,7 @@ async fn make(context: &Context, client: &mut Client, agent: &str, action: Actio
     let Some(change) = last else {
         return ended.and_then(|()| anyhow::bail!("the coordinator said nothing of the change"));
     };
-    context.say(&change, || describe(context, &change));
+    context.say(&change, || layout::facts(summary(context, &change)));
     if let Err(error) = ended {
         note(format!("error: {}", terminal::describe(&error)));
         note(format!("The change {} is not cancelled by this. `lantern changes` will show how it ends.", change.id));
@@ -152,7 +210,7 @@ async fn make(context: &Context, client: &mut Client, agent: &str, action: Actio
     Ok(if succeeded { 0 } else { DID_NOT_SUCCEED })
 }
 
-fn describe(context: &Context, change: &Change) -> String {
+fn summary(context: &Context, change: &Change) -> impl Iterator<Item = (&'static str, Option<String>)> {
     let facts = [
         ("change", Some(format!("{} ({} {})", change.id, change.kind, change.target))),
         ("state", Some(format!("{}{}", change.state, if change.forced { " (forced)" } else { "" }))),
@@ -160,11 +218,18 @@ fn describe(context: &Context, change: &Change) -> String {
         ("reverts", change.revert_at.as_ref().map(|at| context.time(at))),
     ];
     let backups = change.backups.iter().map(|path| ("backup", Some(path.clone())));
-    layout::facts(facts.into_iter().chain(backups))
+    facts.into_iter().chain(backups)
 }
 
 pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow::Result<u8> {
     let changes = client.list_changes(v1::ListRequest { limit, ..Default::default() }).await?.into_inner().changes;
+    Ok(context.say(&changes, || match changes.is_empty() {
+        true => "Nothing has been changed yet.".into(),
+        false => listing(context, &changes),
+    }))
+}
+
+fn listing(context: &Context, changes: &[Change]) -> String {
     let now = lantern_base::moment::now();
     let row = |change: &Change| {
         let overdue = |at: &String| {
@@ -194,8 +259,5 @@ pub async fn list(context: &Context, client: &mut Client, limit: u32) -> anyhow:
             notes,
         ]
     };
-    Ok(context.say(&changes, || match changes.is_empty() {
-        true => "Nothing has been changed yet.".into(),
-        false => table(["CHANGE", "WHEN", "WHO", "WHAT", "STATE", "WHY AND HOW"], changes.iter().map(row)),
-    }))
+    table(["CHANGE", "WHEN", "WHO", "WHAT", "STATE", "WHY AND HOW"], changes.iter().map(row))
 }

@@ -17,7 +17,7 @@ pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> 
     align(facts.into_iter().filter_map(|(name, value)| Some(vec![name.to_owned(), value?])).collect(), "")
 }
 
-fn align(mut rows: Vec<Vec<String>>, indent: &str) -> String {
+pub fn align(mut rows: Vec<Vec<String>>, indent: &str) -> String {
     for cell in rows.iter_mut().flatten() {
         *cell = cell.replace(['\n', '\r', '\t'], " ");
     }

@@ -6,6 +6,7 @@ mod authoring;
 mod changes;
 mod channels;
 mod download;
+mod history;
 mod home;
 mod jobs;
 mod layout;
@@ -14,6 +15,7 @@ mod runs;
 mod snapshots;
 mod status;
 mod summary;
+mod trend;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -96,6 +98,8 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Runs { job, states, since, until, limit } => {
             runs::list(context, client, v1::ListRequest { job, limit, states, since, until }).await
         }
+        Online::Trend { job, stretch } => trend::show(context, client, stretch.of(Some(job))).await,
+        Online::History { subject, stretch } => history::list(context, client, stretch.of(subject)).await,
         Online::Show { run } => runs::show(context, client, run).await,
         Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
         Online::Cancel { run, reason } => runs::cancel(context, client, reason.about(run)).await,
@@ -117,7 +121,11 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Flag(flag) => changes::flag(context, client, flag).await,
         Online::Restart { service, why } => changes::restart(context, client, service, why).await,
         Online::Install { files, why } => changes::install(context, client, &files, why).await,
-        Online::Undo { change, why } => changes::undo(context, client, change, why).await,
+        Online::Undo { change, since: None, why, .. } => changes::undo(context, client, change, why).await,
+        Online::Undo { change: job, since: Some(since), dry_run, why } => {
+            let request = v1::UndoSinceRequest { job, since, reason: why.reason, force: why.force, dry_run };
+            changes::undo_since(context, client, request).await
+        }
         Online::Changes { limit } => changes::list(context, client, limit).await,
     }
 }

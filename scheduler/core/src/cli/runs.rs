@@ -11,10 +11,10 @@ use lantern_proto::dial;
 use lantern_proto::v1::{self, Run};
 use serde_json::json;
 use tokio::time::Instant;
-use tonic::Streaming;
+use tonic::{Code, Streaming};
 
 use super::layout::table;
-use super::{Context, named, note, summary};
+use super::{Context, changes, named, note, summary};
 use crate::client::{self, Client};
 
 /// Long enough for a restart of the coordinator, or for a standby to take over.
@@ -106,6 +106,7 @@ pub async fn list(context: &Context, client: &mut Client, request: v1::ListReque
             run.id.clone(),
             run.state.clone(),
             context.time(&run.scheduled_at),
+            context.maybe_time(run.as_of.as_ref()),
             summary::took(run).unwrap_or_else(|| "-".into()),
             text::excerpt(&run.reason, 160),
         ]
@@ -114,13 +115,16 @@ pub async fn list(context: &Context, client: &mut Client, request: v1::ListReque
         if runs.is_empty() {
             if is_filtered { "No run fits that." } else { "There are no runs yet." }.into()
         } else {
-            table(["RUN", "STATE", "DUE", "TOOK", "REASON"], runs.iter().map(row))
+            table(["RUN", "STATE", "DUE", "AS OF", "TOOK", "REASON"], runs.iter().map(row))
         }
     }))
 }
 
 pub async fn show(context: &Context, client: &mut Client, id: String) -> anyhow::Result<u8> {
-    let run = client.get_run(named(id)).await?.into_inner();
+    let run = match client.get_run(named(&id)).await {
+        Err(status) if status.code() == Code::NotFound => return changes::show(context, client, &id).await,
+        found => found?.into_inner(),
+    };
     let words = if context.json { String::new() } else { summary::of_run(context, client, &run).await };
     Ok(context.say(&run, || words))
 }

@@ -35,6 +35,7 @@ fn heading(context: &Context, run: &Run) -> String {
         ("run", Some(run.id.clone())),
         ("state", Some(format!("{}{}", run.state, if run.dry_run { " (dry run)" } else { "" }))),
         ("reason", Some(run.reason.clone())),
+        ("as of", run.as_of.as_ref().map(|time| context.time(time))),
         ("due", Some(format!("{} ({origin})", context.time(&run.scheduled_at)))),
         ("why", run.why.clone()),
         ("follows", run.follows.clone()),

@@ -49,6 +49,9 @@ operator! {
     ExportStream: v1::Chunk,
     TakeSnapshotStream: v1::SnapshotProgress,
     MakeChangeStream: v1::Change,
+    UndoSinceStream: v1::Change,
+    ReadTrendStream: v1::TrendPoint,
+    ListHistoryStream: v1::HistoryEntry,
     ;
     get_status(api, _: Nothing) -> v1::Status = api.status().await?;
     invite(api, request: v1::InviteRequest) -> v1::Invitation = api.invite(request).await?;
@@ -63,6 +66,8 @@ operator! {
     read_log_tail(api, request: v1::LogTailRequest) -> v1::LogTail = api.log_tail(request).await?;
     read_file(api, request: v1::FileRequest) -> Feed<v1::Chunk> = api.read_file(request).await?;
     purge(api, order: v1::NamedOrder) -> v1::Purged = api.purge(order).await?;
+    read_trend(api, request: v1::LookBack) -> Feed<v1::TrendPoint> = api.read_trend(request).await?;
+    list_history(api, request: v1::LookBack) -> Feed<v1::HistoryEntry> = api.list_history(request).await?;
     pause(api, request: v1::PauseRequest) -> v1::JobStatus = api.pause(request).await?;
     resume(api, order: v1::NamedOrder) -> v1::JobStatus = api.resume(order).await?;
     backfill(api, request: v1::BackfillRequest) -> v1::Backfilled = api.backfill(request).await?;
@@ -74,6 +79,8 @@ operator! {
     read_flags(api, flags: Named) -> v1::Flags = v1::Flags { flags: api.read_flags(&flags.name).await? };
     make_change(api, request: v1::ChangeRequest) -> Feed<v1::Change> = api.make_change(request).await?;
     cancel_change(api, request: v1::ChangeRequest) -> Nothing = api.cancel_change(request).await.map(|()| Nothing {})?;
+    get_change(api, change: Named) -> v1::Change = api.change_view(&change.name).await?;
+    undo_since(api, request: v1::UndoSinceRequest) -> Feed<v1::Change> = api.undo_since(request).await?;
     list_changes(api, request: v1::ListRequest) -> v1::Changes = v1::Changes { changes: api.changes(request.limit).await? };
     dashboard_link(api, _: Nothing) -> Named = Named { name: api.dashboard_link().await? };
     test_channel(api, channel: Named) -> Nothing = api.test_channel(channel.name).await.map(|()| Nothing {})?;

@@ -60,6 +60,18 @@ impl Ledger {
         self.all("SELECT agent, change FROM changes ORDER BY seq DESC LIMIT ?1", cells![limit], change)
     }
 
+    /// Shows `visit` every change, newest first, with the number of the event that first told of it.
+    pub fn each_change(&mut self, mut visit: impl FnMut(i64, AgentChange)) -> anyhow::Result<()> {
+        let select = "SELECT agent, change, seq FROM changes WHERE seq < ?1 ORDER BY seq DESC LIMIT ?2";
+        let mut before = i64::MAX;
+        loop {
+            let page = self.all(select, cells![before, PAGE_ROWS / 4], |row| Ok((row.int(2)?, change(row)?)))?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            before = *last;
+            page.into_iter().for_each(|(seq, found)| visit(seq, found));
+        }
+    }
+
     /// Those that are under way, or whose revert is still to come.
     pub fn open_changes(&mut self) -> anyhow::Result<Vec<AgentChange>> {
         self.all("SELECT agent, change FROM changes WHERE open = 1 ORDER BY seq", &[], change)

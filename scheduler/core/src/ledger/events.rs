@@ -74,6 +74,16 @@ impl Ledger {
         self.all(select, cells![seq, PAGE_ROWS], event)
     }
 
+    /// The next events before number `seq`, newest first, that tell of an order or an edit. Any event whose data
+    /// names someone as `by` is one, but for those that only say how a run or a change has come to stand.
+    pub fn orders_before(&mut self, seq: i64) -> anyhow::Result<Vec<Event>> {
+        let select = "SELECT seq, at, kind, subject, data, hash FROM events
+                      WHERE seq < ?1 AND kind NOT IN ('run.changed', 'change')
+                      AND (kind IN ('job.defined', 'job.removed', 'peer.joined') OR data LIKE '%\"by\":\"%')
+                      ORDER BY seq DESC LIMIT ?2";
+        self.all(select, cells![seq, PAGE_ROWS], event)
+    }
+
     /// Moves `head` along the chain for as long as that is whole.
     pub(super) fn walk(&mut self, head: &mut Head) -> anyhow::Result<()> {
         let mut page = self.events_after(i64::MIN)?;

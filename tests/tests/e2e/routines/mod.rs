@@ -5,6 +5,7 @@ mod chaining;
 mod flag_formats;
 mod flags;
 mod judges;
+mod looking_back;
 mod model;
 mod outbox;
 mod phone;

@@ -5,6 +5,7 @@ mod actions;
 mod client;
 mod metrics;
 mod pages;
+mod trend;
 
 const HELLO: &str = "kind = 'command'\nargv = ['echo', 'hello']";
 /// Prints a line, and another once the file `go` is in the home.

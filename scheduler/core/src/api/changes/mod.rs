@@ -3,6 +3,7 @@
 mod obstacles;
 mod orders;
 mod undo;
+mod undo_since;
 
 use lantern_base::state::State;
 use lantern_jobs::change::ChangeKind;
@@ -25,6 +26,10 @@ impl Api {
     pub async fn change(&self, id: &str) -> Result<KnownChange, Status> {
         let found = self.find_change(id).await?;
         found.ok_or_else(|| Status::not_found(format!("there is no change {id:?}; `lantern changes` lists them")))
+    }
+
+    pub async fn change_view(&self, id: &str) -> Result<v1::Change, Status> {
+        self.change(id).await.map(view)
     }
 
     async fn find_change(&self, id: &str) -> Result<Option<KnownChange>, Status> {

@@ -80,7 +80,7 @@ impl Api {
     }
 
     /// Says whether the job was paused already.
-    async fn pause_and_cancel(&self, job: JobName, by: Requester) -> Result<bool, Status> {
+    pub(super) async fn pause_and_cancel(&self, job: JobName, by: Requester) -> Result<bool, Status> {
         let pausing = self.coordinator.act(move |engine| {
             let was_paused = engine.status_of_job(&job).is_some_and(|job| job.paused);
             if !was_paused {
@@ -97,11 +97,16 @@ impl Api {
         job: &JobName,
         order: &Order,
     ) -> Result<impl Future<Output = Option<Answer>> + use<>, Status> {
+        self.until_stopped(job).await?;
+        self.send_order(order).await
+    }
+
+    pub(super) async fn until_stopped(&self, job: &JobName) -> Result<(), Status> {
         let give_up_at = Instant::now() + STOP_PATIENCE;
         loop {
             let active = self.coordinator.read(Ledger::active_runs).await?;
             match scheduled_runs(active, job).pop() {
-                None => return self.send_order(order).await,
+                None => return Ok(()),
                 Some(run) if Instant::now() > give_up_at => {
                     let why = format!("the run {run} has not stopped, so nothing was undone; try again");
                     return Err(Status::failed_precondition(why));

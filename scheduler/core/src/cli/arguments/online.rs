@@ -48,9 +48,24 @@ pub enum Online {
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: u32,
     },
-    /// Show a run, with its result and files
+    /// An audit's numbers over its runs
+    Trend {
+        /// The job: its file's name without .toml
+        job: String,
+        #[command(flatten)]
+        stretch: Stretch,
+    },
+    /// List everything that was changed or ordered, by whom and why
+    History {
+        /// Only what concerns this job, run, change, agent, AGENT/NAME or series
+        subject: Option<String>,
+        #[command(flatten)]
+        stretch: Stretch,
+    },
+    /// Show a run with its result and files, or a change
     Show {
-        /// A run's id, from `lantern runs`
+        /// An id, from `lantern runs` or `lantern changes`
+        #[arg(value_name = "RUN|CHANGE")]
         run: String,
     },
     /// Print a run's log
@@ -168,10 +183,17 @@ pub enum Online {
         #[arg(long, default_value_t = 200, value_name = "N")]
         limit: u32,
     },
-    /// Take a change back
+    /// Take a change back, or all of a job's since a time
     Undo {
-        /// A change's id, from `lantern changes`
+        /// A change's id, from `lantern changes`. With --since, a job
+        #[arg(value_name = "CHANGE|JOB")]
         change: String,
+        /// Undo the job's changes from this time on, or in this long before now, newest first
+        #[arg(long, value_name = "TIME")]
+        since: Option<String>,
+        /// Only list what --since would undo
+        #[arg(long, requires = "since")]
+        dry_run: bool,
         #[command(flatten)]
         why: Why,
     },
@@ -225,6 +247,22 @@ pub enum Flag {
         #[command(flatten)]
         why: Why,
     },
+}
+
+#[derive(Args)]
+pub struct Stretch {
+    /// From this time, or from this long before now, such as 12h
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Up to, not including, this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+}
+
+impl Stretch {
+    pub fn of(self, subject: Option<String>) -> v1::LookBack {
+        v1::LookBack { subject, since: self.since, until: self.until }
+    }
 }
 
 #[derive(Args)]

@@ -10,7 +10,7 @@ use lantern_proto::v1;
 use maud::{Markup, html};
 
 use super::runs::{self, Cursor};
-use super::timeline;
+use super::{timeline, trend};
 use crate::api::{KnownJob, RunSummary};
 use crate::web::actions::run_query;
 use crate::web::login::Visit;
@@ -28,6 +28,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, 
     if status.is_none() && history.runs.is_empty() {
         return Err(visit.api.no_such_job(&name).into());
     }
+    let trend = trend::charts(&visit, job.as_deref()).await?;
     let content = html! {
         div.heading #top {
             h1 { (name) " " @if let Some(status) = &status { (tags(status)) } }
@@ -48,6 +49,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, 
             @if let Some((status, job)) = status.as_ref().zip(job.as_ref()) { (facts(&visit, status, job)) }
             (durations(&visit, &history.runs))
         }
+        (trend)
         section.card #history { header { h2 { "History" } } (runs::table(&visit, &history, &job_path(&name))) }
         @if let Some(job) = &job {
             section.card #file { details { summary { "jobs/" (name) ".toml" } pre tabindex="0" { (job.source) } } }

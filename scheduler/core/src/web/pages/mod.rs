@@ -10,3 +10,4 @@ pub mod run;
 pub mod runs;
 pub mod scores;
 mod timeline;
+mod trend;
