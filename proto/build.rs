@@ -10,6 +10,7 @@ const PRINTED: &[&str] = &[
     "Backfilled",
     "Change",
     "ChannelStatus",
+    "Dispute",
     "Findings",
     "Flag",
     "Frozen",
@@ -29,7 +30,7 @@ const PRINTED: &[&str] = &[
     "Switch",
     "TrendPoint",
 ];
-const HOLD_JSON: &[&str] = &["Change.facts", "Frozen.seal", "Run.result", "TrendPoint.values"];
+const HOLD_JSON: &[&str] = &["Change.facts", "Dispute.values", "Frozen.seal", "Run.result", "TrendPoint.values"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=proto");

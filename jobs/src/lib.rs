@@ -16,6 +16,7 @@ pub mod outline;
 pub mod period;
 pub mod purge;
 pub mod result;
+pub mod review;
 pub mod rows;
 pub mod sources;
 pub mod sql;

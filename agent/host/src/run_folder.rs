@@ -76,6 +76,11 @@ impl RunFolder {
         self.kept.join("out")
     }
 
+    /// A file of lantern's own, which is kept and removed with the log but is not among the run's files.
+    pub fn record(&self, name: &str) -> PathBuf {
+        self.kept.join(name)
+    }
+
     pub fn scratch(&self) -> PathBuf {
         self.scratch.clone()
     }

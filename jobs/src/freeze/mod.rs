@@ -6,9 +6,9 @@ mod seal;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use rules::Rules;
+pub use rules::{Rules, program_hashes};
 pub(crate) use rules::{is_executable, is_script};
-pub use seal::{Pinned, Seal};
+pub use seal::{JudgeDigests, Pinned, Seal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Freeze {

@@ -15,6 +15,9 @@ const FORMAT: u32 = 1;
 /// Stands in for a folder's hash, so that an empty one is pinned too.
 const FOLDER: &str = "folder";
 
+/// A hash of the definition of each judge that a job names.
+pub type JudgeDigests = BTreeMap<String, String>;
+
 /// Nothing in a frozen folder is ignored: Python runs a planted `__pycache__` in place of the source beside it.
 /// Links are followed, since what they lead to is what a program reads.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +27,8 @@ pub struct Seal {
     definition: String,
     /// BLAKE3 hashes by path, from the home where the file is in it.
     files: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    judges: JudgeDigests,
     /// The other runs' files that the job would have taken then, by the key that names each.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub run_files: BTreeMap<String, Pinned>,
@@ -38,7 +43,13 @@ pub struct Pinned {
 
 impl Seal {
     /// `definition` is a canonical text of the job.
-    pub fn take(home: &Path, job: &JobName, definition: &str, rules: Rules<'_>) -> anyhow::Result<Self> {
+    pub fn take(
+        home: &Path,
+        job: &JobName,
+        definition: &str,
+        rules: Rules<'_>,
+        judges: JudgeDigests,
+    ) -> anyhow::Result<Self> {
         let mut files = BTreeMap::new();
         for (name, found) in Survey::of(home, rules) {
             let found = found.with_context(|| format!("cannot freeze {name}"))?;
@@ -52,12 +63,13 @@ impl Seal {
             job: job.clone(),
             definition: hash_text(definition),
             files,
+            judges,
             run_files: BTreeMap::new(),
         })
     }
 
     /// One line for each file that is no longer as it was frozen. Empty if the rules stand.
-    pub fn differences(&self, home: &Path, definition: &str, rules: Rules<'_>) -> Vec<String> {
+    pub fn differences(&self, home: &Path, definition: &str, rules: Rules<'_>, judges: &JudgeDigests) -> Vec<String> {
         if self.format != FORMAT {
             return vec![format!("jobs/{}.toml was frozen by a newer lantern (format {})", self.job, self.format)];
         }
@@ -65,6 +77,8 @@ impl Seal {
         if self.definition != hash_text(definition) {
             lines.push(format!("jobs/{}.toml was changed", self.job));
         }
+        let changed = self.judges.iter().filter(|(name, digest)| judges.get(*name) != Some(digest));
+        lines.extend(changed.map(|(name, _)| format!("the judge {name} was changed")));
         let now = Survey::of(home, rules);
         for name in self.files.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
             let (before, after) = match now.get(name) {
@@ -98,6 +112,9 @@ impl Seal {
         let run_files = self.run_files.iter().map(|(key, pinned)| (key, &pinned.digest));
         for (name, hash) in self.files.iter().chain(run_files) {
             hasher.update(format!("\0{name}\0{hash}").as_bytes());
+        }
+        for (name, digest) in &self.judges {
+            hasher.update(format!("\0\0{name}\0{digest}").as_bytes());
         }
         hasher.finalize().to_string()
     }

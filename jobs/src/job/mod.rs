@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::chain::{RowsFile, RunFile};
-use crate::freeze::{Freeze, Rules, Seal};
+use crate::freeze::{Freeze, JudgeDigests, Rules, Seal};
 use crate::kind::Kind;
 use crate::period::Period;
 use crate::window::Window;
@@ -147,12 +147,18 @@ impl Job {
         near.min_by_key(|due| moment::ms_between(start, *due).abs()).unwrap_or(start)
     }
 
-    /// Hashes its definition and the files that its rules rest on, as they are now.
-    pub fn seal(&self, home: &Path) -> anyhow::Result<Seal> {
+    /// Hashes its definition, its judges and the files that its rules rest on, as they are now.
+    pub fn seal(&self, home: &Path, judges: JudgeDigests) -> anyhow::Result<Seal> {
         let Some(rules) = self.kind.rules() else {
             anyhow::bail!("{} is not a readout, and only a readout is frozen", self.name)
         };
-        Seal::take(home, &self.name, &self.definition(), Rules { frozen: &self.frozen_with_tables(rules), ..rules })
+        Seal::take(
+            home,
+            &self.name,
+            &self.definition(),
+            Rules { frozen: &self.frozen_with_tables(rules), ..rules },
+            judges,
+        )
     }
 
     /// A table's file decides a result as much as a baseline does.
@@ -162,13 +168,13 @@ impl Job {
     }
 
     /// Why a run would be void now. `freezes` are the job's, oldest first.
-    pub fn unfrozen(&self, home: &Path, freezes: &[Freeze]) -> Option<String> {
+    pub fn unfrozen(&self, home: &Path, freezes: &[Freeze], judges: &JudgeDigests) -> Option<String> {
         let rules = self.kind.rules()?;
         let Some(freeze) = freezes.last() else {
             return Some(format!("jobs/{0}.toml was never frozen; run `lantern freeze {0}`", self.name));
         };
         let frozen = &self.frozen_with_tables(rules);
-        let differences = freeze.seal.differences(home, &self.definition(), Rules { frozen, ..rules });
+        let differences = freeze.seal.differences(home, &self.definition(), Rules { frozen, ..rules }, judges);
         if differences.is_empty() {
             return None;
         }

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_base::names::JobName;
-use lantern_base::stop::{Halt, Stop};
+use lantern_base::stop::Stop;
 use lantern_proto::v1::Outcome;
 
 use super::snapshots::Snapshots;
 use crate::chain::{RowsFile, RunFile};
 use crate::freeze::Freeze;
-use crate::judged::Judged;
+use crate::judged::Rating;
 use crate::period::Period;
 use crate::sql::Row;
 
@@ -85,7 +85,7 @@ pub trait Bench {
 
 /// One run's use of a judge, under one budget.
 pub trait Labeller {
-    /// `allowed` stands in place of the judge's own `labels`. Only a stop is an error: whatever else goes wrong
-    /// leaves rows without labels, and is told in `incomplete`.
-    fn label(&mut self, rows: &[Row], allowed: Option<&[&str]>, stop: &Stop) -> Result<Judged, Halt>;
+    /// `allowed` stands in place of the judge's own `labels`. A stop or a fault of the bench's disk is an error.
+    /// Whatever goes wrong with the judge leaves rows without answers, and is told in `incomplete`.
+    fn label(&mut self, rows: &[Row], allowed: Option<&[&str]>, stop: &Stop) -> anyhow::Result<Rating>;
 }

@@ -1,10 +1,13 @@
 //! How work on the bench ended.
 
+use std::sync::Arc;
+
 use lantern_proto::v1::Outcome;
 
 use super::result::TypedResult;
 use crate::headline::Headline;
 use crate::notice::Notice;
+use crate::review::Held;
 
 /// An outcome, with what only work on the bench can add to it.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +24,8 @@ pub struct Ending {
     pub too_few_rows: bool,
     /// What `send` gets in place of the plain result.
     pub notice: Option<Notice>,
+    /// It has not ended, but waits for the operator's labels.
+    pub held: Option<Arc<Held>>,
 }
 
 impl Ending {

@@ -18,6 +18,7 @@ use lantern_proto::v1::start::Work;
 use crate::chain::RowsFile;
 use crate::freeze::Rules;
 use crate::period::Period;
+use crate::review::{self, Reviewed};
 pub use bench::{Bench, Follows, Labeller, RunContext};
 pub use ending::Ending;
 pub use result::TypedResult;
@@ -36,6 +37,12 @@ pub trait Kind: Named + Debug + Send + Sync {
 
     /// What a run on the bench does. An error fails the run, or tells that it was stopped.
     fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending>;
+
+    /// The rest of work that was [held](review::Held) for the operator's labels. The run's files are as they were left.
+    /// It must take no snapshot, run no program and ask no judge.
+    fn finish(&self, _reviewed: Reviewed, _run: &RunContext, _bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        anyhow::bail!(review::OTHER_KIND)
+    }
 
     /// For the shared keys that the file leaves out.
     fn defaults(&self) -> Defaults {

@@ -18,6 +18,7 @@ mod message;
 pub mod planner;
 pub mod provenance;
 pub mod requester;
+mod review;
 pub mod run;
 mod serve;
 pub mod settings;

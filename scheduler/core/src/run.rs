@@ -11,6 +11,7 @@ use lantern_proto::v1;
 use serde::{Deserialize, Serialize};
 
 use crate::provenance::{Input, Provenance};
+use crate::review::Review;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
@@ -105,6 +106,12 @@ pub struct Detail {
     /// How the last attempt ended, while the next one waits.
     #[serde(skip_serializing_if = "is_default")]
     pub setback: Option<(State, String)>,
+    /// Its judges are asked again, whatever answers are kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fresh: bool,
+    /// Set once it has stopped for the operator's labels. Every later dispatch only finishes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub review: Option<Review>,
     /// Why it was told to stop.
     #[serde(skip_serializing_if = "is_default")]
     pub cancel: Option<String>,

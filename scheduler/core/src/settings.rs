@@ -8,6 +8,8 @@ use jiff::tz::TimeZone;
 use lantern_base::config::{self, Invalid, Source, one_or_many};
 use lantern_base::span::Span;
 use lantern_base::{moment, text};
+use lantern_jobs::freeze::JudgeDigests;
+use lantern_jobs::job::Job;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -67,7 +69,7 @@ pub struct Retention {
     pub snapshots: Span,
     /// The most snapshots kept of one store.
     pub snapshots_per_store: usize,
-    /// How long logs and output files are kept.
+    /// How long logs, output files and judges' answers are kept.
     pub files: Span,
 }
 
@@ -210,6 +212,12 @@ impl Settings {
 
     pub fn judge(&self, name: &str) -> anyhow::Result<&Judge> {
         self.judges.get(name).with_context(|| format!("there is no judge {name:?}; add [judges.{name}] to {FILE_NAME}"))
+    }
+
+    /// Of the judges that the job names, as they and their files are now.
+    pub fn judge_digests(&self, home: &Path, job: &Job) -> JudgeDigests {
+        let digest = |name: &str| Some((name.to_owned(), self.judges.get(name)?.digest(home)));
+        job.kind.judges().into_iter().filter_map(digest).collect()
     }
 }
 

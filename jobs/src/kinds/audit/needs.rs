@@ -5,6 +5,7 @@ use lantern_base::names::Target;
 
 use super::{Spec, work};
 use crate::kind::{self, Bench, Ending, Kind, RunContext};
+use crate::review::Reviewed;
 
 impl Kind for Spec {
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
@@ -16,6 +17,10 @@ impl Kind for Spec {
         work::perform(self, run, bench)
     }
 
+    fn finish(&self, reviewed: Reviewed, run: &RunContext, _: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::finish(reviewed, run)
+    }
+
     fn snapshots(&self) -> &[Target] {
         &self.snapshot
     }
@@ -25,7 +30,7 @@ impl Kind for Spec {
     }
 
     fn judges(&self) -> Vec<&str> {
-        self.samples.values().filter_map(|sample| sample.judge.as_deref()).collect()
+        self.samples.values().flat_map(|sample| sample.panel().judges()).collect()
     }
 
     fn starts_program(&self) -> bool {

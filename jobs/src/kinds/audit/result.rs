@@ -6,12 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::judged::Judged;
 use crate::kind::TypedResult;
 use crate::outline::Outline;
-use crate::purge::{self, Purge};
+use crate::purge::Purge;
 use crate::sources::{Source, Sources};
 use crate::sql::Row;
-
-/// A judge with no `labels` list may give every row a label of its own.
-const LABELS_COUNTED: usize = 12;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct AuditResult {
@@ -37,17 +34,7 @@ pub struct Sample {
     pub seed: i64,
     pub rows: Vec<Row>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub judged: Option<Labelled>,
-}
-
-/// What the judge made of a sample's rows, in their order.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Labelled {
-    #[serde(flatten)]
-    pub judged: Judged,
-    /// The commonest labels. A void run has none, since part of a sample's labels would pass for a score.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub counts: Option<IndexMap<String, u64>>,
+    pub judged: Option<Judged>,
 }
 
 impl AuditResult {
@@ -80,9 +67,8 @@ impl TypedResult for AuditResult {
             if !sample.rows.is_empty() {
                 outline.rows(&sample.rows);
             }
-            if let Some(Labelled { judged, counts }) = &sample.judged {
-                outline.section(format!("samples {name} judged")).facts(judged);
-                outline.section(format!("samples {name} judged counts")).facts(counts);
+            if let Some(judged) = &sample.judged {
+                judged.outline(&format!("samples {name} judged"), outline);
             }
         }
         outline.section("truncated").facts(&self.truncated);
@@ -95,7 +81,7 @@ impl TypedResult for AuditResult {
             population: sample.population,
             seed: sample.seed,
             rows: Vec::new(),
-            judged: sample.judged.map(|labelled| labelled.purged(purge)),
+            judged: sample.judged.map(|judged| judged.purged(purge)),
         };
         Self {
             queries: self.queries.into_iter().map(|(name, rows)| (name, figures_of(rows))).collect(),
@@ -123,27 +109,6 @@ impl TypedResult for AuditResult {
         }
         numbers.extend(self.checks.iter().map(|(name, check)| (format!("{name}.violations"), check.violations.into())));
         numbers
-    }
-}
-
-impl Labelled {
-    pub fn commonest_labels(&self) -> IndexMap<String, u64> {
-        let mut counts = IndexMap::<String, u64>::new();
-        for label in self.judged.labels.iter().flatten() {
-            *counts.entry(label.clone()).or_default() += 1;
-        }
-        counts.sort_by(|a, of_a, b, of_b| of_b.cmp(of_a).then(a.cmp(b)));
-        counts.truncate(LABELS_COUNTED);
-        counts
-    }
-
-    fn purged(self, purge: &Purge<'_>) -> Self {
-        let Judged { model, asked, judged, calls, cost_usd, incomplete, .. } = self.judged;
-        let incomplete = purge::blank(incomplete);
-        Self {
-            judged: Judged { model, labels: Vec::new(), asked, judged, calls, cost_usd, incomplete },
-            counts: self.counts.map(|counts| purge.counts(counts)),
-        }
     }
 }
 

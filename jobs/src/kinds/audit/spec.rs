@@ -6,6 +6,7 @@ use lantern_base::names::Target;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::judged::Panel;
 use crate::sql;
 
 const LARGEST_SAMPLE: usize = 100_000;
@@ -37,8 +38,17 @@ pub struct SampleSpec {
     /// The same seed and data give the same rows.
     #[serde(default)]
     pub seed: i64,
-    /// A judge in `lantern.toml`, who labels each row.
-    pub judge: Option<String>,
+    /// One or more judges in `lantern.toml`, each of whom labels every row.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub judge: Vec<String>,
+    /// Who labels the rows that they differ on: another judge, or "operator".
+    pub adjudicator: Option<String>,
+}
+
+impl SampleSpec {
+    pub(super) fn panel(&self) -> Panel<'_> {
+        Panel { raters: &self.judge, adjudicator: self.adjudicator.as_deref() }
+    }
 }
 
 impl Spec {
@@ -55,6 +65,7 @@ impl Spec {
                 format!("`size` must be from 1 to {LARGEST_SAMPLE}"),
             ));
         }
+        self.samples.iter().try_for_each(|(name, sample)| sample.panel().validate(&format!("samples.{name}.")))?;
         self.sql().try_for_each(|(key, text)| sql::check_is_sql(key, text))
     }
 

@@ -88,12 +88,17 @@ impl<'a> Reader<'a> {
     }
 
     fn file(&self, key: &str) -> anyhow::Result<SavedRows> {
-        let path = self.out.join(format!("{}.jsonl", key.replace('%', "%25").replace('/', "%2F")));
+        let path = path(self.out, key);
         let marker = path.with_added_extension(INCOMPLETE_ENDING);
         let file = File::create(&marker).and_then(|_| File::create(&path));
         let file = BufWriter::new(file.with_context(|| format!("cannot write {}", path.display()))?);
         Ok(SavedRows { file, path, marker, is_kept: false })
     }
+}
+
+/// The run's file for the rows of this key, such as `samples.NAME`.
+pub(super) fn path(out: &Path, key: &str) -> PathBuf {
+    out.join(format!("{}.jsonl", key.replace('%', "%25").replace('/', "%2F")))
 }
 
 /// A file that another job may take, and so must never pass for whole when it is not. One whose query failed is

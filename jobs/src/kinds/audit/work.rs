@@ -1,20 +1,36 @@
 //! An audit's work: snapshots, SQL, the operator's program, then the judges.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
+use indexmap::IndexMap;
 use lantern_base::outcome;
 use lantern_base::state::State;
 use lantern_base::text::counted;
 use lantern_proto::v1::Outcome;
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
-use super::result::{AuditResult, Check, Labelled, Sample};
+use super::result::{AuditResult, Check, Sample};
 use super::spec::Spec;
 use super::table;
-use crate::kind::{Bench, Ending, Kind, RunContext};
+use crate::judged::{Budgets, Conclusions, Sheet};
+use crate::kind::{Bench, Ending, RunContext};
 use crate::period::Period;
+use crate::review::{Held, Reviewed};
+use crate::sql::Row;
+
+/// An audit that has done all its asking.
+#[derive(Serialize, Deserialize)]
+struct Examined {
+    findings: AuditResult,
+    /// By the name of the sample.
+    sheets: IndexMap<String, Sheet>,
+    faults: Vec<String>,
+    exit_code: Option<i32>,
+    /// Where and when it looked.
+    looked_at: String,
+}
 
 pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
     bench.take_snapshots(false)?;
@@ -33,7 +49,27 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
         }
         None => {}
     }
-    let unread = if run.dry_run || !faults.is_empty() { Vec::new() } else { judge(spec, run, bench, &mut findings)? };
+    let is_judged = !run.dry_run && faults.is_empty();
+    let sheets = if is_judged { judge(spec, run, bench, &findings)? } else { IndexMap::new() };
+    findings.sources = snapshots.sources();
+    let mut examined = Examined { findings, sheets, faults, exit_code, looked_at: snapshots.in_words() };
+    let mut disputes = Vec::new();
+    // The operator's time is not spent on a run that is void already.
+    if examined.unread().is_empty() {
+        examined.sheets.iter_mut().for_each(|(name, sheet)| sheet.queue(Some(name), &mut disputes));
+    }
+    if disputes.is_empty() { conclude(examined, run) } else { Held::ending(&examined, disputes) }
+}
+
+pub fn finish(reviewed: Reviewed, run: &RunContext) -> anyhow::Result<Ending> {
+    let (mut examined, labels) = reviewed.open::<Examined>()?;
+    examined.sheets.values_mut().for_each(|sheet| sheet.settle(&labels));
+    conclude(examined, run)
+}
+
+fn conclude(examined: Examined, run: &RunContext) -> anyhow::Result<Ending> {
+    let unread = examined.unread();
+    let Examined { mut findings, sheets, mut faults, exit_code, looked_at } = examined;
     let is_void = !unread.is_empty();
     faults.extend(unread);
     faults.extend(findings.violations());
@@ -45,11 +81,14 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
         State::Failed
     };
     let preface = if run.dry_run { "dry run, without its program or judges: " } else { "" };
-    let mut reason = format!("{preface}{} {}", finding(spec, &faults), snapshots.in_words());
-    if !is_void {
-        reason += &count_labels(&mut findings);
+    let mut reason = format!("{preface}{} {looked_at}", finding(findings.checks.len(), &faults));
+    for (name, sheet) in &sheets {
+        sheet.save(&table::path(&run.out, &format!("judged.{name}")))?;
+        let judged = findings.samples[name].judged.insert(sheet.summary());
+        if !is_void {
+            reason += &format!("; {}", judged.count(&format!(" in the sample {name}")));
+        }
     }
-    findings.sources = snapshots.sources();
     Ok(Ending::with_result(Outcome { exit_code, ..outcome::new(state, reason) }, &findings))
 }
 
@@ -78,48 +117,41 @@ pub fn examine(spec: &Spec, database: &Connection, period: Period, out: &Path) -
     Ok(findings)
 }
 
-/// Gives a sentence for each sample that was not judged whole. A judge has one budget for all its samples.
-fn judge(spec: &Spec, run: &RunContext, bench: &dyn Bench, findings: &mut AuditResult) -> anyhow::Result<Vec<String>> {
-    let mut unread = Vec::new();
-    for judge in BTreeSet::from_iter(spec.judges()) {
-        let mut labeller = bench.judge(judge)?;
-        for (name, sample) in &mut findings.samples {
-            if spec.samples[name].judge.as_deref() != Some(judge) {
-                continue;
-            }
-            let judged = labeller.label(&sample.rows, None, &run.stop)?;
-            if let Some(cause) = &judged.incomplete {
-                let share = format!("{} of {}", judged.judged, judged.asked);
-                unread.push(format!("{share} rows of the sample {name} were judged: {cause}"));
-            }
-            sample.judged = Some(Labelled { judged, counts: None });
-        }
+fn judge(
+    spec: &Spec,
+    run: &RunContext,
+    bench: &dyn Bench,
+    findings: &AuditResult,
+) -> anyhow::Result<IndexMap<String, Sheet>> {
+    let mut budgets = Budgets::new(bench, &run.stop);
+    let mut ask = |judge: &str, rows: &[Row]| budgets.ask(judge, rows, None);
+    let mut sheets = IndexMap::new();
+    for (name, sample) in spec.samples.iter().filter(|(_, sample)| !sample.judge.is_empty()) {
+        let sheet = Sheet::rate(findings.samples[name].rows.clone(), sample.panel(), Conclusions::default(), &mut ask);
+        sheets.insert(name.clone(), sheet.with_context(|| format!("samples.{name}"))?);
     }
-    Ok(unread)
+    Ok(sheets)
+}
+
+impl Examined {
+    /// A sentence for each sample that was not judged whole.
+    fn unread(&self) -> Vec<String> {
+        let sentence = |(name, sheet): (&String, &Sheet)| {
+            let judged = sheet.summary();
+            let cause = judged.incomplete?;
+            Some(format!("{} of {} rows of the sample {name} were judged: {cause}", judged.judged, judged.asked))
+        };
+        self.sheets.iter().filter_map(sentence).collect()
+    }
 }
 
 /// The start of the reason, which the snapshots follow.
-fn finding(spec: &Spec, faults: &[String]) -> String {
+fn finding(checks: usize, faults: &[String]) -> String {
     if !faults.is_empty() {
         format!("{}; looked at", faults.join("; "))
-    } else if spec.checks.is_empty() {
+    } else if checks == 0 {
         "audited".to_owned()
     } else {
-        format!("{} found nothing in", counted(spec.checks.len(), "check"))
+        format!("{} found nothing in", counted(checks, "check"))
     }
-}
-
-/// Fills in each judged sample's counts, and gives them in words for the end of the reason.
-fn count_labels(findings: &mut AuditResult) -> String {
-    let mut words = String::new();
-    for (name, sample) in &mut findings.samples {
-        let Some(labelled) = &mut sample.judged else { continue };
-        let counts = labelled.commonest_labels();
-        let each: Vec<String> = counts.iter().map(|(label, count)| format!("{count} {label}")).collect();
-        let each = if each.is_empty() { "no data".to_owned() } else { each.join(", ") };
-        let rows = counted(labelled.judged.judged, "row");
-        words += &format!("; of {rows} in the sample {name}, model-labelled: {each}");
-        labelled.counts = Some(counts);
-    }
-    words
 }

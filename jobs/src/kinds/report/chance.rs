@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use lantern_base::text::excerpt;
+use serde::{Deserialize, Serialize};
 
 use crate::rows::{Cell, Columns};
 
@@ -17,7 +18,7 @@ pub const WHY: usize = 6;
 
 pub const WORD_CHARS: usize = 80;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Repeat,
     Clean,

@@ -77,7 +77,7 @@ pub struct Compared {
 }
 
 /// A row that is listed or judged.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Case {
     pub ordinal: u32,
     pub at: Timestamp,
@@ -86,7 +86,9 @@ pub struct Case {
     pub severity: String,
     pub why: String,
     pub row: sql::Row,
-    pub model_label: Option<String>,
+    pub label: Option<String>,
+    /// The label is the operator's, and not a model's.
+    pub is_reviewed: bool,
 }
 
 impl Case {
@@ -95,8 +97,8 @@ impl Case {
         let ordinal = chance.ordinal;
         let at = time_of(chance.at_seconds);
         let outcome = chance.outcome;
-        let (id, severity, why, row, model_label) = Default::default();
-        Self { ordinal, at, outcome, id, severity, why, row, model_label }
+        let (id, severity, why, row, label, is_reviewed) = Default::default();
+        Self { ordinal, at, outcome, id, severity, why, row, label, is_reviewed }
     }
 }
 

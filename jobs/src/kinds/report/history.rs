@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::figures::Rate;
 use super::{ReportResult, Setting, Spec, chances, tally};
 use crate::period::Period;
 
 const CHARTED_PERIODS: usize = 12;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Past {
     pub period: Period,
     rates: BTreeMap<String, Rate>,

@@ -13,7 +13,7 @@ const SHORT_CELL_CHARS: usize = 24;
 /// On a phone, a table with more columns shows each row as a list.
 const PHONE_COLUMNS: usize = 3;
 
-pub fn page(report: &Report<'_>) -> Markup {
+pub fn page(report: &Report) -> Markup {
     let (headline, families) = wording::headline(report);
     html! {
         (DOCTYPE)
@@ -22,12 +22,12 @@ pub fn page(report: &Report<'_>) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (report.setting.job) ": " (wording::finding(report)) }
+                title { (report.job) ": " (wording::finding(report)) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
                 header {
-                    p.job { (report.setting.job) }
+                    p.job { (report.job) }
                     h1 { (headline) }
                     @if let Some(families) = families { p { (families) } }
                     (facts([("Period", wording::period(report))].into_iter().chain(wording::sources(report))))
@@ -48,7 +48,7 @@ pub fn page(report: &Report<'_>) -> Markup {
     }
 }
 
-fn card(report: &Report<'_>, family: &Family) -> Markup {
+fn card(report: &Report, family: &Family) -> Markup {
     let name = one_line(&family.family);
     let points = points(report, family);
     html! {
@@ -66,7 +66,7 @@ fn card(report: &Report<'_>, family: &Family) -> Markup {
                     (facts(wording::details(family).into_iter()))
                 }
                 @if points.iter().any(|point| point.value.is_some()) {
-                    (chart::svg(&format!("The rate of repeats of {name}, by period"), &points, &report.setting.job_zone))
+                    (chart::svg(&format!("The rate of repeats of {name}, by period"), &points, &report.job_zone))
                 }
             }
             @if let Some(cases) = wording::cases(report, family) {
@@ -76,10 +76,10 @@ fn card(report: &Report<'_>, family: &Family) -> Markup {
     }
 }
 
-fn points(report: &Report<'_>, family: &Family) -> Vec<Point> {
+fn points(report: &Report, family: &Family) -> Vec<Point> {
     let past = report.past.iter().rev().map(|past| (past.period, past.rate(&family.family)));
-    let points = past.chain([(report.setting.period, Some(family.now))]).map(|(period, rate)| {
-        let date = period.until.to_zoned_datetime(report.setting.job_zone.clone()).date();
+    let points = past.chain([(report.period, Some(family.now))]).map(|(period, rate)| {
+        let date = period.until.to_zoned_datetime(report.job_zone.clone()).date();
         Point {
             at: period.until,
             value: rate.and_then(|rate| rate.rate),

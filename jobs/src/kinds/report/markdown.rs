@@ -6,8 +6,8 @@ use super::wording::{self, Table};
 /// Columns are padded to line up, unless a cell is wider than this.
 const PADDED_CHARS: usize = 40;
 
-pub fn text(report: &Report<'_>) -> String {
-    let mut parts = vec![format!("# {}", escape(&format!("{}: {}", report.setting.job, wording::finding(report))))];
+pub fn text(report: &Report) -> String {
+    let mut parts = vec![format!("# {}", escape(&format!("{}: {}", report.job, wording::finding(report))))];
     parts.push(list([("Period", wording::period(report))].into_iter().chain(wording::sources(report))));
     parts.extend(wording::warnings(report).iter().map(|warning| format!("> {}", escape(warning))));
     for family in &report.families {

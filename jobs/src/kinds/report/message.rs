@@ -8,19 +8,14 @@ use crate::notice::{Block, Notice};
 
 const SECTION_ROWS: usize = 50;
 
-pub fn notice(report: &Report<'_>, data: serde_json::Value) -> Notice {
+pub fn notice(report: &Report, data: serde_json::Value) -> Notice {
     let opening = Block { heading: None, lines: [vec![wording::period(report)], wording::warnings(report)].concat() };
     let sources = wording::sources(report).into_iter().map(|(name, text)| format!("{name}: {text}"));
     let mut blocks = vec![opening];
     blocks.extend(report.families.iter().map(family));
     blocks.extend(report.sections.iter().map(section));
     blocks.push(Block { heading: None, lines: sources.collect() });
-    Notice {
-        kind: "report".into(),
-        title: format!("{}: {}", report.setting.job, wording::finding(report)),
-        blocks,
-        data,
-    }
+    Notice { kind: "report".into(), title: format!("{}: {}", report.job, wording::finding(report)), blocks, data }
 }
 
 fn family(family: &Family) -> Block {

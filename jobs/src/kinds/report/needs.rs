@@ -6,6 +6,7 @@ use lantern_base::span::Span;
 
 use super::{Spec, work};
 use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext};
+use crate::review::Reviewed;
 
 impl Kind for Spec {
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
@@ -15,6 +16,10 @@ impl Kind for Spec {
 
     fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
         work::perform(self, run, bench)
+    }
+
+    fn finish(&self, reviewed: Reviewed, run: &RunContext, _: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::finish(reviewed, run)
     }
 
     fn defaults(&self) -> Defaults {
@@ -32,7 +37,7 @@ impl Kind for Spec {
     }
 
     fn judges(&self) -> Vec<&str> {
-        self.judge.as_deref().into_iter().collect()
+        self.panel().judges().collect()
     }
 
     fn starts_program(&self) -> bool {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::audit::Audit;
 use super::figures::{Family, Rate};
+use crate::judged::Rated;
 use crate::kind::TypedResult;
 use crate::outline::Outline;
 use crate::period::Period;
@@ -81,9 +82,19 @@ impl TypedResult for ReportResult {
             // Not `severity_spread`, which is made of the rows' own values.
             ..Family::default()
         };
-        let audit = |Audit { judge, model, asked, judged, calls, cost_usd, incomplete, saw_only_why }| {
+        let audit = |Audit { judge, model, asked, judged, calls, cost_usd, incomplete, saw_only_why, rated }| {
             let incomplete = purge::blank(incomplete);
-            Audit { judge, model, asked, judged, calls, cost_usd, incomplete, saw_only_why }
+            Audit {
+                judge,
+                model,
+                asked,
+                judged,
+                calls,
+                cost_usd,
+                incomplete,
+                saw_only_why,
+                rated: rated.map(Rated::purged),
+            }
         };
         let count = |section: SectionRows| SectionRows { count: section.count, rows: Vec::new() };
         Self {

@@ -3,6 +3,7 @@
 use anyhow::Context;
 use lantern_base::durable;
 use lantern_base::text::excerpt;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::result::SectionRows;
@@ -13,6 +14,7 @@ use crate::sql;
 const SHOWN_ROWS: usize = 200;
 const CELL_CHARS: usize = 1000;
 
+#[derive(Serialize, Deserialize)]
 pub struct Section {
     pub title: String,
     pub columns: Vec<String>,

@@ -6,6 +6,8 @@ use lantern_base::names::Target;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::judged::Panel;
+
 const DEFAULT_SAMPLE: usize = 10;
 /// Sampled rows are held in memory, and each is a call to the judge.
 const LARGEST_SAMPLE: usize = 10_000;
@@ -24,8 +26,11 @@ pub struct Spec {
     /// Families that are listed even with no chances.
     #[serde(default, deserialize_with = "one_or_many")]
     pub families: Vec<String>,
-    /// The judge in `lantern.toml` that re-judges a sample.
-    pub judge: Option<String>,
+    /// One or more judges in `lantern.toml`, each of whom re-judges a sample.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub judge: Vec<String>,
+    /// Who labels the rows that they differ on: another judge, or "operator".
+    pub adjudicator: Option<String>,
     /// How many rows of each family the judge sees, repeats first. 10 unless set.
     pub sample: Option<usize>,
     /// The same seed and rows give the same sample. 0 unless set.
@@ -57,7 +62,12 @@ impl Spec {
         if self.sample.is_some_and(|rows| rows > LARGEST_SAMPLE) {
             return refuse("sample", &format!("`sample` is too large; the most is {LARGEST_SAMPLE} rows a family"));
         }
+        self.panel().validate("")?;
         self.sections.iter().try_for_each(|(title, text)| crate::sql::check_is_sql(format!("sections.{title}"), text))
+    }
+
+    pub(super) fn panel(&self) -> Panel<'_> {
+        Panel { raters: &self.judge, adjudicator: self.adjudicator.as_deref() }
     }
 
     /// How many rows of each family a judge sees.

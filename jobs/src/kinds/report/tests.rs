@@ -4,11 +4,13 @@ use jiff::tz::TimeZone;
 use lantern_base::config::Source;
 use lantern_base::moment;
 use lantern_base::span::Span;
+use lantern_base::stop::Halt;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::sql;
+use crate::judged::{Answer, Ask, Rating, Usage};
+use crate::sql::{self, Row};
 
 const ALL: &str = "snapshot = 'firefly/work'\nchances = 'SELECT * FROM cases'\n";
 const FILTERED: &str =
@@ -66,12 +68,21 @@ impl Bench {
             job_zone: self.zone.clone(),
             period,
             previous: Period::ending(period.since, Span::days(7), &self.zone),
-            snapshots: vec![("firefly/work".into(), moment::plus_ms(period.until, 3_600_000))],
+            snapshots: vec![crate::sources::Source {
+                store: "firefly/work".into(),
+                taken_at: moment::plus_ms(period.until, 3_600_000),
+                content: None,
+            }],
             history: self.history.clone(),
             out: self.out.path(),
             stop: &self.stop,
         };
-        make(&spec, setting, judge)
+        let draft = match judge {
+            Some(ask) => Draft::compile(&spec, &setting, ask)?,
+            None => Draft::compile(&spec, &setting, &mut |_, _| panic!("there is no judge"))?,
+        };
+        // As when it waits for a review.
+        serde_json::from_value::<Draft>(json!(draft))?.publish(self.out.path(), &self.zone)
     }
 
     fn make(&self, spec: &str) -> Made {
@@ -81,13 +92,19 @@ impl Bench {
     /// The report, and the rows that the judge was given.
     fn judged(&self, spec: &str, label: impl Fn(usize) -> Option<&'static str>) -> (Made, Vec<Row>) {
         let mut seen = Vec::new();
-        let mut judge = |rows: &[Row]| {
+        let mut judge = |_: &str, rows: &[Row]| {
             seen = rows.to_vec();
-            let labels: Vec<_> = (0..rows.len()).map(|index| label(index).map(String::from)).collect();
-            let incomplete = labels.contains(&None).then(|| "the budget ran out".to_owned());
-            Ok(Judged { model: "small".into(), labels, incomplete, ..Judged::default() })
+            let answer = |label: &str| Answer { label: label.into(), reason: None };
+            let answers: Vec<_> = (0..rows.len()).map(|index| label(index).map(answer)).collect();
+            let incomplete = answers.contains(&None).then(|| "the budget ran out".to_owned());
+            Ok(Rating {
+                answers,
+                incomplete,
+                usage: Usage { model: "small".into(), ..Usage::default() },
+                ..Rating::default()
+            })
         };
-        (self.try_make(spec, Some(&mut judge)).unwrap(), seen)
+        (self.try_make(&format!("judge = 'second'\n{spec}"), Some(&mut judge)).unwrap(), seen)
     }
 
     fn file(&self, name: &str) -> String {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Report;
 use super::figures::{Agreement, Counts, Family, Rate};
 use super::sections::Section;
+use crate::judged::Rated;
 
 const FAMILIES_IN_THE_FINDING: usize = 3;
 const WHY_CHARS: usize = 500;
@@ -63,7 +64,7 @@ pub fn in_full(rate: Option<Rate>) -> String {
 }
 
 /// The headline, the families behind it, and whether the audit is incomplete.
-pub fn finding(report: &Report<'_>) -> String {
+pub fn finding(report: &Report) -> String {
     let (headline, families) = headline(report);
     let families = families.map(|families| format!(" ({families})")).unwrap_or_default();
     let is_incomplete = report.audit.as_ref().is_some_and(|audit| audit.incomplete.is_some());
@@ -71,7 +72,7 @@ pub fn finding(report: &Report<'_>) -> String {
 }
 
 /// The total, and the families with the most repeats if there are any.
-pub fn headline(report: &Report<'_>) -> (String, Option<String>) {
+pub fn headline(report: &Report) -> (String, Option<String>) {
     let total = |of: fn(&Family) -> u64| report.families.iter().map(of).sum::<u64>();
     let all = Rate::of(total(|family| family.now.repeats), total(|family| family.now.chances));
     let mut repeating: Vec<&Family> = report.families.iter().filter(|family| family.now.repeats > 0).collect();
@@ -91,7 +92,7 @@ pub fn headline(report: &Report<'_>) -> (String, Option<String>) {
 }
 
 /// What the reader must know before trusting the figures.
-pub fn warnings(report: &Report<'_>) -> Vec<String> {
+pub fn warnings(report: &Report) -> Vec<String> {
     let audit = report.audit.as_ref().and_then(|audit| {
         let cause = audit.incomplete.as_ref()?;
         let asked = counted(audit.asked, "row");
@@ -101,26 +102,33 @@ pub fn warnings(report: &Report<'_>) -> Vec<String> {
     audit.into_iter().chain(previous).map(|warning| one_line(&warning)).collect()
 }
 
-fn time(report: &Report<'_>, time: Timestamp) -> String {
-    time.to_zoned_datetime(report.setting.job_zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string()
+fn time(report: &Report, time: Timestamp) -> String {
+    time.to_zoned_datetime(report.job_zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string()
 }
 
-pub fn period(report: &Report<'_>) -> String {
-    format!("{} to {}", time(report, report.setting.period.since), time(report, report.setting.period.until))
+pub fn period(report: &Report) -> String {
+    format!("{} to {}", time(report, report.period.since), time(report, report.period.until))
 }
 
 /// Where and when the report looked, and who judged it.
-pub fn sources(report: &Report<'_>) -> Vec<(&'static str, String)> {
-    let snapshots = report.setting.snapshots.iter();
-    let snapshots =
-        snapshots.map(|(store, at)| ("Snapshot", format!("{}, taken {}", one_line(store), time(report, *at))));
+pub fn sources(report: &Report) -> Vec<(&'static str, String)> {
+    let snapshots = report.snapshots.iter();
+    let snapshots = snapshots
+        .map(|source| ("Snapshot", format!("{}, taken {}", one_line(&source.store), time(report, source.taken_at))));
     let audit = report.audit.iter().map(|audit| {
         let cost = audit.cost_usd.filter(|usd| *usd > 0.0).map(|usd| format!(", for ${usd:.4}")).unwrap_or_default();
         let asked = counted(audit.asked, "sampled row");
         let judge =
             one_line(&audit.judge.as_ref().map_or(audit.model.clone(), |name| format!("{name} ({})", audit.model)));
         let basis = if audit.saw_only_why { ". It saw only the recorded `why`, so it is not independent" } else { "" };
-        ("Audit", format!("{} of {asked} model-labelled by {judge}{cost}{basis}", audit.judged))
+        let mut words = format!("{} of {asked} model-labelled by {judge}{cost}", audit.judged);
+        if let Some(disputes) = audit.rated.as_ref().and_then(Rated::disputes) {
+            words += &format!("; {disputes}");
+        }
+        if let Some(reviewed @ 1..) = audit.rated.as_ref().map(|rated| rated.reviewed) {
+            words += &format!("; the operator decided {}", counted(reviewed, "dispute"));
+        }
+        ("Audit", words + basis)
     });
     snapshots.chain(audit).collect()
 }
@@ -156,13 +164,14 @@ pub fn details(family: &Family) -> Vec<(&'static str, String)> {
     let cases = counted(family.cases(), "case");
     let apart = (family.cases() > family.now.chances)
         .then(|| format!("{} unscorable, {} pending (of {cases})", family.unscorable, family.pending));
+    let has_reviewed = family.sample.iter().any(|case| case.is_reviewed);
     let details = [
         ("Last period", previous),
         ("Severity", severity),
         ("Between repeats", between),
         ("Not counted", apart),
         ("Verifier", listed(&family.verifier, &cases)),
-        ("The model", family.audit.map(agreement)),
+        (if has_reviewed { "The models and the operator" } else { "The model" }, family.audit.map(agreement)),
     ];
     details.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
 }
@@ -184,19 +193,28 @@ fn agreement(Agreement { repeats, clean }: Agreement) -> String {
 }
 
 /// The latest repeats, and any other row that the model disputes.
-pub fn cases(report: &Report<'_>, family: &Family) -> Option<Table> {
+pub fn cases(report: &Report, family: &Family) -> Option<Table> {
     let is_listed = |ordinal| family.latest_repeats.iter().any(|case| case.ordinal == ordinal);
     let disputed = (family.sample.iter().filter(|case| !is_listed(case.ordinal)))
-        .filter(|case| case.model_label.as_deref().is_some_and(|label| label != case.outcome.as_str()));
+        .filter(|case| case.label.as_deref().is_some_and(|label| label != case.outcome.as_str()));
     let rows = family.latest_repeats.iter().chain(disputed).map(|case| {
-        let label =
-            family.sample.iter().find(|judged| judged.ordinal == case.ordinal).and_then(|j| j.model_label.as_deref());
-        let cells =
-            [&case.id, &time(report, case.at), case.outcome.as_str(), label.unwrap_or(""), &case.severity, &case.why];
+        let judged = family.sample.iter().find(|judged| judged.ordinal == case.ordinal);
+        let label = |is_reviewed| {
+            judged.filter(|judged| judged.is_reviewed == is_reviewed).and_then(|j| j.label.as_deref()).unwrap_or("")
+        };
+        let cells = [
+            &case.id,
+            &time(report, case.at),
+            case.outcome.as_str(),
+            label(false),
+            label(true),
+            &case.severity,
+            &case.why,
+        ];
         cells.map(|cell| one_line(&excerpt(cell, WHY_CHARS)))
     });
     let rows: Vec<_> = rows.collect();
-    let names = ["Id", "At", "Recorded", "Model's label", "Severity", "Why"];
+    let names = ["Id", "At", "Recorded", "Model's label", "Operator's label", "Severity", "Why"];
     let used: Vec<usize> = (0..names.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
     let listed = family.latest_repeats.len();
     let repeats = family.now.repeats;

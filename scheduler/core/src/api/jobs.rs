@@ -81,7 +81,8 @@ impl Api {
         let name = job.name.clone();
         let by = self.requester(reason.as_deref())?;
         let sealing = self.coordinator.blocking(move |coordinator| {
-            let seal = job.seal(&coordinator.home).and_then(|mut seal| {
+            let judges = coordinator.settings().judge_digests(&coordinator.home, &job);
+            let seal = job.seal(&coordinator.home, judges).and_then(|mut seal| {
                 seal.run_files = coordinator.archive(|archive| archive.pins(&job))?;
                 Ok(seal)
             });

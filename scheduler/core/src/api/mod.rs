@@ -13,6 +13,7 @@ mod metrics;
 pub mod offline;
 mod orders;
 mod peers;
+mod review;
 mod runs;
 mod scores;
 mod snapshots;

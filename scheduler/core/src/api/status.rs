@@ -26,6 +26,7 @@ impl Api {
     pub async fn quick_status(&self) -> Result<v1::Status, Status> {
         let (mut status, warnings) = self.coordinator.act(|engine| Ok((engine.status(), engine.warnings()))).await?;
         status.warnings.extend(warnings.iter().map(ToString::to_string));
+        status.warnings.extend(self.review_warnings().await?);
         Ok(status)
     }
 
@@ -64,7 +65,8 @@ fn readout_warnings(
     for (job, due) in readouts {
         let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
         let due = due.map(|due| format!(", due at {},", moment::local(due, &job.zone))).unwrap_or_default();
-        let void = job.unfrozen(&coordinator.home, &freezes);
+        let void =
+            job.unfrozen(&coordinator.home, &freezes, &coordinator.settings().judge_digests(&coordinator.home, job));
         warnings.extend(void.map(|why| format!("the readout {}{due} would be void: {why}", job.name)));
     }
     Ok(warnings)

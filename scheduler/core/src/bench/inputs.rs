@@ -32,7 +32,8 @@ impl Inputs {
         folder: &RunFolder,
         context: &mut RunContext,
     ) -> anyhow::Result<Self> {
-        if !job.has_inputs() {
+        // A run that is being finished after its review took them before.
+        if !job.has_inputs() || run.detail.review.is_some() {
             return Ok(Self::default());
         }
         let Gathered { provenance, run_files, inbox } = services.gather_for(job, run)?;

@@ -21,6 +21,7 @@ use lantern_jobs::result::RunResult;
 use parking_lot::Mutex;
 
 use crate::chain::digests;
+use crate::review;
 use crate::run::Run;
 use inputs::Inputs;
 use run_bench::RunBench;
@@ -79,7 +80,14 @@ fn perform(services: &dyn Services, job: &Job, run: &Run, stop: Stop) -> Ending 
     let mut bench = RunBench::new(services, job, run, &context, &folder);
     let done = inputs.and_then(|inputs| {
         bench.add_inputs(inputs);
-        job.kind.work(&context, &mut bench)
+        let ending = match &run.detail.review {
+            Some(review) => job.kind.finish(review.reopen(services.home(), &run.id, &folder)?, &context, &mut bench)?,
+            None => job.kind.work(&context, &mut bench)?,
+        };
+        if let Some(held) = &ending.held {
+            review::set_aside(held, &folder)?;
+        }
+        Ok(ending)
     });
     let mut ending = done.unwrap_or_else(|error| match error.downcast::<Unfetched>() {
         // Snapshots come before anything else, so nothing has been spent.
@@ -90,6 +98,9 @@ fn perform(services: &dyn Services, job: &Job, run: &Run, stop: Stop) -> Ending 
     let kept = folder.seal().and_then(|()| digests::record_all(&folder));
     ending.has_files = *kept.as_ref().unwrap_or(&true);
     if let Err(cause) = kept {
+        if ending.held.take().is_some() {
+            ending.outcome = outcome::new(State::Failed, "it was to wait for a review");
+        }
         outcome::spoil(&mut ending.outcome, &format!("{cause:#}"));
         ending.headline = None;
         ending.notice = None;

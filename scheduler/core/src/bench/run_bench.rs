@@ -4,8 +4,10 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
+use lantern_base::moment::{self, plus_ms};
 use lantern_base::names::Target;
 use lantern_host::command;
+use lantern_host::log::Log;
 use lantern_host::process::{Inherits, Program};
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::freeze::Freeze;
@@ -78,6 +80,22 @@ impl<'a> RunBench<'a> {
         program.env.extend(self.inputs.variables.clone());
         program
     }
+
+    /// A run that is to ask afresh still reuses what its own earlier attempts paid for.
+    fn answers(&self) -> judges::Answers {
+        let since = match self.run.started_at {
+            Some(started_at) if self.run.detail.fresh => started_at,
+            _ => plus_ms(moment::now(), -self.settings.retention.files.ms()),
+        };
+        judges::Answers::new(&self.context.home, self.folder, since)
+    }
+
+    /// In the run's reason, and in its log.
+    fn tell_progress(&self, words: &str) {
+        let mut log = Log::new(self.folder.log());
+        log.write(format!("[lantern: {words}]\n").as_bytes());
+        self.services.tell_progress(self.run.dispatch(), words.to_owned());
+    }
 }
 
 impl Bench for RunBench<'_> {
@@ -135,8 +153,9 @@ impl Bench for RunBench<'_> {
             program: self.program(&[], &self.context.home),
             home: self.context.home.clone(),
             runtime: self.services.runtime().clone(),
+            answers: self.answers(),
         });
-        Ok(Box::new(self.settings.judge(name)?.begin(setting)))
+        Ok(Box::new(self.settings.judge(name)?.begin(name, setting, |words| self.tell_progress(words))))
     }
 
     fn freezes(&self) -> anyhow::Result<Vec<Freeze>> {
@@ -144,12 +163,15 @@ impl Bench for RunBench<'_> {
     }
 
     fn unfrozen(&self, freezes: &[Freeze]) -> Option<String> {
-        self.job.unfrozen(&self.context.home, freezes).or_else(|| self.inputs.unfrozen(self.job, freezes.last()?))
+        let judges = self.settings.judge_digests(&self.context.home, self.job);
+        let unfrozen = self.job.unfrozen(&self.context.home, freezes, &judges);
+        unfrozen.or_else(|| self.inputs.unfrozen(self.job, freezes.last()?))
     }
 
     fn unfrozen_since(&self, freezes: &[Freeze]) -> Option<String> {
         let latest = self.services.reread(&self.job.name);
-        latest.as_deref().unwrap_or(self.job).unfrozen(&self.context.home, freezes)
+        let job = latest.as_deref().unwrap_or(self.job);
+        job.unfrozen(&self.context.home, freezes, &self.services.settings().judge_digests(&self.context.home, job))
     }
 
     fn earlier_results(&self, most: u32) -> anyhow::Result<Vec<serde_json::Value>> {

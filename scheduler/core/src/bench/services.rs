@@ -45,6 +45,9 @@ pub trait Services: Send + Sync {
     /// The results of the same job's successes that were due earlier, newest first.
     fn results_before(&self, run: &Run, most: u32) -> anyhow::Result<Vec<serde_json::Value>>;
 
+    /// Shows how the work is going, if the ledger can take it.
+    fn tell_progress(&self, dispatch: Dispatch, words: String);
+
     /// Fails while the ledger cannot take it.
     fn record(&self, dispatch: Dispatch, ending: Ending) -> anyhow::Result<()>;
 }

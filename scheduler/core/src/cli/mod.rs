@@ -11,6 +11,7 @@ mod home;
 mod jobs;
 mod layout;
 mod purge;
+mod review;
 mod runs;
 mod snapshots;
 mod status;
@@ -90,9 +91,15 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Revoke { name } => access::revoke(context, client, name).await,
         Online::Dashboard => access::dashboard(context, client).await,
         Online::TestChannel { channel } => channels::test(context, client, channel).await,
-        Online::Run { job, dry_run, detach, params, reason } => {
-            let request =
-                v1::RunRequest { job, dry_run, detach, params: params.into_iter().collect(), reason: reason.text };
+        Online::Run { job, dry_run, detach, fresh, params, reason } => {
+            let request = v1::RunRequest {
+                job,
+                dry_run,
+                detach,
+                fresh,
+                params: params.into_iter().collect(),
+                reason: reason.text,
+            };
             runs::run(context, client, request).await
         }
         Online::Runs { job, states, since, until, limit } => {
@@ -104,6 +111,10 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
         Online::Cancel { run, reason } => runs::cancel(context, client, reason.about(run)).await,
         Online::Purge { run, reason } => purge::run(context, client, reason.about(run)).await,
+        Online::Review { run: Some(run), row: Some(row), label: Some(label), replace } => {
+            review::label(context, client, v1::LabelRequest { run, row, label, replace }).await
+        }
+        Online::Review { run, .. } => review::show(context, client, run).await,
         Online::File { run, name, out } => snapshots::file(context, client, run, name, &out).await,
         Online::Pause { job, lasting, reason } => {
             let lasting = lasting.map(|span| span.to_string());

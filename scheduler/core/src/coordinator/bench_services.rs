@@ -60,6 +60,10 @@ impl Services for Coordinator {
         self.read_blocking(|ledger| ledger.earlier_results(&run.job, run.scheduled_at, most))
     }
 
+    fn tell_progress(&self, dispatch: Dispatch, words: String) {
+        let _ = self.act_blocking(move |engine| engine.progressed_on_bench(&dispatch, &words));
+    }
+
     fn record(&self, dispatch: Dispatch, ending: Ending) -> anyhow::Result<()> {
         Ok(self.act_blocking(move |engine| engine.ended_on_bench(&dispatch, ending))?)
     }

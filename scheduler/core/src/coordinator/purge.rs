@@ -18,6 +18,7 @@ use tonic::Status;
 use super::Coordinator;
 use super::links::Session;
 use crate::engine::{Engine, Topic};
+use crate::judges::answers;
 use crate::ledger::Ledger;
 use crate::requester::Requester;
 use crate::run::Run;
@@ -81,7 +82,9 @@ impl Coordinator {
     /// Gives the cause if the ledger's old pages could not be erased.
     fn purge_on_bench(&self, run: &Run) -> anyhow::Result<Option<String>> {
         for dispatch in run.dispatches() {
-            RunFolder::of(&self.home, &dispatch).erase()?;
+            let folder = RunFolder::of(&self.home, &dispatch);
+            answers::forget(&self.home, &folder)?;
+            folder.erase()?;
         }
         // Any attempt but a first that succeeded may have stopped in the middle of a transfer.
         if run.detail.sent_to.is_none() && run.detail.dispatch > u32::from(run.state == State::Succeeded) {

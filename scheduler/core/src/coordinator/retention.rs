@@ -1,4 +1,4 @@
-//! Pruning snapshots, logs and output files. Run records stay.
+//! Pruning snapshots, logs, output files and judges' answers. Run records stay.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,6 +7,7 @@ use lantern_base::moment::plus_ms;
 use lantern_host::run_folder::RunFolder;
 
 use super::Coordinator;
+use crate::judges::answers;
 use crate::ledger::{KeptSnapshot, Ledger};
 use crate::settings::Retention;
 
@@ -29,6 +30,7 @@ impl Coordinator {
     pub(super) fn prune_files(&self, now: Timestamp) -> anyhow::Result<()> {
         self.finish_interrupted_purges()?;
         let before = plus_ms(now, -self.settings().retention.files.ms());
+        answers::prune(&self.home, before)?;
         let catalog = self.catalog();
         let needed = self.archive(|archive| archive.needed(catalog.jobs.values().flatten().map(|job| &**job)))?;
         for dispatch in RunFolder::all(&self.home) {
@@ -38,6 +40,9 @@ impl Coordinator {
                 continue;
             }
             let run = self.read_blocking(|ledger| ledger.run(&dispatch.run))?;
+            if run.as_ref().is_some_and(|run| run.detail.purged) {
+                answers::forget(&self.home, &folder)?;
+            }
             let expired = |run: &crate::run::Run| {
                 let is_spared = run.detail.pinned || needed.contains(&run.id);
                 run.detail.purged || (!is_spared && run.finished_at.is_some_and(|at| at < before))

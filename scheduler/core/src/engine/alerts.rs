@@ -113,6 +113,22 @@ impl Alerts {
         self.tell(batch, schedules.settings(), &channels, &result, Some(&run.id))
     }
 
+    /// Told once, and never again for that run. A job with no `alert` list tells whoever else would care.
+    pub fn review_wanted(
+        &mut self,
+        batch: &mut Batch,
+        settings: &Settings,
+        job: &Job,
+        run: &Run,
+    ) -> anyhow::Result<()> {
+        let channels = if job.alert.is_empty() { [&job.send[..], &settings.alert].concat() } else { job.alert.clone() };
+        let rows = run.detail.review.as_ref().map_or(0, |review| review.rows);
+        let lines = vec![format!("Run {} is {}.", run.id, run.reason)];
+        let data = json!({ "job": job.name, "run": run.id, "trouble": "needs a review", "rows": rows });
+        let alert = notice("alert", format!("{} needs your review", subject(run)), lines, data);
+        self.tell(batch, settings, &channels, &alert, None)
+    }
+
     fn recovered(&mut self, batch: &mut Batch, schedules: &mut Schedules, job: &Job, run: &Run) -> anyhow::Result<()> {
         let lane = lane_prefix(run);
         let alerted = &mut schedules.memory_mut(&job.name).alerted;

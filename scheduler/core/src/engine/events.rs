@@ -58,6 +58,11 @@ impl Engine {
         dispatcher.ended_on(context, None, dispatch, ending)
     }
 
+    pub fn progressed_on_bench(&mut self, dispatch: &Dispatch, words: &str) -> anyhow::Result<()> {
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.progressed(context, dispatch, words)
+    }
+
     /// Sends the dispatch with its input, or fails its run for the cause. False if it no longer waits for either.
     pub fn input_read(&mut self, dispatch: &Dispatch, input: anyhow::Result<ReadInput>) -> anyhow::Result<bool> {
         let (dispatcher, context) = &mut self.split();

@@ -7,6 +7,7 @@ use lantern_base::span::Span;
 use lantern_jobs::freeze::Seal;
 use lantern_jobs::job::{Job, Trigger};
 use lantern_jobs::notice::Notice;
+use lantern_jobs::review::Given;
 use lantern_proto::v1;
 use serde_json::json;
 
@@ -38,6 +39,12 @@ impl Engine {
         self.batch.ledger.record(self.batch.now(), "run.cancelled", id, by)?;
         let (dispatcher, context) = &mut self.split();
         dispatcher.cancel(context, &run, format!("cancelled by {by}"))
+    }
+
+    /// Gives a disputed row the operator's label. With the last one, the run goes on.
+    pub fn label(&mut self, id: &RunId, row: u32, given: Given, replace: bool) -> anyhow::Result<()> {
+        let (dispatcher, context) = &mut self.split();
+        dispatcher.label(context, id, row, given, replace)
     }
 
     pub fn pause(&mut self, name: &str, lasting: Option<Span>, by: &Requester) -> anyhow::Result<v1::JobStatus> {

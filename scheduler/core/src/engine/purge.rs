@@ -71,6 +71,7 @@ fn keep_only_figures(schedules: &Schedules, run: &mut Run, by: &str) {
         run.reason = format!("purged by {by}");
     }
     run.detail.params.clear();
+    run.detail.review = None;
     run.detail.purged = true;
     run.detail.pinned = false;
 }

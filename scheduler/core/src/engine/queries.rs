@@ -39,6 +39,13 @@ impl Engine {
         self.dispatcher.runs().is_running(dispatch, agent)
     }
 
+    /// Those that wait for the operator's labels, oldest first.
+    pub fn runs_in_review(&self) -> Vec<Run> {
+        let mut runs: Vec<Run> = self.dispatcher.runs().in_review().cloned().collect();
+        runs.sort_by_key(|run| run.seq);
+        runs
+    }
+
     pub fn is_enrolled(&self, name: &PeerName) -> bool {
         self.agents.is_enrolled(name)
     }

@@ -33,8 +33,11 @@ pub fn of_job(name: &JobName, schedule: &Schedule, runs: &ActiveRuns, now: Times
         schedule: job.is_some().then(|| memory.schedule.clone()),
         paused_until: pause.and_then(|pause| pause.until).map(text),
         running: runs.count_running(name) as u32,
-        waiting: runs.count_waiting(name) as u32,
-        waiting_for: oldest.map(|run| run.reason.clone()).or_else(|| awaited(schedule)),
+        waiting: (runs.count_waiting(name) + runs.in_review_of(name).count()) as u32,
+        waiting_for: oldest
+            .or(runs.in_review_of(name).next())
+            .map(|run| run.reason.clone())
+            .or_else(|| awaited(schedule)),
         late: late && !outside_window,
         last_run: memory.last.as_ref().map(|(id, ..)| id.to_string()),
         last_state: memory.last.as_ref().map(|(_, state, _)| state.to_string()),

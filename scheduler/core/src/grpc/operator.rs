@@ -44,6 +44,7 @@ operator! {
     RunJobStream: v1::Run,
     WatchRunStream: v1::Run,
     ListRunsStream: v1::Run,
+    ListDisputesStream: v1::Dispute,
     ReadLogStream: v1::Chunk,
     ReadFileStream: v1::Chunk,
     ExportStream: v1::Chunk,
@@ -68,6 +69,8 @@ operator! {
     purge(api, order: v1::NamedOrder) -> v1::Purged = api.purge(order).await?;
     read_trend(api, request: v1::LookBack) -> Feed<v1::TrendPoint> = api.read_trend(request).await?;
     list_history(api, request: v1::LookBack) -> Feed<v1::HistoryEntry> = api.list_history(request).await?;
+    list_disputes(api, run: Named) -> Feed<v1::Dispute> = api.list_disputes(&run.name).await?;
+    give_label(api, request: v1::LabelRequest) -> v1::Run = api.label(request).await?;
     pause(api, request: v1::PauseRequest) -> v1::JobStatus = api.pause(request).await?;
     resume(api, order: v1::NamedOrder) -> v1::JobStatus = api.resume(order).await?;
     backfill(api, request: v1::BackfillRequest) -> v1::Backfilled = api.backfill(request).await?;

@@ -22,19 +22,37 @@ pub enum Outcome {
     Replied { text: String, tokens: Option<Tokens>, cut_short: bool },
     /// The judge failed on this row, and may do better on the next.
     Failed(String),
+    /// The endpoint refused without saying whether the row or the key is at fault.
+    Forbidden(String),
+    /// A rate limit, which concerns every call.
+    Limited { cause: String, wait: Option<Duration> },
     /// Worth another try after a pause. `billable` if the work may have been done all the same.
     Unavailable { cause: String, wait: Option<Duration>, billable: bool },
     /// The endpoint refused an option, which the next request leaves out.
     Adapted,
-    /// No row will fare better: a wrong key, a wrong URL, no such program.
+    /// No row will fare better: a wrong key, a wrong URL, a spent balance, no such program.
     Broken(String),
     /// The `Stop` was raised.
     Stopped,
 }
 
-pub trait Caller {
+impl Outcome {
+    /// Where the bill is unknown, it is taken to be the worst.
+    pub fn billed(&self, most: Tokens) -> Tokens {
+        match self {
+            Self::Replied { tokens, .. } => tokens.unwrap_or(most),
+            Self::Failed(_) | Self::Stopped | Self::Unavailable { billable: true, .. } => most,
+            Self::Forbidden(_) | Self::Limited { .. } | Self::Unavailable { .. } | Self::Adapted | Self::Broken(_) => {
+                Tokens::default()
+            }
+        }
+    }
+}
+
+/// Several threads call it at once.
+pub trait Caller: Sync {
     /// The most tokens that asking this could be billed for.
     fn most_tokens(&self, question: &Question<'_>) -> Tokens;
 
-    fn call(&mut self, question: &Question<'_>, stop: &Stop) -> Outcome;
+    fn call(&self, question: &Question<'_>, stop: &Stop) -> Outcome;
 }

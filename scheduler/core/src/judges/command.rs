@@ -26,10 +26,10 @@ impl Caller for Command<'_> {
         Tokens::default()
     }
 
-    fn call(&mut self, question: &Question<'_>, stop: &Stop) -> Outcome {
-        self.program.stdin = format!("{}\n", question.row);
-        self.program.env.insert("LANTERN_LABELS".into(), serde_json::Value::from(question.allowed).to_string());
-        match self.supervisors.capture(&self.program, stop) {
+    fn call(&self, question: &Question<'_>, stop: &Stop) -> Outcome {
+        let mut program = Program { stdin: format!("{}\n", question.row), ..self.program.clone() };
+        program.env.insert("LANTERN_LABELS".into(), serde_json::Value::from(question.allowed).to_string());
+        match self.supervisors.capture(&program, stop) {
             Ok(ended) if ended.exit.success() => {
                 Outcome::Replied { text: ended.stdout, tokens: None, cut_short: false }
             }

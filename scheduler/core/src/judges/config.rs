@@ -1,13 +1,27 @@
 //! One `[judges.NAME]` table of `lantern.toml`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lantern_base::config::{Invalid, one_or_many};
 use lantern_base::span::Span;
+use lantern_jobs::freeze;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::channels::secret::{check_file, check_variable, web_url};
+
+const ENDPOINT_CONCURRENCY: usize = 4;
+/// Each call that is under way has a thread.
+const MOST_CONCURRENCY: usize = 256;
+/// Fields of the request that `params` cannot set, and why.
+const OWN_FIELDS: [(&str, &str); 6] = [
+    ("model", "set the judge's own `model`"),
+    ("messages", "they are made of `prompt` and the row"),
+    ("max_tokens", "set the judge's own `max_tokens`, which the budget allows for"),
+    ("max_completion_tokens", "set the judge's own `max_tokens`, which the budget allows for"),
+    ("n", "only one reply is read"),
+    ("stream", "a reply is read whole"),
+];
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -25,11 +39,18 @@ pub struct Judge {
     pub key_file: Option<PathBuf>,
     /// What the endpoint is to decide about each row.
     pub prompt: Option<String>,
-    /// The labels that an audit's sample may get. Any, unless set. A report has its own.
+    /// The labels that a row may get. Any, unless set. A report has its own.
     #[serde(default, deserialize_with = "one_or_many")]
     pub labels: Vec<String>,
-    /// The most tokens in one reply of the endpoint. 256 unless set.
+    /// The most tokens in one reply of the endpoint, with its reasoning. 8192 unless set.
     pub max_tokens: Option<u32>,
+    /// More fields for the endpoint's request, such as `reasoning_effort`.
+    #[serde(default)]
+    pub params: serde_json::Map<String, serde_json::Value>,
+    /// The most calls at once. 4 for an endpoint and 1 for a command, unless set.
+    pub concurrency: Option<usize>,
+    /// Whether its answers are kept, and used again for the same row. True unless set.
+    pub reuse: Option<bool>,
     /// The longest that one call may take. 2m unless set.
     pub timeout: Option<Span>,
     /// The most calls in one run, failed ones included.
@@ -60,6 +81,9 @@ impl Judge {
         check_variable("key_env", self.key_env.as_deref())?;
         check_file("key_file", self.key_file.as_deref())?;
         self.validate_budget()?;
+        if !(1..=MOST_CONCURRENCY).contains(&self.concurrency()) {
+            return Err(Invalid::new("concurrency", format!("`concurrency` must be from 1 to {MOST_CONCURRENCY}")));
+        }
         if self.labels.iter().any(|label| label.trim().is_empty()) {
             return Err(Invalid::new("labels", "a label is blank; name it or remove it"));
         }
@@ -79,6 +103,31 @@ impl Judge {
         self.key_env.as_deref()
     }
 
+    pub fn concurrency(&self) -> usize {
+        self.concurrency.unwrap_or(if self.url.is_some() { ENDPOINT_CONCURRENCY } else { 1 })
+    }
+
+    pub fn reuses(&self) -> bool {
+        self.reuse.unwrap_or(true)
+    }
+
+    /// A hash of all that decides its answers, with a command's own files. Keys, budgets and pace are left out.
+    pub fn digest(&self, home: &Path) -> String {
+        let mut definition = serde_json::json!({
+            "argv": self.argv,
+            "files": freeze::program_hashes(&self.argv, home),
+            "url": self.url,
+            "model": self.model,
+            "prompt": self.prompt,
+            "labels": self.labels,
+            "max_tokens": self.max_tokens,
+            "params": self.params,
+            "redact": self.redact,
+        });
+        definition.sort_all_objects();
+        blake3::hash(definition.to_string().as_bytes()).to_string()
+    }
+
     fn validate_command(&self, program: &str) -> Result<(), Invalid> {
         if program.trim().is_empty() {
             return Err(Invalid::new("argv", "`argv` names no program"));
@@ -87,6 +136,7 @@ impl Judge {
             ("key_file", self.key_file.is_some()),
             ("prompt", self.prompt.is_some()),
             ("max_tokens", self.max_tokens.is_some()),
+            ("params", !self.params.is_empty()),
             ("usd_per_million_input", self.usd_per_million_input.is_some()),
             ("usd_per_million_output", self.usd_per_million_output.is_some()),
         ];
@@ -108,6 +158,9 @@ impl Judge {
         }
         if self.max_tokens == Some(0) {
             return Err(Invalid::new("max_tokens", "a reply needs at least 1 token"));
+        }
+        if let Some((field, why)) = OWN_FIELDS.iter().find(|(field, _)| self.params.contains_key(*field)) {
+            return Err(Invalid::new("params", format!("`params` cannot set `{field}`: {why}")));
         }
         Ok(())
     }

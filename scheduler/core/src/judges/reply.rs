@@ -2,15 +2,18 @@
 
 use serde_json::Value;
 
+type Object = serde_json::Map<String, Value>;
+
 const LABEL_CHARS: usize = 200;
+const REASON_CHARS: usize = 2000;
+const REASON_KEYS: [&str; 5] = ["reason", "why", "rationale", "explanation", "reasoning"];
 /// Each `{` is a try at parsing, so a reply made of them must not take for ever.
 const MOST_OBJECTS: usize = 200;
 
 /// An allowed label comes back in its allowed spelling. With none allowed, only JSON is read.
 pub fn label(reply: &str, allowed: &[&str]) -> Option<String> {
-    // A reasoning model may try out every label before it answers.
-    let answer = reply.rsplit("</think>").next().filter(|answer| !answer.contains("<think>"))?;
-    let mut stated = answer.match_indices('{').take(MOST_OBJECTS).filter_map(|(start, _)| in_object(&answer[start..]));
+    let answer = after_thinking(reply)?;
+    let mut stated = objects(answer).filter_map(|object| label_in(&object));
     let label = match stated.next() {
         Some(first) => stated.all(|other| other.eq_ignore_ascii_case(&first)).then_some(first)?,
         None if allowed.is_empty() => return None,
@@ -27,9 +30,29 @@ pub fn label(reply: &str, allowed: &[&str]) -> Option<String> {
     exact.or_else(|| allowed.iter().find(|known| bare(known) == word)).map(|known| known.to_string())
 }
 
-fn in_object(text: &str) -> Option<String> {
-    let object = serde_json::Deserializer::from_str(text).into_iter::<serde_json::Map<String, Value>>().next()?.ok()?;
-    match object.iter().find(|(key, _)| key.eq_ignore_ascii_case("label"))?.1 {
+/// What the judge wrote beside its label, in the same object.
+pub fn reason(reply: &str) -> Option<String> {
+    let object = objects(after_thinking(reply)?).find(|object| field(object, "label").is_some())?;
+    let reason = REASON_KEYS.iter().find_map(|key| field(&object, key)?.as_str())?.trim();
+    (!reason.is_empty()).then(|| reason.chars().take(REASON_CHARS).collect())
+}
+
+/// A reasoning model may try out every label before it answers.
+fn after_thinking(reply: &str) -> Option<&str> {
+    reply.rsplit("</think>").next().filter(|answer| !answer.contains("<think>"))
+}
+
+fn objects(answer: &str) -> impl Iterator<Item = Object> {
+    let starts = answer.match_indices('{').take(MOST_OBJECTS);
+    starts.filter_map(|(start, _)| serde_json::Deserializer::from_str(&answer[start..]).into_iter().next()?.ok())
+}
+
+fn field<'a>(object: &'a Object, name: &str) -> Option<&'a Value> {
+    object.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+}
+
+fn label_in(object: &Object) -> Option<String> {
+    match field(object, "label")? {
         Value::String(label) => Some(label.trim().to_owned()),
         value @ (Value::Bool(_) | Value::Number(_)) => Some(value.to_string()),
         _ => None,
@@ -53,6 +76,13 @@ mod tests {
         ] {
             assert_eq!(label(reply, ALLOWED).as_deref(), Some("repeat"), "{reply}");
         }
+    }
+
+    #[test]
+    fn a_reason_is_taken_from_beside_the_label_and_never_from_the_thinking() {
+        let reply = r#"<think>{"label": "clean", "reason": "no"}</think>{"Why": " it hung ", "label": "repeat"}"#;
+        assert_eq!(super::reason(reply).as_deref(), Some("it hung"));
+        assert_eq!(super::reason(r#"{"label": "repeat"}"#), None);
     }
 
     #[test]

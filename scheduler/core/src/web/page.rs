@@ -16,15 +16,17 @@ pub enum Tab {
     Runs,
     Scores,
     Reports,
+    Review,
     Flags,
     Changes,
 }
 
-const TABS: [(Tab, &str, &str); 6] = [
+const TABS: [(Tab, &str, &str); 7] = [
     (Tab::Overview, "Overview", "/"),
     (Tab::Runs, "Runs", "/runs"),
     (Tab::Scores, "Scores", "/scores"),
     (Tab::Reports, "Reports", "/reports"),
+    (Tab::Review, "Review", "/review"),
     (Tab::Flags, "Flags", "/flags"),
     (Tab::Changes, "Changes", "/changes"),
 ];

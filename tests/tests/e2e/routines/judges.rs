@@ -12,6 +12,7 @@ argv = ['./judge', 'clean']
 redact = ['customer \d+']
 [judges.poor]
 argv = ['./judge', 'repeat']
+reuse = false
 max_calls = 3
 [judges.mute]
 argv = ['true']
@@ -79,7 +80,7 @@ fn an_endpoint_gets_the_prompt_and_blind_redacted_rows_and_a_wrong_key_stays_off
 
     let wrong = "Hn47VbTc93Dk61Sy";
     let key_file = lab.bench.write("key", wrong);
-    let audit = &lab.run("monday")["result"]["audit"];
+    let audit = &lab.json(&["run", "monday", "--fresh"])["result"]["audit"];
     assert_eq!([&audit["calls"], &audit["judged"]], [1, 0]);
     assert!(!phone.hears("refused the key").contains(wrong) && !lab.bench.log().contains(wrong));
     assert_eq!(files_holding(lab.bench.home(), wrong), [key_file]);

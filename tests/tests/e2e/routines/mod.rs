@@ -11,6 +11,7 @@ mod outbox;
 mod phone;
 mod piper;
 mod purge;
+mod raters;
 mod readouts;
 mod reports;
 mod restarts;

@@ -156,7 +156,7 @@ fn a_wait_for_sealed_files_goes_on_record_only_when_its_reason_changes() {
     let leader = tempfile::tempdir().unwrap();
     ["items", "plan"].iter().for_each(|file| std::fs::write(leader.path().join(file), "").unwrap());
     let job = job(READOUT);
-    let seal = job.seal(leader.path()).unwrap();
+    let seal = job.seal(leader.path(), Default::default()).unwrap();
     let freeze = Freeze {
         at: from_ms(0),
         by: "operator".into(),

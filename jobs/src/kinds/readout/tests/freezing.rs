@@ -7,7 +7,7 @@ use crate::freeze::Seal;
 use crate::kind::Kind;
 
 fn take(home: &Home, spec: &Spec) -> Result<Seal, String> {
-    Seal::take(home.path(), &"delayed".parse().unwrap(), "rules", spec.rules().unwrap())
+    Seal::take(home.path(), &"delayed".parse().unwrap(), "rules", spec.rules().unwrap(), Default::default())
         .map_err(|error| home.local(error))
 }
 
@@ -21,7 +21,7 @@ fn every_changed_added_or_removed_file_is_named() {
     let seal = take(&home, &spec).unwrap();
     let seal: Seal = serde_json::from_str(&serde_json::to_string(&seal).unwrap()).unwrap();
     home.write("sealed/plan.md", "text");
-    assert!(seal.differences(home.path(), "rules", spec.rules().unwrap()).is_empty());
+    assert!(seal.differences(home.path(), "rules", spec.rules().unwrap(), &Default::default()).is_empty());
 
     home.write("pre.csv", "");
     home.write("sealed/.keys", "tExt");
@@ -34,7 +34,7 @@ fn every_changed_added_or_removed_file_is_named() {
         "sealed/__pycache__/score.pyc was added",
         "sealed/episodes/1 was removed",
     ];
-    assert_eq!(seal.differences(home.path(), "new rules", spec.rules().unwrap()), expected);
+    assert_eq!(seal.differences(home.path(), "new rules", spec.rules().unwrap(), &Default::default()), expected);
     assert_ne!(take(&home, &spec).unwrap().digest(), seal.digest());
 }
 
@@ -56,7 +56,7 @@ fn the_files_in_the_home_that_run_names_are_frozen() {
     home.write("later", "text");
     fs::remove_file(home.path().join("score.py")).unwrap();
     assert_eq!(
-        seal.differences(home.path(), "rules", spec.rules().unwrap()),
+        seal.differences(home.path(), "rules", spec.rules().unwrap(), &Default::default()),
         ["later was added", "score.py was removed"]
     );
 }
@@ -78,7 +78,7 @@ fn links_are_followed_and_a_loop_ends() {
         "sealed/broken cannot be read: it is a link to nothing; repair or remove it",
         "sealed/items/pre.csv was changed",
     ];
-    assert_eq!(seal.differences(home.path(), "rules", spec.rules().unwrap()), expected);
+    assert_eq!(seal.differences(home.path(), "rules", spec.rules().unwrap(), &Default::default()), expected);
 }
 
 #[test]

@@ -78,7 +78,8 @@ fn against_the_record(
         }
         if with_freezes
             && job.kind.needs_freeze()
-            && let Some(why) = job.unfrozen(home, &ledger.freezes(&job.name)?)
+            && let Some(why) =
+                job.unfrozen(home, &ledger.freezes(&job.name)?, &catalog.settings.judge_digests(home, job))
         {
             findings.warnings.push(format!("the readout {} would be void: {why}", job.name));
         }

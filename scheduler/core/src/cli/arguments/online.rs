@@ -25,6 +25,9 @@ pub enum Online {
         /// Do not wait
         #[arg(long)]
         detach: bool,
+        /// Ask the judges again, whatever answers are kept
+        #[arg(long)]
+        fresh: bool,
         /// Set a command's parameter
         #[arg(long = "param", value_name = "K=V", value_parser = pair)]
         params: Vec<(String, String)>,
@@ -85,6 +88,19 @@ pub enum Online {
         /// Where to write it
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
+    },
+    /// Show the rows that wait for your label, or give one
+    Review {
+        /// Only this run's rows
+        run: Option<String>,
+        /// The row's number
+        #[arg(requires = "label")]
+        row: Option<u32>,
+        /// One of its choices, or "unscorable"
+        label: Option<String>,
+        /// Change a label that the row already has
+        #[arg(long, requires = "label")]
+        replace: bool,
     },
     /// Stop a waiting or running run
     Cancel {

@@ -19,8 +19,10 @@ pub fn position(run: &Run) -> Position {
 
 #[derive(Default)]
 pub struct ActiveRuns {
-    /// No job has an empty entry, here or in `running`.
+    /// No job has an empty entry, here or below.
     waiting: BTreeMap<JobName, BTreeMap<Position, Run>>,
+    /// Apart from the other waiting runs, since no policy on starts bears on them.
+    in_review: BTreeMap<JobName, BTreeMap<Position, Run>>,
     running: BTreeMap<JobName, BTreeMap<RunId, Run>>,
     job_of_running: HashMap<RunId, JobName>,
     on_bench: usize,
@@ -34,18 +36,36 @@ impl ActiveRuns {
             self.job_of_running.insert(run.id.clone(), run.job.clone());
             self.running.entry(run.job.clone()).or_default().insert(run.id.clone(), run);
         } else {
-            self.waiting.entry(run.job.clone()).or_default().insert(position(&run), run);
+            self.list_for(&run).entry(run.job.clone()).or_default().insert(position(&run), run);
         }
     }
 
     /// Takes out the stored run of which this is a copy.
     pub(super) fn take_waiting(&mut self, copy: &Run) -> Option<Run> {
-        let waiting = self.waiting.get_mut(&copy.job)?;
+        let list = self.list_for(copy);
+        let waiting = list.get_mut(&copy.job)?;
         let run = waiting.remove(&position(copy));
         if waiting.is_empty() {
-            self.waiting.remove(&copy.job);
+            list.remove(&copy.job);
         }
         run
+    }
+
+    fn list_for(&mut self, waiting: &Run) -> &mut BTreeMap<JobName, BTreeMap<Position, Run>> {
+        if waiting.detail.review.is_some() { &mut self.in_review } else { &mut self.waiting }
+    }
+
+    pub(super) fn take_in_review(&mut self, job: &JobName) -> Vec<Run> {
+        self.in_review.remove(job).unwrap_or_default().into_values().collect()
+    }
+
+    pub fn in_review(&self) -> impl Iterator<Item = &Run> {
+        self.in_review.values().flat_map(BTreeMap::values)
+    }
+
+    /// Earliest first.
+    pub fn in_review_of(&self, job: &JobName) -> impl Iterator<Item = &Run> {
+        self.in_review.get(job).into_iter().flat_map(BTreeMap::values)
     }
 
     pub(super) fn take_waiting_if(&mut self, job: &JobName, wanted: impl Fn(&Run) -> bool) -> Vec<Run> {
@@ -124,6 +144,6 @@ impl ActiveRuns {
     pub(super) fn running_in_lane(&self, job: &JobName, member: Option<&PeerName>) -> Vec<RunId> {
         let running = self.running.get(job).into_iter().flat_map(BTreeMap::values);
         let in_lane = running.filter(|run| !run.detail.dry_run && run.detail.member.as_ref() == member);
-        in_lane.map(|run| run.id.clone()).collect()
+        in_lane.filter(|run| run.detail.review.is_none()).map(|run| run.id.clone()).collect()
     }
 }

@@ -22,6 +22,8 @@ pub struct RunOrder {
     pub job: String,
     pub by: Requester,
     pub dry_run: bool,
+    /// Its judges are asked again, whatever answers are kept.
+    pub fresh: bool,
     /// Someone is waiting for the result.
     pub attended: bool,
     pub params: BTreeMap<String, String>,
@@ -72,7 +74,7 @@ impl Dispatcher {
 
     /// One run, or one for each agent of a group.
     pub fn run_now(&mut self, context: &mut Context<'_>, order: RunOrder) -> anyhow::Result<Vec<RunId>> {
-        let RunOrder { job, by: Requester { by, why }, dry_run, attended, params } = order;
+        let RunOrder { job, by: Requester { by, why }, dry_run, fresh, attended, params } = order;
         let job = context.schedules.find(&job)?;
         check_params(&job, &params)?;
         let now = context.batch.now();
@@ -84,8 +86,18 @@ impl Dispatcher {
         let too_early = if dry_run { None } else { too_early(&job, followed_at, context.batch.time()) };
         let origin = Origin::Manual;
         let due = Due { at: now, origin, missed: false, overtaken: false, since, followed_at };
-        let detail =
-            Detail { origin, by: Some(by), why, dry_run, attended, params, since, followed_at, ..Detail::default() };
+        let detail = Detail {
+            origin,
+            by: Some(by),
+            why,
+            dry_run,
+            fresh,
+            attended,
+            params,
+            since,
+            followed_at,
+            ..Detail::default()
+        };
         let mut ids = Vec::new();
         for member in context.agents.members(&job) {
             let run = Run::new(self.fresh_id(&job.name)?, &job.name, now, Detail { member, ..detail.clone() });

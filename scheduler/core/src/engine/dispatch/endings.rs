@@ -60,7 +60,8 @@ impl Dispatcher {
         for dispatch in on_bench.iter().filter(|dispatch| !still_running.contains(dispatch)) {
             let Some(run) = self.runs.take_running(&dispatch.run) else { continue };
             let job = context.schedules.definition(&run.job);
-            let harmless = job.is_some_and(|job| runs_no_program(&job, context.schedules.settings()));
+            let is_finishing = run.detail.review.is_some();
+            let harmless = is_finishing || job.is_some_and(|job| runs_no_program(&job, context.schedules.settings()));
             let reason = "the coordinator stopped while this was running, and its processes were ended";
             self.conclude(context, run, Ending { harmless, ..outcome::new(State::Lost, reason).into() })?;
         }
@@ -94,7 +95,8 @@ impl Dispatcher {
         state: State,
         reason: &str,
     ) -> anyhow::Result<()> {
-        for run in self.runs.take_waiting_if(job, |_| true) {
+        let in_review = self.runs.take_in_review(job);
+        for run in self.runs.take_waiting_if(job, |_| true).into_iter().chain(in_review) {
             self.finish(context, run, state, reason.to_owned())?;
         }
         Ok(())
@@ -118,6 +120,9 @@ impl Dispatcher {
 
     fn conclude(&mut self, context: &mut Context<'_>, mut run: Run, mut ending: Ending) -> anyhow::Result<()> {
         self.awaiting_input.remove(&run.id);
+        if let Some(held) = &ending.held {
+            return self.set_aside(context, run, held.disputes.len(), &ending);
+        }
         let reason = std::mem::take(&mut ending.outcome.reason);
         let state = match outcome::state(&ending.outcome) {
             State::Waiting => return self.hand_back(context, run, ending.outcome.obstacle(), reason),
@@ -149,6 +154,25 @@ impl Dispatcher {
             add_to_series(context, &job, &mut run, &ending)?;
         }
         self.record_end(context, run, ending.notice)
+    }
+
+    /// Its sealed answers have been read, whatever becomes of the review.
+    fn set_aside(
+        &mut self,
+        context: &mut Context<'_>,
+        mut run: Run,
+        rows: usize,
+        ending: &Ending,
+    ) -> anyhow::Result<()> {
+        let Some(job) = context.schedules.definition(&run.job) else {
+            return self.finish(context, run, State::Cancelled, FILE_REMOVED.into());
+        };
+        run.detail.has_files |= ending.has_files;
+        add_to_series(context, &job, &mut run, ending)?;
+        match run.detail.cancel.clone() {
+            Some(why) => self.finish(context, run, State::Cancelled, why),
+            None => self.hold_for_review(context, &job, run, rows),
+        }
     }
 
     fn try_again(

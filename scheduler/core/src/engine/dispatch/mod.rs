@@ -6,6 +6,7 @@ mod endings;
 mod hosts;
 mod lateness;
 mod queues;
+mod reviews;
 mod sealed;
 mod starts;
 mod waiting;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lantern_base::names::{JobName, PeerName, RunId, random_hex};
+use lantern_host::dispatch::Dispatch;
 use lantern_jobs::job::Job;
 
 use super::agents::Agents;
@@ -95,6 +97,7 @@ impl Dispatcher {
         while let Some(name) = self.next_job(context) {
             let mut wake = None;
             if let Some(job) = context.schedules.definition(&name) {
+                self.finish_reviewed(context, &job)?;
                 self.admit_dues(context, &job)?;
                 wake = self.start_what_can(context, &job)?;
             }
@@ -133,6 +136,16 @@ impl Dispatcher {
         if let Some(job) = self.sealed_files.checked(run, first_absent) {
             context.schedules.touch(job);
         }
+    }
+
+    /// Shows how work on the bench is going, unless it has ended or is being stopped.
+    pub fn progressed(&mut self, context: &mut Context<'_>, dispatch: &Dispatch, words: &str) -> anyhow::Result<()> {
+        let is_stopping = self.runs.running(&dispatch.run).is_some_and(|run| run.detail.cancel.is_some());
+        if is_stopping || !self.runs.is_running(dispatch, None) {
+            return Ok(());
+        }
+        let Some(run) = self.runs.take_running(&dispatch.run) else { return Ok(()) };
+        self.store(context, Run { reason: format!("running on the bench: {words}"), ..run })
     }
 
     /// An id that no due time decides: `stem`, and a part drawn by chance.

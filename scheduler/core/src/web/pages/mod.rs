@@ -6,6 +6,7 @@ pub mod flags;
 pub mod job;
 pub mod overview;
 pub mod reports;
+pub mod review;
 pub mod run;
 pub mod runs;
 pub mod scores;

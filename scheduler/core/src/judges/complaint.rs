@@ -1,0 +1,77 @@
+//! What an endpoint's error is about. Services share no codes for these, and one status can mean several things,
+//! so their own words have to be read.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// This row alone: it was flagged by moderation, or is too large ever to pass the rate limit.
+    Row,
+    /// The account's money, which no wait brings back.
+    Balance,
+    /// The limit on the reply's tokens is more than the model has room for.
+    ReplyLimit,
+    Unknown,
+}
+
+static PATTERNS: LazyLock<[(Subject, Regex); 3]> = LazyLock::new(|| {
+    let row = "moderat|flagged|content.(management.)?(policy|filter)|safety|guardrail|request too large";
+    let balance = "insufficient.(quota|credit|balance|fund)|credit.balance|(out of|more|no|enough|available) credits\
+                   |(spend|spending|usage|hard|billing|credit|key).(limit|cap)|budget.(has been )?exceeded\
+                   |balance is (too low|exhausted)|payment.required";
+    let reply_limit = "max_(completion_|new_)?tokens|in the completion";
+    let compiled = |pattern: &str| Regex::new(pattern).expect("the patterns are valid");
+    [(Subject::Row, compiled(row)), (Subject::Balance, compiled(balance)), (Subject::ReplyLimit, compiled(reply_limit))]
+});
+
+pub fn subject(body: &str) -> Subject {
+    let body = body.to_lowercase();
+    if let Some((subject, _)) = PATTERNS.iter().find(|(_, pattern)| pattern.is_match(&body)) {
+        return *subject;
+    }
+    // Gemini says the same of a minute's rate limit, under this status.
+    let is_spent = body.contains("exceeded your current quota") && !body.contains("resource_exhausted");
+    if is_spent { Subject::Balance } else { Subject::Unknown }
+}
+
+/// A gateway that has already sent its 200 puts a later error in the body.
+pub fn inside(answer: &Value) -> Option<&Value> {
+    let error =
+        ["/error", "/choices/0/error"].iter().filter_map(|at| answer.pointer(at)).find(|error| !error.is_null());
+    error.or_else(|| answer.pointer("/choices/0/finish_reason").filter(|reason| *reason == "error"))
+}
+
+/// The status that such an error would have had.
+pub fn status(error: &Value) -> Option<u16> {
+    let code = &error["code"];
+    code.as_u64().and_then(|code| code.try_into().ok()).or_else(|| code.as_str()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_balance_is_told_from_a_rate_limit_and_from_one_flagged_row() {
+        for (body, expected) in [
+            (
+                r#"{"error": {"message": "You exceeded your current quota", "code": "insufficient_quota"}}"#,
+                Subject::Balance,
+            ),
+            ("Your credit balance is too low to access the API", Subject::Balance),
+            ("You have reached your specified API usage limits", Subject::Balance),
+            ("This request requires more credits, or fewer max_tokens", Subject::Balance),
+            ("Key limit exceeded", Subject::Balance),
+            (r#"{"message": "You exceeded your current quota", "status": "RESOURCE_EXHAUSTED"}"#, Subject::Unknown),
+            ("Rate limit reached. Need more tokens? Upgrade at https://example.com/settings/billing", Subject::Unknown),
+            (r#"{"message": "Your input was flagged", "flagged_input": "my credit balance"}"#, Subject::Row),
+            ("Request too large for this model on tokens per min", Subject::Row),
+            ("you requested 8300 tokens (108 in the messages, 8192 in the completion)", Subject::ReplyLimit),
+        ] {
+            assert_eq!(subject(body), expected, "{body}");
+        }
+    }
+}
