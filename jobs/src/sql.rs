@@ -3,6 +3,10 @@
 
 pub(crate) mod allocator;
 pub(crate) mod budget;
+mod extension;
+pub mod functions;
+mod misnamed;
+mod query;
 
 use std::path::Path;
 
@@ -14,6 +18,8 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Statement};
 
 use crate::period::Period;
+pub use extension::Extension;
+pub use query::{ANSWER_BYTES, Query, row_bytes};
 
 /// One row, with its columns in the order of the query.
 pub type Row = serde_json::Map<String, serde_json::Value>;
@@ -64,7 +70,8 @@ pub(crate) fn check_is_sql(key: String, text: &str) -> Result<(), Invalid> {
 
 /// Prepares one statement and binds the period. Run it with `raw_query` or `raw_execute`.
 pub fn prepare<'c>(connection: &'c Connection, text: &str, period: Period) -> anyhow::Result<Statement<'c>> {
-    let mut statement = connection.prepare(text).map_err(explain)?;
+    let prepared = connection.prepare(text);
+    let mut statement = prepared.map_err(|error| misnamed::with_near_names(connection, text, explain(error)))?;
     for index in 1..=statement.parameter_count() {
         let seconds = match statement.parameter_name(index) {
             Some(":since") => period.since_seconds(),
@@ -88,7 +95,13 @@ pub fn explain(error: rusqlite::Error) -> anyhow::Error {
 pub fn missing_column(message: &str) -> Option<&str> {
     let name = match message.split_once("cannot join using column ") {
         Some((_, rest)) => rest.split(" - column not present").next()?,
-        None => message.split_once("no such column: ")?.1.split(" - should this be").next()?,
+        None => message
+            .split_once("no such column: ")?
+            .1
+            .split("; the nearest")
+            .next()?
+            .split(" - should this be")
+            .next()?,
     };
     Some(name.rsplit('.').next()?.trim_matches('"'))
 }

@@ -37,7 +37,7 @@ fn instant_reads_stored_timestamps_or_names_the_value() {
             Ok(found) => assert_eq!(found, case["instant"], "{case}"),
             Err(error) => {
                 assert_eq!(case["instant"], "error", "{case}");
-                assert!(error.to_string().contains(case["stored"].as_str().unwrap()), "{error}");
+                assert!(error.to_string().contains(case["stored"].to_string().trim_matches('"')), "{error}");
             }
         }
     }

@@ -82,7 +82,7 @@ impl<'a> Entries<'a> {
         for (name, value) in &self.table {
             let read = || {
                 let parsed = T::deserialize(ValueDeserializer::from(value.clone()));
-                let mut entry = parsed.map_err(|error| self.source.explain(&error, &[]))?;
+                let mut entry = parsed.map_err(|error| self.source.explain(&error, &super::OWN_KEYS))?;
                 complete(&mut entry).map_err(|invalid| {
                     let offset = offset_of(&invalid.key, value.get_ref()).unwrap_or(name.span().start);
                     self.source.error_at(offset, invalid.cause)

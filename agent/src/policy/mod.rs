@@ -31,6 +31,8 @@ pub use service::Service;
 pub use store::Store;
 
 pub const FILE_NAME: &str = "agent.toml";
+/// The keys that are no tables, and so go wrong when they are added at the end of the file.
+const OWN_KEYS: [&str; 3] = ["max_runs", "keep_backups", "drain"];
 
 /// Every path in a loaded policy is absolute.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -101,6 +101,10 @@ impl Writebacks {
         self.folder.join(format!("{id}.jsonl"))
     }
 
+    fn bases(&self) -> PathBuf {
+        self.folder.join("labels")
+    }
+
     fn scratch_root(&self) -> PathBuf {
         self.folder.join("scratch")
     }
@@ -127,7 +131,14 @@ impl Writebacks {
             .map_err(|cause| Invalid::new("attach", cause))?;
         let input = spec.input.as_ref().map(|_| input.unwrap_or_default());
         let period = Period { since: Timestamp::UNIX_EPOCH, until: Timestamp::UNIX_EPOCH };
-        let mut work = Work { spec, input, period, scratch: scratch.path().into(), out: scratch.path().into() };
+        let mut work = Work {
+            spec,
+            input,
+            period,
+            scratch: scratch.path().into(),
+            out: scratch.path().into(),
+            bases: self.bases(),
+        };
         let watch = Watch::new(&Stop::after(PATIENCE), || Ok(()));
         let fault_of = |work: &Work| {
             let inspected = self.workers.call::<()>(&target, &Task::Inspect(work), &watch, &mut |_| Ok(()));

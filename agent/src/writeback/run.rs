@@ -10,7 +10,7 @@ use lantern_jobs::change::{Change, ChangeKind};
 use lantern_jobs::kinds::writeback::WritebackResult;
 use serde_json::json;
 
-use super::engine::{Report, Step, Target, Watch};
+use super::engine::{COPY_NAME, Report, Step, Target, Watch};
 use super::summary::{self, Mode};
 use super::worker::{Task, Work};
 use super::{Detail, Done, Order, Writebacks, stores};
@@ -44,6 +44,7 @@ impl Writebacks {
             period: order.period,
             scratch: scratch.path().into(),
             out: out.into(),
+            bases: self.bases(),
         };
         let run = Run { order: &order, target: &target, work: &work, watch: &watch };
 
@@ -54,7 +55,10 @@ impl Writebacks {
             let (report, change) = self.go_live(&run, stop)?;
             (Mode::Live, Report { proof: first.and_then(|rehearsal| rehearsal.proof), ..report }, change)
         };
-        let summary = summary::of_run(mode, &report);
+        let mut summary = summary::of_run(mode, &report);
+        if order.spec.keep_copy && report.proof.is_some() {
+            summary += &format!("; the copy is the run's file {COPY_NAME}");
+        }
         let Report { changes, tally, unmatched_input, lock_ms, proof } = report;
         let result = WritebackResult {
             changed: changes.changed,

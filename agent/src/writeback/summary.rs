@@ -48,6 +48,7 @@ fn of_tally(tally: &Tally) -> Vec<String> {
     let keys = helped + hurt + mixed + none;
     let mut parts = vec![format!("of {keys} labelled, {helped} helped, {hurt} hurt, {mixed} mixed, {none} none")];
     let oddities = [
+        (tally.kept.unwrap_or(0), "kept a label whose evidence is gone"),
         (tally.unknown_work, "with an unknown `work` value"),
         (tally.unknown_recurrences, "with `recurrences` that is not a number"),
         (tally.unmatched_keys, "not in the table"),

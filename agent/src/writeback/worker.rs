@@ -38,6 +38,7 @@ pub struct Work {
     pub period: Period,
     pub scratch: PathBuf,
     pub out: PathBuf,
+    pub bases: PathBuf,
 }
 
 /// `W` is [`Work`], or a reference to it.
@@ -215,8 +216,8 @@ fn perform<'a>(
 ) -> anyhow::Result<serde_json::Value> {
     snapshot::guard_sqlite()?;
     let job = |work: &'a Work| {
-        let Work { spec, input, period, scratch, out } = work;
-        Job { spec, input: input.as_ref(), period: *period, target, scratch, out, watch }
+        let Work { spec, input, period, scratch, out, bases } = work;
+        Job { spec, input: input.as_ref(), period: *period, target, scratch, out, bases, watch }
     };
     Ok(match task {
         Task::Inspect(work) => json!(job(work).inspect()?),

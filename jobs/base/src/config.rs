@@ -8,6 +8,8 @@ use anyhow::anyhow;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::misspelt;
+
 /// A TOML file's text, with the name that its errors go by.
 #[derive(Debug, Clone, Copy)]
 pub struct Source<'a> {
@@ -16,20 +18,29 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    pub fn parse<T: DeserializeOwned>(self) -> anyhow::Result<T> {
-        toml::from_str(self.text).map_err(|error| self.explain(&error, &[]))
+    pub fn parse<T: DeserializeOwned + schemars::JsonSchema>(self) -> anyhow::Result<T> {
+        toml::from_str(self.text).map_err(|error| {
+            let schema = crate::schema::of_table::<T>();
+            let keys = schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+            self.explain(&error, &keys.collect::<Vec<_>>())
+        })
     }
 
-    /// `also_known` are keys that are valid beside those that the error lists.
-    pub fn explain(self, error: &toml::de::Error, also_known: &[&str]) -> anyhow::Error {
+    /// `own_keys` are valid above the file's first table, beside any that the error lists.
+    pub fn explain(self, error: &toml::de::Error, own_keys: &[&str]) -> anyhow::Error {
         let message = error.message().trim();
         let mut quoted = message.split('`').skip(1).step_by(2);
         let cause = match quoted.next() {
             Some(key) if message.starts_with("unknown field") => {
-                match crate::text::nearest(key, quoted.chain(also_known.iter().copied())) {
-                    Some(known) => format!("unknown key `{key}`; the nearest known key is `{known}`"),
-                    None => format!("unknown key `{key}`"),
-                }
+                let mut known: Vec<&str> = quoted.collect();
+                let advice = if self.is_at_top(error) {
+                    let unlisted: Vec<&str> = own_keys.iter().copied().filter(|own| !known.contains(own)).collect();
+                    known.extend(unlisted);
+                    misspelt::advice(key, &known, &[])
+                } else {
+                    misspelt::advice(key, &known, own_keys)
+                };
+                format!("unknown key `{key}`; {advice}")
             }
             Some(key) if message.starts_with("missing field") => format!("the key `{key}` is missing; add it"),
             _ => plain_words(message),
@@ -42,6 +53,11 @@ impl Source<'_> {
             _ => "",
         };
         self.error_at(offset, format!("{cause}{hint}"))
+    }
+
+    fn is_at_top(self, error: &toml::de::Error) -> bool {
+        let root = toml::de::DeTable::parse(self.text);
+        root.is_ok_and(|root| root.get_ref().keys().any(|key| Some(key.span()) == error.span()))
     }
 
     pub fn error_at(self, offset: usize, cause: impl fmt::Display) -> anyhow::Error {

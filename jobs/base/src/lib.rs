@@ -8,7 +8,7 @@ pub mod durable;
 pub mod home;
 pub mod identity;
 pub mod instant;
-pub mod math;
+mod misspelt;
 pub mod moment;
 pub mod names;
 pub mod outcome;

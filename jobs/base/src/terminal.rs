@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -78,6 +78,20 @@ pub fn conclude(outcome: anyhow::Result<u8>, json: bool) -> ExitCode {
 /// Prints a line for people. A reader that has gone, as after `| head`, is no error.
 pub fn print(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{}", printable(&line.to_string()));
+}
+
+/// Prints what a file or a program is to read, exactly. Only a terminal is spared its control characters.
+pub fn print_data(data: &[u8]) -> std::io::Result<()> {
+    let mut stdout = std::io::stdout();
+    let written = if stdout.is_terminal() {
+        stdout.write_all(printable(&crate::text::lossy(data)).as_bytes())
+    } else {
+        stdout.write_all(data)
+    };
+    match written.and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
 /// Progress, hints and errors, which stay out of stdout. A stderr that cannot be written is no error either.

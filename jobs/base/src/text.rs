@@ -57,10 +57,21 @@ pub fn excerpt(text: &str, limit: usize) -> String {
 
 /// The candidate most like `word`.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    by_likeness(word, candidates.into_iter().map(|name| (name, name))).into_iter().next()
+}
+
+/// The items, from the one whose name is most like `word`.
+pub fn by_likeness<'a, T>(word: &str, named: impl IntoIterator<Item = (&'a str, T)>) -> Vec<T> {
     let word = word.to_lowercase();
-    let likeness =
-        |known: &str| strsim::normalized_damerau_levenshtein(&word, known) + strsim::jaro_winkler(&word, known);
-    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        // In a short word, one slip would otherwise count for more than a common start.
+        let one_slip = f64::from(u8::from(strsim::damerau_levenshtein(&word, &name) <= 1));
+        one_slip + strsim::normalized_damerau_levenshtein(&word, &name) + strsim::jaro_winkler(&word, &name)
+    };
+    let mut ranked: Vec<(f64, T)> = named.into_iter().map(|(name, item)| (likeness(name), item)).collect();
+    ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    ranked.into_iter().map(|(_, item)| item).collect()
 }
 
 /// `1 row`, `2 rows`.

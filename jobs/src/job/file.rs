@@ -25,7 +25,7 @@ const SHARED_KEYS: [&str; 19] = [
     "timeout", "grace", "retries", "alert", "send", "period", "since", "tables",
 ];
 /// As many as SQLite attaches to one connection.
-const MOST_STORES: usize = 10;
+pub const MOST_STORES: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Shared {
@@ -103,10 +103,7 @@ impl Job {
         let file = format!("jobs/{name}.toml");
         let source = Source { file: &file, text };
         let whole = DeTable::parse(text).map_err(|error| source.explain(&error, &[]))?;
-        let explain = |error: toml::de::Error| {
-            let at_top = whole.get_ref().keys().any(|key| Some(key.span()) == error.span());
-            source.explain(&error, if at_top { &SHARED_KEYS } else { &[] })
-        };
+        let explain = |error: toml::de::Error| source.explain(&error, &SHARED_KEYS);
         let shared = Shared::deserialize(part(&whole, |key| SHARED_KEYS.contains(&key))).map_err(explain)?;
         let Some(KindName(listed)) = shared.kind else { return Err(missing_kind(source, whole.get_ref())) };
         let kind = (listed.parse)(part(&whole, |key| !SHARED_KEYS.contains(&key))).map_err(explain)?;
@@ -122,7 +119,7 @@ fn part<'a>(whole: &Spanned<DeTable<'a>>, is_wanted: impl Fn(&str) -> bool) -> t
 }
 
 fn missing_kind(source: Source<'_>, table: &DeTable<'_>) -> anyhow::Error {
-    let is_near = |key: &str| strsim::damerau_levenshtein(&key.to_lowercase(), "kind") <= 1;
+    let is_near = |key: &str| strsim::damerau_levenshtein(&key.to_lowercase(), "kind") <= 1 || key == "type";
     if let Some(key) = table.keys().find(|key| is_near(key.get_ref())) {
         let cause = format!("unknown key `{}`; the nearest known key is `kind`", key.get_ref());
         return source.error_at(key.span().start, cause);

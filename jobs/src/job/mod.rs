@@ -23,6 +23,7 @@ use crate::kind::Kind;
 use crate::period::Period;
 use crate::window::Window;
 
+pub use file::MOST_STORES;
 pub use schema::schema;
 pub use trigger::{Followed, On, Trigger};
 

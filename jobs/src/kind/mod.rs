@@ -120,6 +120,11 @@ pub trait Kind: Named + Debug + Send + Sync {
         false
     }
 
+    /// Whether a dry run works on a copy of a store, which `--keep-copy` can keep.
+    fn rehearses_on_a_copy(&self) -> bool {
+        false
+    }
+
     /// How long after a run with too few rows it runs once more, over the longer period.
     fn extension(&self) -> Option<Span> {
         None
@@ -193,6 +198,7 @@ pub struct Order {
     pub period: Period,
     /// Not started by hand.
     pub scheduled: bool,
+    pub keep_copy: bool,
     pub by: String,
 }
 

@@ -11,12 +11,14 @@ use super::ending::Ending;
 use crate::period::Period;
 use crate::rows::Table;
 use crate::sources::{Source, Sources};
+use crate::sql::Extension;
 use crate::stores::{self, Database, Store};
 
 pub struct Snapshots {
     stores: Vec<Store>,
     sources: Vec<Source>,
     tables: Vec<Table>,
+    extensions: Vec<Extension>,
     /// `None` if the run looks at all time.
     period: Option<Period>,
     job_zone: TimeZone,
@@ -25,7 +27,7 @@ pub struct Snapshots {
 impl Snapshots {
     pub fn new(period: Period, job_zone: TimeZone) -> Self {
         let period = (period.since != Timestamp::UNIX_EPOCH).then_some(period);
-        Self { stores: Vec::new(), sources: Vec::new(), tables: Vec::new(), period, job_zone }
+        Self { stores: Vec::new(), sources: Vec::new(), tables: Vec::new(), extensions: Vec::new(), period, job_zone }
     }
 
     pub fn add(&mut self, store: Store, source: Source) {
@@ -37,13 +39,17 @@ impl Snapshots {
         self.tables.push(table);
     }
 
+    pub fn use_extensions(&mut self, extensions: Vec<Extension>) {
+        self.extensions = extensions;
+    }
+
     pub fn is_empty(&self) -> bool {
         self.stores.is_empty()
     }
 
     /// All of them on one connection, which can only read.
     pub fn open(&self, stop: &Stop) -> anyhow::Result<Database> {
-        stores::open_with_tables(&self.stores, &self.tables, stop)
+        stores::open_with_tables(&self.stores, &self.tables, &self.extensions, stop)
     }
 
     /// The zone of the first store's timestamps.

@@ -175,7 +175,7 @@ mod tests {
         let path = folder.path().join(name);
         std::fs::write(&path, text)?;
         let table = Table { name: "t".into(), path, read_by: vec![select.into()] };
-        let database = stores::open_with_tables(&[], &[table], &Stop::never())?;
+        let database = stores::open_with_tables(&[], &[table], &[], &Stop::never())?;
         Ok(database.query_row(select, [], |row| row.get(0))?)
     }
 

@@ -51,6 +51,11 @@ impl Drop for Budget {
     }
 }
 
+/// Whether this thread runs SQL on the bench, since no other has a budget.
+pub fn applies() -> bool {
+    BUDGETS.get() > 0
+}
+
 /// Whether this thread may take so much more memory.
 pub fn allows_memory(bytes: i64) -> bool {
     if BUDGETS.get() == 0 || bytes <= 0 || MEMORY_USED.get() + bytes <= MEMORY_BYTES {

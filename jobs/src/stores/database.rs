@@ -15,7 +15,7 @@ use super::interrupter::Interrupter;
 use super::{Contents, quadratic, vfs};
 use crate::rows::{self, Table};
 use crate::sql::budget::Budget;
-use crate::sql::{self, allocator};
+use crate::sql::{self, Extension, allocator};
 
 /// A snapshot is untrusted, and its views could otherwise build values of a gigabyte.
 pub(super) const LARGEST_VALUE_BYTES: i32 = 32 << 20;
@@ -64,11 +64,16 @@ impl Deref for Database {
 /// The first store is `main`. Each is also there by its name, or as `AGENT_NAME` where an earlier
 /// store, or SQLite itself, has taken that name.
 pub fn open(stores: &[Store], stop: &Stop) -> anyhow::Result<Database> {
-    open_with_tables(stores, &[], stop)
+    open_with_tables(stores, &[], &[], stop)
 }
 
-/// The same, with files of rows as more tables.
-pub fn open_with_tables(stores: &[Store], tables: &[Table], stop: &Stop) -> anyhow::Result<Database> {
+/// The same, with files of rows as more tables, and with the bench's extensions.
+pub fn open_with_tables(
+    stores: &[Store],
+    tables: &[Table],
+    extensions: &[Extension],
+    stop: &Stop,
+) -> anyhow::Result<Database> {
     ensure!(allocator::is_installed(), "SQLite refused the allocator that limits a job's memory");
     for store in stores {
         store.contents.ensure_usable(&store.target)?;
@@ -79,6 +84,12 @@ pub fn open_with_tables(stores: &[Store], tables: &[Table], stop: &Stop) -> anyh
     let mut connection = connect(stores.first())?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)?;
     let interrupter = Interrupter::start(&connection, stop)?;
+    sql::functions::add(&connection)?;
+    for extension in extensions {
+        extension
+            .load(&connection)
+            .with_context(|| format!("cannot load the extension {}", extension.path().display()))?;
+    }
     let names = attach(&connection, stores)?;
     let mut zones: Vec<_> = names.iter().cloned().zip(stores.iter().map(|store| store.zone.clone())).collect();
     if zones.is_empty() {

@@ -15,6 +15,8 @@ use lantern_jobs::job::{Host, Job};
 use crate::settings::{self, Settings};
 
 pub const JOBS_FOLDER: &str = "jobs";
+/// Editors keep locks and unsaved text under names that start so.
+pub const EDITORS_OWN: [char; 2] = ['.', '#'];
 
 pub type Loaded = Result<Arc<Job>, String>;
 
@@ -99,8 +101,7 @@ impl Scanner {
         self.has_links = false;
         for entry in entries.with_context(|| format!("cannot list {}", folder.display()))? {
             let file = entry.file_name().to_string_lossy().into_owned();
-            // Editors keep locks and drafts under such names.
-            if file.starts_with(['.', '#']) {
+            if file.starts_with(EDITORS_OWN) {
                 continue;
             }
             let Some(stem) = file.strip_suffix(".toml") else {

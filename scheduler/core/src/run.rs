@@ -77,6 +77,8 @@ pub struct Detail {
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub keep_copy: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, String>,
     /// The start of its period, where that is not the job's to say.
     #[serde(skip_serializing_if = "is_default")]

@@ -8,8 +8,10 @@ use jiff::tz::TimeZone;
 use lantern_base::config::{self, Invalid, Source, one_or_many};
 use lantern_base::span::Span;
 use lantern_base::{moment, text};
+use lantern_host::run_folder::{RUNS_FOLDER, SCRATCH_FOLDER};
 use lantern_jobs::freeze::JudgeDigests;
 use lantern_jobs::job::Job;
+use lantern_jobs::sql::Extension;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -44,6 +46,9 @@ pub struct Settings {
     pub ledger_password_env: String,
     /// The most runs at once on the bench.
     pub max_runs: usize,
+    /// SQLite extensions to load for SQL on the bench.
+    #[serde(deserialize_with = "one_or_many")]
+    pub extensions: Vec<PathBuf>,
     /// Certificates renew themselves half-way through it.
     pub certificate_lifetime: Span,
     /// Channels told of an offline agent, beside those of the jobs that use it.
@@ -91,6 +96,7 @@ impl Default for Settings {
             ledger_password_file: None,
             ledger_password_env: "PGPASSWORD".into(),
             max_runs: 64,
+            extensions: Vec::new(),
             certificate_lifetime: Span::days(365),
             alert: Vec::new(),
             offline_after: Span::seconds(60),
@@ -138,6 +144,22 @@ impl Settings {
             None => std::env::var(&self.ledger_password_env).ok(),
         };
         Ok(Location::postgres(url, password.filter(|password| !password.is_empty()), home))
+    }
+
+    /// Found afresh for each use, so that a missing one stops only SQL.
+    pub fn extensions(&self, home: &Path) -> anyhow::Result<Vec<Extension>> {
+        let resolve = |named: &Path| {
+            let path = named.canonicalize()?;
+            let home = home.canonicalize()?;
+            let is_a_runs = [RUNS_FOLDER, SCRATCH_FOLDER].iter().any(|folder| path.starts_with(home.join(folder)));
+            ensure!(!is_a_runs, "it is a run's file, which an agent may have sent; install it on the bench");
+            Ok(path)
+        };
+        let locate = |declared: &PathBuf| {
+            Extension::locate(&config::resolve(home, declared), resolve)
+                .with_context(|| format!("cannot load the extension {} of {FILE_NAME}", declared.display()))
+        };
+        self.extensions.iter().map(locate).collect()
     }
 
     /// Where other machines dial: the names, else what can be told from `listen`.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use rusqlite::Connection;
 
-use super::gauge::{Samples, disk_usage, peak_memory, settle, timed, timed_run};
+use super::gauge::{Samples, disk_usage, peak_memory, settle, timed, timed_cli, timed_run};
 use super::operator::Operator;
 use super::table::{beside, mebibytes, megabytes, row, time};
 use crate::{Lab, wait_for};
@@ -80,6 +80,22 @@ fn change(store: &Connection, round: usize) -> anyhow::Result<u64> {
     Ok(pages * 4096)
 }
 
+/// With nothing changed since the last snapshot. The query reads every row.
+fn asking(lab: &Lab, store: &Connection) -> anyhow::Result<()> {
+    const QUERY: &str = "SELECT sum(retrieved) AS n FROM memories";
+    let (total, local_ms) = timed(|| store.query_row(QUERY, [], |row| row.get::<_, u64>(0)));
+    let total = total?;
+    let ask = |_| {
+        let (answer, ms) = timed_cli(lab, &["sql", "firefly/s0", QUERY])?;
+        anyhow::ensure!(answer["rows"][0]["n"] == total, "the answer is not {total}: {answer}");
+        Ok(ms)
+    };
+    let ms = Samples::gather(ROUNDS, ask)?.median();
+    let baseline = format!("the query on the store itself {}", time(local_ms));
+    row("`lantern sql` over every row, nothing changed", time(ms), baseline, "1 s", ms < 1000.0);
+    Ok(())
+}
+
 pub fn usual() -> anyhow::Result<()> {
     let lab = lab();
     let path = lab.agent.path("store.db");
@@ -97,6 +113,7 @@ pub fn usual() -> anyhow::Result<()> {
         kept = if round == 1 { disk_usage(&lab.bench.path("snapshots")) } else { kept };
     }
     let (unchanged_ms, unchanged_bytes) = audit(&lab, 0)?;
+    asking(&lab, &store)?;
     let first = Samples::gather(ROUNDS, |round| Ok(if round == 0 { first } else { audit(&lab, round)?.0 }))?.median();
     row(&format!("First snapshot of {}", megabytes(bytes)), beside(first, backup), &baseline, "1.0×", first <= backup);
     let delta = changed.iter().map(|((ms, _), _)| *ms).collect::<Samples>().median();

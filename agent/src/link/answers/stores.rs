@@ -46,7 +46,7 @@ pub(super) fn send_snapshot(
     });
     Ok(match sent {
         Ok(()) => {
-            Answer::Columns(v1::Columns { tables: Vec::new(), timezone: store.timezone.clone().unwrap_or_default() })
+            Answer::Columns(v1::Columns { timezone: store.timezone.clone().unwrap_or_default(), ..Default::default() })
         }
         Err(error) if error.is::<Broken>() || agent.is_draining() => {
             Answer::Unable(outcome::new(State::Lost, stream::broken().0))
@@ -86,10 +86,16 @@ fn columns(policy: &Policy, name: &str) -> anyhow::Result<v1::Columns> {
         database.prepare(query)?.query_map([], |row| row.get(0))?.collect()
     };
     let tables = names("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'");
-    let tables = tables.map_err(sql::explain)?.into_iter().filter_map(|name| {
-        // A virtual table whose module is not loaded cannot be read by a job either.
-        let columns = names(&format!("SELECT name FROM pragma_table_xinfo('{}')", name.replace('\'', "''"))).ok()?;
-        Some(v1::Table { name, columns })
-    });
-    Ok(v1::Columns { tables: tables.collect(), timezone })
+    let mut columns = v1::Columns { timezone, ..Default::default() };
+    for name in tables.map_err(sql::explain)? {
+        match names(&format!("SELECT name FROM pragma_table_xinfo('{}')", name.replace('\'', "''"))) {
+            Ok(names) => columns.tables.push(v1::Table { name, columns: names }),
+            Err(_) => {
+                let defined = "SELECT type = 'view', sql FROM sqlite_schema WHERE name = ?1 AND type != 'trigger'";
+                let (is_view, sql) = database.query_row(defined, [&name], |row| row.try_into())?;
+                columns.definitions.push(v1::Definition { name, is_view, sql });
+            }
+        }
+    }
+    Ok(columns)
 }

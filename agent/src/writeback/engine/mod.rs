@@ -1,5 +1,6 @@
 //! The write-back engine: the only code that writes to a live store.
 
+mod bases;
 mod capture;
 mod commit;
 mod computed;
@@ -41,6 +42,7 @@ use serde::{Deserialize, Serialize};
 pub use commit::{Journal, Step};
 pub use extensions::locate as locate_extension;
 pub use record::{Changes, write_line};
+pub use rehearsal::COPY_NAME;
 use session::{Session, explain_failure};
 pub use target::{Store, Target};
 pub use undo::{Commit, Undo, Undone, was_committed};
@@ -57,6 +59,8 @@ pub struct Job<'a> {
     pub scratch: &'a Path,
     /// Takes the file that says why each row got its label.
     pub out: &'a Path,
+    /// The folder that remembers what each label rests on, on the same file system as `scratch`.
+    pub bases: &'a Path,
     pub watch: &'a Watch,
 }
 

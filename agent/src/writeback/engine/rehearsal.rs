@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use lantern_host::run_folder::OUTPUT_BYTES;
 use lantern_jobs::kinds::writeback::Proof;
 use lantern_jobs::sql::{explain, quote};
 use rusqlite::Connection;
@@ -15,11 +16,18 @@ use super::shape::qualified;
 use super::table::Table;
 use super::target::{Store, Target};
 use super::watch::Watch;
-use super::{Job, Report, transaction};
+use super::{Job, Report, bases, transaction};
 
 const PAGES_PER_STEP: i32 = 1024;
+/// Among the run's files.
+pub const COPY_NAME: &str = "rehearsal.db";
+/// With room for the run's other files.
+const LARGEST_KEPT_BYTES: u64 = OUTPUT_BYTES - (24 << 20);
 
 pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
+    if job.spec.keep_copy {
+        ensure_can_be_kept(&job.target.store.path)?;
+    }
     let folder = tempfile::tempdir_in(job.scratch).context("cannot make a folder for the rehearsal")?;
     let scratch = &folder.path().canonicalize()?;
     let before = copy(&job.target.store, &scratch.join("before.db"), job.watch)?;
@@ -30,11 +38,37 @@ pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
     let attached = attached.map(|(number, other)| copy(other, &scratch.join(format!("{number}.db")), job.watch));
     let target = Target { store, attached: attached.collect::<anyhow::Result<_>>()?, ..job.target.clone() };
 
-    let on_copy = Job { target: &target, scratch, ..*job };
-    let record = scratch.join("undo.jsonl");
-    let (mut report, reach) = transaction::pass(&on_copy, &record, &mut |_| Ok(()))?;
-    let before = open_to_compare(&before, job.watch)?;
-    let after = open_to_compare(&target.store, job.watch)?;
+    if let Some(outcome) = &job.spec.outcome {
+        let [live, copied] = [job.bases, scratch].map(|folder| bases::path(folder, &target.store.name, outcome));
+        if live.exists() {
+            std::fs::copy(live, copied).context("cannot copy what the labels rest on")?;
+        }
+    }
+
+    let proved = prove(&Job { target: &target, scratch, bases: scratch, ..*job }, &before);
+    // That of a rehearsal which failed is the more worth a look.
+    if job.spec.keep_copy && job.watch.check().is_ok() {
+        ensure_can_be_kept(&target.store.path)?;
+        std::fs::rename(&target.store.path, job.out.join(COPY_NAME)).context("cannot keep the rehearsal's copy")?;
+    }
+    proved
+}
+
+fn ensure_can_be_kept(database: &Path) -> anyhow::Result<()> {
+    ensure!(
+        database.metadata()?.len() <= LARGEST_KEPT_BYTES,
+        "the store is over {} MiB, too large for a run's file; rehearse without keeping the copy",
+        LARGEST_KEPT_BYTES >> 20
+    );
+    Ok(())
+}
+
+/// Runs the job twice on its stores, which are copies. `before` is another of the one that it writes.
+fn prove(job: &Job<'_>, before: &Store) -> anyhow::Result<Report> {
+    let record = job.scratch.join("undo.jsonl");
+    let (mut report, reach) = transaction::pass(job, &record, &mut |_| Ok(()))?;
+    let before = open_to_compare(before, job.watch)?;
+    let after = open_to_compare(&job.target.store, job.watch)?;
     let mut proof = compare(&before, &after, &reach).context("the rehearsal failed")?;
     drop(after);
     let counted = report.changes.changed;
@@ -44,7 +78,7 @@ pub fn rehearse(job: &Job<'_>) -> anyhow::Result<Report> {
         "the rehearsal failed: {counted} rows were recorded for the undo, but {found} differ"
     );
 
-    let (again, _) = transaction::pass(&Job { out: scratch, ..on_copy }, &record, &mut |_| Ok(()))
+    let (again, _) = transaction::pass(&Job { out: job.scratch, ..*job }, &record, &mut |_| Ok(()))
         .context("the rehearsal failed on its second pass")?;
     proof.second_pass_changed = again.changes.changed;
     if proof.second_pass_changed > 0 {

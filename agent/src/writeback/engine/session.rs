@@ -48,7 +48,7 @@ impl Store {
             let mut connection = Connection::open_with_flags(sql::file_uri(&self.path), flags).map_err(explain)?;
             connection.busy_handler(Some(patience.busy_handler(watch)))?;
             connection.progress_handler(10_000, Some(patience.progress_handler(watch)))?;
-            lantern_base::math::add(&connection)?;
+            sql::functions::add(&connection)?;
             connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).map_err(explain)?;
             Ok(connection)
         };

@@ -1,11 +1,15 @@
 //! The `[outcome]` table of a job, checked against the store, and the SQL that is built from it.
 
+use std::ffi::CString;
+use std::ptr;
+
 use anyhow::{Context, bail, ensure};
 use lantern_jobs::kinds::writeback::Outcome;
+use lantern_jobs::kinds::writeback::basis::PerSignal;
 use lantern_jobs::kinds::writeback::value::Value;
 use lantern_jobs::period::Period;
 use lantern_jobs::sql::{self, quote};
-use rusqlite::OptionalExtension;
+use rusqlite::{OptionalExtension, ffi};
 
 use super::guard::Reach;
 use super::session::Session;
@@ -25,6 +29,10 @@ pub struct Signals {
     returned_key: Vec<String>,
     /// The expressions for `work`, `message` and `recurrences`.
     signals: Vec<String>,
+    /// Which of those the query returns.
+    pub is_returned: PerSignal<bool>,
+    /// `recurrences` is a table's own column, and not worked out.
+    pub is_count_stored: bool,
     /// The columns that it returns to no purpose, which may be misspelt.
     pub unused: Vec<String>,
 }
@@ -57,8 +65,12 @@ impl Signals {
             "`signals` returns {} but none of `work`, `message` and `recurrences`; name them with AS",
             unused.join(", ")
         );
+        let is_returned = signals.each_ref().map(Option::is_some);
+        let is_stored =
+            |name: &String| is_a_tables_column(session, &format!("SELECT {} FROM (\n{query}\n)", quote(name)));
+        let is_count_stored = signals[2].as_ref().is_some_and(is_stored);
         let signals = signals.map(|name| name.map_or("NULL".into(), |name| format!("s.{}", quote(&name)))).into();
-        Ok(Self { key, column, query, returned_key, signals, unused })
+        Ok(Self { key, column, query, returned_key, signals, is_returned, is_count_stored, unused })
     }
 
     pub fn check_key_is_unique(&self, session: &Session, shape: &Shape) -> anyhow::Result<()> {
@@ -87,7 +99,8 @@ impl Signals {
         )
     }
 
-    /// Returns the key of the row in the table, its label so far, the key that the query gave, and the signals.
+    /// Returns the key of the row in the table, its label so far, the job's key as the query gave it and as the table has
+    /// it, and the signals.
     /// `sorted` brings the signals of each row together.
     pub fn select(&self, shape: &Shape, sorted: bool) -> String {
         let given = qualified("s", &self.returned_key);
@@ -98,13 +111,29 @@ impl Signals {
         let order: Vec<String> = qualified("t", &shape.locator).into_iter().chain(binary).collect();
         format!(
             "SELECT {} FROM (\n{}\n) s LEFT JOIN {} t ON {} {}",
-            [shape.key("t"), vec![format!("t.{}", quote(&self.column))], given, self.signals.clone()]
-                .concat()
-                .join(", "),
+            [
+                shape.key("t"),
+                vec![format!("t.{}", quote(&self.column))],
+                given,
+                qualified("t", &self.key),
+                self.signals.clone()
+            ]
+            .concat()
+            .join(", "),
             self.query,
             shape.sql_name(),
             same.join(" AND "),
             if sorted { format!("ORDER BY {}", order.join(", ")) } else { String::new() }
+        )
+    }
+
+    /// Returns the job's key of each row whose label rests on evidence.
+    pub fn select_labelled(&self, shape: &Shape) -> String {
+        format!(
+            "SELECT {} FROM {} t WHERE t.{} COLLATE BINARY IN ('helped', 'hurt', 'mixed')",
+            qualified("t", &self.key).join(", "),
+            shape.sql_name(),
+            quote(&self.column)
         )
     }
 
@@ -126,4 +155,19 @@ fn subquery(session: &Session, text: &str, period: Period) -> anyhow::Result<(St
     let shorter = text.rmatch_indices(';').map(|(at, _)| &text[..at]);
     let query = std::iter::once(text).chain(shorter).find(fits).context("it must be a SELECT")?;
     Ok((query.to_owned(), sql::columns(&statement)))
+}
+
+/// Whether the query's first column is a table's, through any views and subqueries.
+fn is_a_tables_column(session: &Session, query: &str) -> bool {
+    let Ok(query) = CString::new(query) else { return false };
+    let mut statement = ptr::null_mut();
+    #[allow(unsafe_code)]
+    // SAFETY: the handle is open and the text ends in NUL. A statement that fails to compile is null, which both of the
+    // later calls accept. It is never run.
+    unsafe {
+        ffi::sqlite3_prepare_v2(session.connection.handle(), query.as_ptr(), -1, &raw mut statement, ptr::null_mut());
+        let has_origin = !ffi::sqlite3_column_origin_name(statement, 0).is_null();
+        ffi::sqlite3_finalize(statement);
+        has_origin
+    }
 }

@@ -36,7 +36,7 @@ pub fn pass(job: &Job<'_>, record: &Path, journal: Journal<'_>) -> anyhow::Resul
             }
             None => report.changes.tables = survey.tables.iter().map(|table| (table.shape.table.clone(), 0)).collect(),
         }
-        report.tally = plan.map(|plan| plan.tally);
+        report.tally = plan.map(Plan::conclude);
         Ok((report, survey.reach))
     })
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::ensure;
 use rusqlite::types::ValueRef;
 
-use super::size::{RESULT_BYTES, row_bytes};
+use super::size::RESULT_BYTES;
 use crate::sql::{self, Row};
 
 pub(super) const TOO_LARGE: &str = "the samples hold over 8 MiB; select fewer columns or rows";
@@ -50,7 +50,7 @@ impl Draw {
                 None => return Ok(()),
             }
         }
-        let bytes = row_bytes(columns, row);
+        let bytes = sql::row_bytes(columns, row);
         self.drawn_bytes += bytes;
         ensure!(self.drawn_bytes <= 2 * RESULT_BYTES, TOO_LARGE);
         self.drawn.insert(rank, (sql::row_json(columns, row), bytes));

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use rusqlite::Connection;
 
 use super::sample::Draw;
-use super::size::{RESULT_BYTES, row_bytes};
+use super::size::RESULT_BYTES;
 use super::spec::SampleSpec;
 use crate::chain::INCOMPLETE_ENDING;
 use crate::period::Period;
@@ -18,9 +18,6 @@ use crate::sql::{self, Row};
 const SHOWN_ROWS: usize = 10_000;
 /// A table may always show this much, however little room the others left.
 const LEAST_BYTES: usize = 16 << 10;
-const FILE_BYTES: usize = 256 << 20;
-/// A row is copied several times on its way to JSON.
-const ROW_BYTES: usize = 32 << 20;
 
 pub(super) struct Reader<'a> {
     database: &'a Connection,
@@ -42,7 +39,7 @@ impl<'a> Reader<'a> {
         let mut shown = Vec::new();
         let mut bytes = 0;
         let count = self.each_row(text, |columns, row| {
-            is_whole = bytes < FILE_BYTES;
+            is_whole = bytes < sql::ANSWER_BYTES;
             if is_whole {
                 let row = sql::row_json(columns, row);
                 bytes += file.write(&row)?;
@@ -72,19 +69,9 @@ impl<'a> Reader<'a> {
     fn each_row(
         &self,
         text: &str,
-        mut visit: impl FnMut(&[String], &rusqlite::Row<'_>) -> anyhow::Result<()>,
+        visit: impl FnMut(&[String], &rusqlite::Row<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<u64> {
-        let mut statement = sql::prepare(self.database, text, self.period)?;
-        ensure!(statement.readonly() && statement.column_count() > 0, "an audit's SQL can only read; write a SELECT");
-        let columns = sql::columns(&statement);
-        let mut rows = statement.raw_query();
-        let mut count = 0;
-        while let Some(row) = rows.next().map_err(sql::explain)? {
-            ensure!(row_bytes(&columns, row) <= ROW_BYTES, "a row is over 32 MiB; select fewer or shorter columns");
-            visit(&columns, row)?;
-            count += 1;
-        }
-        Ok(count)
+        sql::Query::prepare(self.database, text, self.period)?.each_row(visit)
     }
 
     fn file(&self, key: &str) -> anyhow::Result<SavedRows> {

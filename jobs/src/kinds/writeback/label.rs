@@ -6,6 +6,7 @@ use lantern_base::text::excerpt;
 use rusqlite::types::ValueRef;
 use serde::{Deserialize, Serialize};
 
+use super::basis::{Basis, PerSignal, Signal};
 use super::spec::{Outcome, WorkWords};
 use super::verdict::{Reading, Verdicts};
 
@@ -18,6 +19,10 @@ const MOST_UNKNOWN_VALUES: usize = 50;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub labels: Labels,
+    /// Labels that stay as they are, although the evidence for them is gone. An earlier agent keeps none, and does
+    /// not say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<u64>,
     /// Signal rows whose `work` is none of the job's words.
     pub unknown_work: u64,
     /// The first of those values, each with its count.
@@ -62,39 +67,109 @@ pub struct Evidence {
     unknown_work: bool,
     said: Reading,
     recurrences: f64,
+    /// How many rows had a value for each signal.
+    rows: PerSignal<u64>,
+}
+
+/// Whether there is a good signal, and whether there is a bad one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Sides {
+    pub good: bool,
+    pub bad: bool,
+}
+
+impl Sides {
+    pub const NEITHER: Self = Self { good: false, bad: false };
+    pub const BAD: Self = Self { good: false, bad: true };
+    pub const BOTH: Self = Self { good: true, bad: true };
+
+    pub fn with(self, other: Self) -> Self {
+        Self { good: self.good || other.good, bad: self.bad || other.bad }
+    }
+
+    pub fn includes(self, other: Self) -> bool {
+        self.with(other) == self
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    Helped,
+    Hurt,
+    Mixed,
+    None,
+}
+
+impl Label {
+    pub fn of(sides: Sides) -> Self {
+        match (sides.good, sides.bad) {
+            (true, false) => Self::Helped,
+            (false, true) => Self::Hurt,
+            (true, true) => Self::Mixed,
+            (false, false) => Self::None,
+        }
+    }
+
+    /// The label that a store holds, if it is one that rests on evidence.
+    pub fn earned(stored: ValueRef<'_>) -> Option<Self> {
+        [Self::Helped, Self::Hurt, Self::Mixed].into_iter().find(|label| stored == ValueRef::from(label.as_str()))
+    }
+
+    pub fn sides(self) -> Sides {
+        Sides { good: matches!(self, Self::Helped | Self::Mixed), bad: matches!(self, Self::Hurt | Self::Mixed) }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Helped => "helped",
+            Self::Hurt => "hurt",
+            Self::Mixed => "mixed",
+            Self::None => "none",
+        }
+    }
 }
 
 impl Labels {
-    /// Counts the key, and returns its label.
-    pub fn count(&mut self, evidence: &Evidence) -> &'static str {
-        let good = evidence.ok || evidence.said.good.is_some();
-        let bad = evidence.rejected || evidence.timed_out || evidence.said.bad.is_some() || evidence.recurrences > 0.0;
-        let (count, label) = match (good, bad) {
-            (true, false) => (&mut self.helped, "helped"),
-            (false, true) => (&mut self.hurt, "hurt"),
-            (true, true) => (&mut self.mixed, "mixed"),
-            (false, false) => (&mut self.none, "none"),
-        };
-        *count += 1;
-        label
+    pub fn count(&mut self, label: Label) {
+        match label {
+            Label::Helped => self.helped += 1,
+            Label::Hurt => self.hurt += 1,
+            Label::Mixed => self.mixed += 1,
+            Label::None => self.none += 1,
+        }
+    }
+}
+
+impl Evidence {
+    pub fn basis(&self) -> Basis {
+        let [work, message, recurrences] = self.rows;
+        Basis([
+            Signal::new(work, Sides { good: self.ok, bad: self.rejected || self.timed_out }),
+            Signal::new(message, Sides { good: self.said.good.is_some(), bad: self.said.bad.is_some() }),
+            Signal::new(recurrences, Sides { good: false, bad: self.recurrences > 0.0 }),
+        ])
     }
 }
 
 pub struct Labeller {
     verdicts: Verdicts,
+    is_count_stored: bool,
     words: HashMap<String, Work>,
     seen_work: HashMap<Vec<u8>, Work>,
     seen_messages: HashMap<Vec<u8>, Reading>,
 }
 
 impl Labeller {
-    pub fn new(outcome: &Outcome) -> Self {
+    /// `is_count_stored` if `recurrences` is a table's own column. Only then is a 0 evidence, since `count(*)` gives 0
+    /// for rows that are gone too.
+    pub fn new(outcome: &Outcome, is_count_stored: bool) -> Self {
         let WorkWords { ok, rejected, timed_out, ignore } = &outcome.work;
         let lists = [(ok, Work::Ok), (rejected, Work::Rejected), (timed_out, Work::TimedOut), (ignore, Work::Ignored)];
         let listed =
             lists.into_iter().flat_map(|(words, work)| words.iter().map(move |it| (WorkWords::fold(it), work)));
         Self {
             verdicts: Verdicts::new(&outcome.good_phrases, &outcome.bad_phrases),
+            is_count_stored,
             words: [(String::new(), Work::Ignored)].into_iter().chain(listed).collect(),
             seen_work: HashMap::new(),
             seen_messages: HashMap::new(),
@@ -123,6 +198,11 @@ impl Labeller {
                 text => text.parse().ok(),
             },
         };
+        let is_count_evidence = has_value(recurrences) && (self.is_count_stored || count != Some(0.0));
+        for (rows, has_value) in evidence.rows.iter_mut().zip([has_value(work), has_value(message), is_count_evidence])
+        {
+            *rows += u64::from(has_value);
+        }
         match count {
             Some(count) => evidence.recurrences += count.max(0.0),
             None => tally.unknown_recurrences += 1,
@@ -177,6 +257,14 @@ impl Labeller {
         if why.is_empty() {
             why.push_str("no signal");
         }
+    }
+}
+
+fn has_value(signal: ValueRef<'_>) -> bool {
+    match signal {
+        ValueRef::Null => false,
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => !bytes.trim_ascii().is_empty(),
+        ValueRef::Integer(_) | ValueRef::Real(_) => true,
     }
 }
 

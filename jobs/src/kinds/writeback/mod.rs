@@ -1,5 +1,6 @@
 //! Write-backs as both machines know them: the job's keys, its input, and the rules for labels.
 
+pub mod basis;
 pub mod input;
 pub mod label;
 mod needs;

@@ -22,8 +22,10 @@ impl Kind for Spec {
     }
 
     fn agent_work(&self, order: Order) -> anyhow::Result<Work> {
+        // In the definition, since an earlier agent refuses a key there that it does not know.
+        let spec = Self { keep_copy: self.keep_copy || order.keep_copy, ..self.clone() };
         Ok(Work::Writeback(WritebackWork {
-            spec_json: serde_json::to_string(self)?,
+            spec_json: serde_json::to_string(&spec)?,
             input_json: order.input_json,
             since_ms: order.period.since.as_millisecond(),
             until_ms: order.period.until.as_millisecond(),
@@ -46,6 +48,10 @@ impl Kind for Spec {
 
     fn written_store(&self) -> Option<&str> {
         Some(&self.store)
+    }
+
+    fn rehearses_on_a_copy(&self) -> bool {
+        true
     }
 
     fn consequence(&self) -> Option<&'static str> {

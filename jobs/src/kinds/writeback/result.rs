@@ -55,6 +55,7 @@ impl TypedResult for WritebackResult {
         outline.fact("changed", self.changed);
         if let Some(tally) = &self.tally {
             let oddities = [
+                ("kept", tally.kept.unwrap_or(0)),
                 ("unknown_work", tally.unknown_work),
                 ("unknown_recurrences", tally.unknown_recurrences),
                 ("unmatched_keys", tally.unmatched_keys),
@@ -85,6 +86,7 @@ impl TypedResult for WritebackResult {
     fn purged(self, _: &Purge<'_>) -> Self {
         let tally = |tally: Tally| Tally {
             labels: tally.labels,
+            kept: tally.kept,
             unknown_work: tally.unknown_work,
             unknown_work_values: BTreeMap::new(),
             unknown_recurrences: tally.unknown_recurrences,

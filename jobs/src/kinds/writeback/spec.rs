@@ -26,6 +26,9 @@ pub struct Spec {
     pub outcome: Option<Outcome>,
     /// Refuses a run that would change more rows than this.
     pub max_changes: Option<u64>,
+    /// Keeps each rehearsal's copy of the store, as the run's file `rehearsal.db`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_copy: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

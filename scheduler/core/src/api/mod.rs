@@ -2,6 +2,7 @@
 
 mod agents;
 mod audit_trend;
+mod authoring;
 mod changes;
 mod channels;
 mod history;
@@ -17,6 +18,7 @@ mod review;
 mod runs;
 mod scores;
 mod snapshots;
+mod sql;
 mod status;
 mod ticket;
 mod timeline;

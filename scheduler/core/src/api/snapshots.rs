@@ -1,6 +1,5 @@
 //! Taking, listing and exporting snapshots.
 
-use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
 use lantern_base::names::Target;
@@ -18,8 +17,8 @@ use crate::ledger::{KeptSnapshot, Ledger};
 const BY_HAND_TIMEOUT: Span = Span::hours(12);
 const SHORTEST_PREFIX: usize = 6;
 
-/// Stops the transfer when the caller goes.
-struct StopOnDrop(Stop);
+/// Stops the work when the caller goes.
+pub(super) struct StopOnDrop(pub Stop);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
@@ -67,29 +66,32 @@ impl Api {
         self.coordinator.read(held).await
     }
 
-    pub async fn export(&self, digest: &str) -> Result<Feed<v1::Chunk>, Status> {
+    /// The newest that has this digest, or one that starts so.
+    pub(super) async fn kept_snapshot(&self, digest: &str) -> Result<KeptSnapshot, Status> {
         let prefix = digest.trim().to_lowercase();
         if prefix.len() < SHORTEST_PREFIX {
             let why =
                 format!("give at least {SHORTEST_PREFIX} characters of the digest; `lantern snapshots` lists them");
             return Err(Status::invalid_argument(why));
         }
-        let digests = self.coordinator.read(Ledger::snapshots).await?.into_iter().map(|(_, kept)| kept.digest);
-        let matching: BTreeSet<String> = digests.filter(|digest| digest.starts_with(&prefix)).collect();
-        let digest = match &Vec::from_iter(matching)[..] {
-            [digest] if self.coordinator.vault.holds(digest) => digest.clone(),
-            [_] => {
-                return Err(Status::failed_precondition(
-                    "that snapshot is not on this coordinator's disk; it stays on the one that took it",
-                ));
-            }
-            [] => {
-                return Err(Status::not_found(format!(
-                    "no kept snapshot has the digest {digest:?}; `lantern snapshots` lists them"
-                )));
-            }
-            _ => return Err(Status::invalid_argument(format!("several digests start with {prefix}; give more of it"))),
+        let all = self.coordinator.read(Ledger::snapshots).await?.into_iter().map(|(_, kept)| kept);
+        let mut matching = all.filter(|kept| kept.digest.starts_with(&prefix));
+        let Some(newest) = matching.next() else {
+            let why = format!("no kept snapshot has the digest {digest:?}; `lantern snapshots` lists them");
+            return Err(Status::not_found(why));
         };
+        if matching.any(|other| other.digest != newest.digest) {
+            return Err(Status::invalid_argument(format!("several digests start with {prefix}; give more of it")));
+        }
+        if !self.coordinator.vault.holds(&newest.digest) {
+            let why = "that snapshot is not on this coordinator's disk; it stays on the one that took it";
+            return Err(Status::failed_precondition(why));
+        }
+        Ok(newest)
+    }
+
+    pub async fn export(&self, digest: &str) -> Result<Feed<v1::Chunk>, Status> {
+        let digest = self.kept_snapshot(digest).await?.digest;
         Ok(self.feed(move |api, outlet| async move {
             let exporting = api.coordinator.blocking(move |coordinator| {
                 let mut chunks = BufWriter::with_capacity(CHUNK_BYTES, Chunks(outlet));
@@ -101,7 +103,7 @@ impl Api {
     }
 }
 
-fn classify(error: anyhow::Error) -> anyhow::Error {
+pub(super) fn classify(error: anyhow::Error) -> anyhow::Error {
     match error.downcast::<Unfetched>() {
         Ok(Unfetched(outcome)) => match (lantern_base::outcome::state(&outcome), outcome.obstacle()) {
             (State::Lost | State::Waiting, Obstacle::None) => Status::unavailable(outcome.reason).into(),
@@ -111,7 +113,7 @@ fn classify(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-fn view(kept: KeptSnapshot) -> v1::Snapshot {
+pub(super) fn view(kept: KeptSnapshot) -> v1::Snapshot {
     let KeptSnapshot { store, taken_at, digest, bytes, bytes_sent, run, pinned, lines, bad_lines, .. } = kept;
     let store = store.to_string();
     let taken_at = taken_at.to_string();

@@ -100,6 +100,9 @@ impl<'a> RunBench<'a> {
 
 impl Bench for RunBench<'_> {
     fn take_snapshots(&mut self, pinned: bool) -> anyhow::Result<()> {
+        if !self.job.snapshots().is_empty() {
+            self.snapshots.use_extensions(self.settings.extensions(&self.context.home)?);
+        }
         for store in self.job.snapshots() {
             let fetched = self.services.fetch_for(self.run, store, pinned, &self.context.stop)?;
             let Fetched { snapshot, contents, kept, zone } = fetched;

@@ -13,14 +13,17 @@ use crate::client::Client;
 
 pub fn invite(context: &Context, name: String, operator: bool, valid_for: Span) -> anyhow::Result<u8> {
     let request = v1::InviteRequest { name, operator, valid_for: valid_for.to_string() };
-    let invitation = match context.connected(async |client| Ok(client.invite(request.clone()).await?.into_inner())) {
+    let invite = async |client: &mut Client| {
+        Ok((client.invite(request.clone()).await?.into_inner(), context.in_coordinators_zone(client).await))
+    };
+    let (invitation, context) = match context.connected(invite) {
         // Before the first `serve`, the home can issue it by itself.
         Err(error)
             if error.downcast_ref().is_some_and(dial::is_unreachable) && offline::is_coordinators(&context.home) =>
         {
             let Some(invitation) = offline::invite(&context.home, &request)? else { return Err(error) };
             note("The coordinator is not running; start `lantern serve` before the token is used.");
-            invitation
+            (invitation, context.clone())
         }
         other => other?,
     };

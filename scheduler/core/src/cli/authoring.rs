@@ -1,4 +1,4 @@
-//! Help with writing job files: `check`, `next`, `new` and `schema`. None needs a coordinator.
+//! Help with writing job files: `check`, `next`, `new` and `schema`. Only a laptop needs a coordinator for any.
 
 use anyhow::Context as _;
 use jiff::Timestamp;
@@ -11,12 +11,17 @@ use lantern_proto::v1;
 use serde_json::json;
 
 use super::arguments::TomlFile;
-use super::{Context, note};
+use super::{Context, laptop, note};
 use crate::api::offline::{self, Checked};
 
 pub fn check(context: &Context) -> anyhow::Result<u8> {
-    let ask = || context.connected(async |client| Ok(client.inspect_jobs(v1::Nothing {}).await?.into_inner()));
-    let Checked { jobs, findings } = offline::check(&context.home, ask)?;
+    let (findings, what) = if offline::is_laptops(&context.home) {
+        laptop::check(context)?
+    } else {
+        let ask = || context.connected(async |client| Ok(client.inspect_jobs(v1::Nothing {}).await?.into_inner()));
+        let Checked { jobs, findings } = offline::check(&context.home, ask)?;
+        (findings, format!("lantern.toml and {}", counted(jobs, "job")))
+    };
     for warning in &findings.warnings {
         note(format!("warning: {warning}"));
     }
@@ -24,14 +29,15 @@ pub fn check(context: &Context) -> anyhow::Result<u8> {
         note(format!("error: {error}"));
     }
     context.say(&findings, || match findings.errors.len() {
-        0 => format!("lantern.toml and {} are valid.", counted(jobs, "job")),
+        0 => format!("{what} are valid."),
         errors => format!("Found {}.", counted(errors, "error")),
     });
     Ok(if findings.errors.is_empty() { 0 } else { BAD_USAGE })
 }
 
 pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> anyhow::Result<u8> {
-    let job = offline::read_job(&context.home, name)?;
+    let home = &context.home;
+    let job = if offline::is_laptops(home) { laptop::job(context, name)? } else { offline::read_job(home, name)? };
     let from = from.map_or(Ok(moment::now()), |from| moment::parse(from, &job.zone)).usage()?;
     let times = job.trigger.known_after(from, count as usize);
     let none = match &job.trigger {
@@ -51,8 +57,10 @@ pub fn next(context: &Context, name: &str, from: Option<&str>, count: u32) -> an
 pub fn new(context: &Context, kind: &str, name: &str) -> anyhow::Result<u8> {
     let kind = kinds::named(kind).with_context(|| format!("there is no kind of job {kind:?}")).usage()?;
     let path = offline::write_job(&context.home, name, kind.template)?;
+    let is_draft = offline::is_laptops(&context.home);
+    let then = if is_draft { " It is a draft, and runs once you copy it to jobs/ on the coordinator." } else { "" };
     Ok(context.say(&json!({ "job": name, "path": path }), || {
-        format!("Wrote {}. Edit it, then run `lantern check`.", path.display())
+        format!("Wrote {}. Edit it, then run `lantern check`.{then}", path.display())
     }))
 }
 

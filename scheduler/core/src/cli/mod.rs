@@ -9,11 +9,13 @@ mod download;
 mod history;
 mod home;
 mod jobs;
+mod laptop;
 mod layout;
 mod purge;
 mod review;
 mod runs;
 mod snapshots;
+mod sql;
 mod status;
 mod summary;
 mod trend;
@@ -33,6 +35,7 @@ use crate::client::{self, Client};
 use arguments::{Arguments, Command, Offline, Online};
 
 /// What every command has. A command gives its exit status.
+#[derive(Clone)]
 struct Context {
     home: PathBuf,
     json: bool,
@@ -42,6 +45,7 @@ struct Context {
 }
 
 /// The two commands that need the agent's crate, which this one does not know.
+#[derive(Clone)]
 pub struct AgentParts {
     /// Takes `--serve` and `--json`, and gives the exit status.
     pub demo: fn(bool, bool) -> anyhow::Result<u8>,
@@ -56,7 +60,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, agent_parts: AgentPar
         let context = Context { home, json, zone, agent_parts };
         match command {
             Command::Offline(command) => run_offline(&context, command),
-            Command::Online(command) => context.connected(async |client| run_online(&context, client, command).await),
+            Command::Online(command) => context.connected(async |client| {
+                let context = context.in_coordinators_zone(client).await;
+                run_online(&context, client, command).await
+            }),
             Command::Describe(describe) => describe.run(Arguments::command()),
         }
     });
@@ -91,10 +98,11 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Revoke { name } => access::revoke(context, client, name).await,
         Online::Dashboard => access::dashboard(context, client).await,
         Online::TestChannel { channel } => channels::test(context, client, channel).await,
-        Online::Run { job, dry_run, detach, fresh, params, reason } => {
+        Online::Run { job, dry_run, keep_copy, detach, fresh, params, reason } => {
             let request = v1::RunRequest {
                 job,
                 dry_run,
+                keep_copy,
                 detach,
                 fresh,
                 params: params.into_iter().collect(),
@@ -129,6 +137,7 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::Snapshot { store, out } => snapshots::take(context, client, &store, out.as_deref()).await,
         Online::Snapshots => snapshots::list(context, client).await,
         Online::Export { digest, out } => snapshots::export(context, client, digest, &out).await,
+        Online::Sql(arguments) => sql::ask(context, client, arguments).await,
         Online::Flag(flag) => changes::flag(context, client, flag).await,
         Online::Restart { service, why } => changes::restart(context, client, service, why).await,
         Online::Install { files, why } => changes::install(context, client, &files, why).await,
@@ -144,6 +153,13 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
 impl Context {
     fn connected<T>(&self, work: impl AsyncFnOnce(&mut Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
         block_on(async { work(&mut client::connect(&self.home).await?).await })
+    }
+
+    /// A laptop has no `lantern.toml` to take the zone from. Each printed time names its zone, so one that cannot be
+    /// learnt, as from an earlier coordinator, stops no command.
+    async fn in_coordinators_zone(&self, client: &mut Client) -> Self {
+        let zone = if offline::is_laptops(&self.home) { laptop::zone(client).await.ok() } else { None };
+        Self { zone: zone.unwrap_or_else(|| self.zone.clone()), ..self.clone() }
     }
 
     /// Prints the document, or else the words, and gives the status of success.

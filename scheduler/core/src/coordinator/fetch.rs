@@ -24,12 +24,16 @@ use crate::ledger::KeptSnapshot;
 /// The agent's word on a transfer comes by the control stream, so it may trail the transfer's end.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The name under which an agent's off switches know `lantern sql`, so that one for every job stops it too.
+const QUESTIONS_JOB: &str = "sql";
+
 /// The two directions of a `SendSnapshot` call.
 pub type Streams = (mpsc::Sender<SnapshotDown>, tonic::Streaming<SnapshotUp>);
 
 #[derive(Debug, Clone, Copy)]
 pub enum Purpose<'a> {
     ByHand,
+    Question,
     Run { job: &'a JobName, run: &'a RunId, pinned: bool },
 }
 
@@ -57,6 +61,7 @@ impl Coordinator {
         let session = self.links.session(&store.agent).ok_or_else(offline)?;
         let (job, run, pinned) = match purpose {
             Purpose::ByHand => (None, None, false),
+            Purpose::Question => (Some(QUESTIONS_JOB.to_owned()), None, false),
             Purpose::Run { job, run, pinned } => (Some(job.to_string()), Some(run.clone()), pinned),
         };
         let ticket = random_hex(16);
@@ -102,6 +107,7 @@ impl Coordinator {
             bytes_sent: snapshot.bytes_sent,
             run,
             pinned,
+            timezone: zone.iana_name().map(str::to_owned),
             lines: log.map(|log| log.lines),
             bad_lines: log.map(|log| log.bad_lines),
             first_bad_lines: log.map(|log| log.first_bad_lines.clone()).unwrap_or_default(),

@@ -48,6 +48,7 @@ operator! {
     ReadLogStream: v1::Chunk,
     ReadFileStream: v1::Chunk,
     ExportStream: v1::Chunk,
+    SqlStream: v1::SqlAnswer,
     TakeSnapshotStream: v1::SnapshotProgress,
     MakeChangeStream: v1::Change,
     UndoSinceStream: v1::Change,
@@ -58,6 +59,9 @@ operator! {
     invite(api, request: v1::InviteRequest) -> v1::Invitation = api.invite(request).await?;
     revoke(api, peer: Named) -> Nothing = api.revoke(&peer.name).await.map(|()| Nothing {})?;
     inspect_jobs(api, _: Nothing) -> v1::Findings = api.inspect_jobs().await?;
+    check(api, request: v1::CheckRequest) -> v1::Checked = api.check(request).await?;
+    get_job_file(api, job: Named) -> v1::JobFile = api.job_file(job.name).await?;
+    get_zone(api, _: Nothing) -> Named = Named { name: api.zone_name().await? };
     run_job(api, request: v1::RunRequest) -> Feed<v1::Run> = api.run_job(request).await?;
     watch_run(api, run: Named) -> Feed<v1::Run> = api.watch_run(&run.name).await?;
     get_run(api, run: Named) -> v1::Run = api.run(&run.name).await?;
@@ -79,6 +83,7 @@ operator! {
     take_snapshot(api, store: Named) -> Feed<v1::SnapshotProgress> = api.take_snapshot(&store.name).await?;
     list_snapshots(api, _: Nothing) -> v1::Snapshots = v1::Snapshots { snapshots: api.snapshots().await? };
     export(api, digest: Named) -> Feed<v1::Chunk> = api.export(&digest.name).await?;
+    sql(api, request: v1::SqlRequest) -> Feed<v1::SqlAnswer> = api.sql(request).await?;
     read_flags(api, flags: Named) -> v1::Flags = v1::Flags { flags: api.read_flags(&flags.name).await? };
     make_change(api, request: v1::ChangeRequest) -> Feed<v1::Change> = api.make_change(request).await?;
     cancel_change(api, request: v1::ChangeRequest) -> Nothing = api.cancel_change(request).await.map(|()| Nothing {})?;

@@ -40,6 +40,12 @@ pub fn is_coordinators(home: &Path) -> bool {
     home.join(AUTHORITY_KEY).exists()
 }
 
+/// Whether it has an operator's identity and nothing of a coordinator's or an agent's.
+pub fn is_laptops(home: &Path) -> bool {
+    let is_a_servers = is_coordinators(home) || home.join(lantern_base::home::AGENT_JOURNAL).exists();
+    identity::exists(home) && !is_a_servers
+}
+
 /// Makes the home with this `lantern.toml`, or leaves nothing of it.
 pub fn init(home: &Path, settings_text: &str) -> anyhow::Result<()> {
     if let Some(found) = FILES.iter().find(|file| home.join(file).symlink_metadata().is_ok()) {

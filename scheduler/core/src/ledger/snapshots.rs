@@ -18,6 +18,9 @@ pub struct KeptSnapshot {
     /// Behind a readout's result, so only `purge` removes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
+    /// Of the store's timestamps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
     /// For a JSON Lines log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lines: Option<u64>,

@@ -1,5 +1,6 @@
 //! The routines in the order that the demo shows them, from setting up to checking the record.
 
+mod asking;
 mod audits;
 mod changes;
 mod readouts;
@@ -24,6 +25,7 @@ pub fn take(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     let memories = audits::scheduled(operator)?;
     audits::insights(operator)?;
     audits::samples(operator, memories)?;
+    asking::questions(operator)?;
     writebacks::off_switch(operator)?;
     let labelling = writebacks::outcomes(operator)?;
     let retirement = writebacks::retirement(operator)?;

@@ -94,7 +94,7 @@ fn instant_reads_every_known_case() {
         lab.agent.write("agent.toml", format!("[stores.cards]\npath = 'cards.db'\ntimezone = {}", case["timezone"]));
         let run = lab.run("read");
         if case["instant"] == "error" {
-            assert_ended(&run, "failed", text(&case["stored"]));
+            assert_ended(&run, "failed", case["stored"].to_string().trim_matches('"'));
         } else {
             assert_eq!(run["result"]["queries"]["it"], json!([{ "instant": case["instant"] }]), "{case}");
         }

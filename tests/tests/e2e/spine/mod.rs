@@ -1,10 +1,12 @@
 //! The link, scheduling, commands, switches, snapshots, audits and the ledger.
 
+mod asking;
 mod audits;
 mod bad_input;
 mod catch_up;
 mod commands;
 mod fixtures;
+mod laptop;
 mod ledger;
 mod link;
 mod listing;

@@ -6,6 +6,7 @@ mod extensions;
 mod guard;
 mod identity;
 mod input;
+mod kept;
 mod labels;
 mod locks;
 mod random;
@@ -115,6 +116,7 @@ impl Bed {
             target: &self.target,
             scratch: folder,
             out: folder,
+            bases: folder,
             watch: &self.watch,
         }
     }

@@ -18,11 +18,12 @@ use tonic::{Code, Status};
 
 use super::Api;
 use super::agents::answer_to;
+use crate::catalog::Catalog;
 use crate::engine::{Offering, Warning};
 use crate::{catalog, input};
 
 /// Each store is asked for its tables once.
-type Schemas = HashMap<Target, Result<Vec<v1::Table>, Fault>>;
+type Schemas = HashMap<Target, Result<v1::Columns, Fault>>;
 
 #[derive(Clone)]
 enum Fault {
@@ -34,6 +35,11 @@ enum Fault {
 
 impl Api {
     pub async fn inspect_jobs(&self) -> Result<v1::Findings, Status> {
+        self.notice_edits().await?;
+        self.inspect(&self.coordinator.catalog()).await
+    }
+
+    pub(super) async fn inspect(&self, catalog: &Catalog) -> Result<v1::Findings, Status> {
         // Asking the agents makes errors of these, with their files and lines.
         let is_asked =
             |warning: &Warning| matches!(warning, Warning::Unoffered { what: Offering::Store | Offering::Command, .. });
@@ -45,7 +51,7 @@ impl Api {
         }
         let mut findings = v1::Findings::default();
         let mut schemas = Schemas::new();
-        for job in self.coordinator.catalog().jobs.values().flatten() {
+        for job in catalog.jobs.values().flatten() {
             let faults = match job.kind.inspection() {
                 Some((key, subject)) => self.inspect_on_agents(job, key, subject, &agents).await,
                 None => self.inspect_sql(job, &mut schemas).await,
@@ -107,6 +113,9 @@ impl Api {
 
     /// The file that a run by hand would take now, if there is one that it may.
     async fn present(&self, job: &Job, file: &RowsFile) -> Result<Option<PathBuf>, Fault> {
+        if self.is_draft(job) {
+            return Ok(None);
+        }
         let file = file.clone();
         let is_sent = job.host != Host::Bench;
         let finding = self.coordinator.blocking(move |coordinator| match file {
@@ -118,6 +127,11 @@ impl Api {
             }
         });
         finding.await.map_err(Fault::Unchecked)
+    }
+
+    /// A laptop's draft could name any file on the bench, a secret or a sealed one too, so none is read for it.
+    fn is_draft(&self, job: &Job) -> bool {
+        !matches!(self.coordinator.catalog().jobs.get(&job.name), Some(Ok(known)) if known.source == job.source)
     }
 
     async fn inspect_sql(&self, job: &Job, schemas: &mut Schemas) -> Vec<Fault> {
@@ -139,7 +153,7 @@ impl Api {
         let mut files = Vec::new();
         for (name, file) in &job.tables {
             match self.present(job, file).await {
-                Ok(None) if file.as_path().is_some() => {
+                Ok(None) if file.as_path().is_some() && !self.is_draft(job) => {
                     let cause = format!("the table {name}: {file} does not exist");
                     return vec![Fault::Invalid(Invalid::new(format!("tables.{name}"), cause))];
                 }
@@ -147,20 +161,23 @@ impl Api {
                 Err(fault) => return vec![fault],
             }
         }
-        match self.coordinator.blocking(move |_| statements::prepare(&stores, files, &statements)).await {
+        let preparing = self.coordinator.blocking(move |coordinator| {
+            statements::prepare(&stores, &coordinator.settings().extensions(&coordinator.home)?, files, &statements)
+        });
+        match preparing.await {
             Ok(invalid) => invalid.into_iter().map(Fault::Invalid).collect(),
             Err(why) => vec![Fault::Unchecked(why)],
         }
     }
 
-    async fn tables_of(&self, store: &Target) -> Result<Vec<v1::Table>, Fault> {
+    async fn tables_of(&self, store: &Target) -> Result<v1::Columns, Fault> {
         let asked = v1::Inspect { subject: Some(Subject::Store(store.name.clone())), input_json: None };
         match self.look(&store.agent, asked).await.map_err(Fault::Unchecked)? {
-            Answer::Columns(found) => Ok(found.tables),
+            Answer::Columns(found) => Ok(found),
             Answer::Misfit(v1::Misfit { cause, .. }) | Answer::Refused(cause) => {
                 Err(refused(&store.agent, "snapshot", &cause))
             }
-            _ => Ok(Vec::new()),
+            _ => Ok(v1::Columns::default()),
         }
     }
 

@@ -15,19 +15,26 @@ const GAPS: [&str; 4] = ["is not a function", "no such index", "sqlite_sequence"
 /// Prepares each statement against empty tables that have the stores' columns, and the job's `[tables]`. One of
 /// those whose file is yet to come has whatever columns are asked of it.
 pub fn prepare(
-    schemas: &[(Target, Vec<v1::Table>)],
+    schemas: &[(Target, v1::Columns)],
+    extensions: &[sql::Extension],
     files: Vec<(String, Option<PathBuf>)>,
     statements: &[(String, String)],
 ) -> anyhow::Result<Vec<Invalid>> {
     let folder = tempfile::tempdir()?;
     let mut empty = Vec::new();
-    for (index, (target, tables)) in schemas.iter().enumerate() {
+    for (index, (target, store)) in schemas.iter().enumerate() {
         let path = folder.path().join(index.to_string());
         let database = rusqlite::Connection::open(&path)?;
         database.execute_batch("PRAGMA synchronous = OFF; PRAGMA user_version = 1")?;
-        for v1::Table { name, columns } in tables {
+        for v1::Table { name, columns } in &store.tables {
             let columns: Vec<String> = columns.iter().map(|column| sql::quote(column)).collect();
             database.execute(&format!("CREATE TABLE {} ({})", sql::quote(name), columns.join(", ")), [])?;
+        }
+        // Listed and not created, so that they are first read as a snapshot's are, under the guards.
+        database.pragma_update(None, "writable_schema", true)?;
+        for v1::Definition { name, is_view, sql } in &store.definitions {
+            let kind = if *is_view { "view" } else { "table" };
+            database.execute("INSERT INTO sqlite_schema VALUES (?1, ?2, ?2, 0, ?3)", (kind, name, sql))?;
         }
         empty.push(stores::Store {
             target: target.clone(),
@@ -44,7 +51,7 @@ pub fn prepare(
         read_by: read_by.clone(),
     };
     let tables: Vec<Table> = files.into_iter().map(table).collect();
-    let database = match stores::open_with_tables(&empty, &tables, &lantern_base::stop::Stop::never()) {
+    let database = match stores::open_with_tables(&empty, &tables, extensions, &lantern_base::stop::Stop::never()) {
         Err(cause) if !tables.is_empty() => return Ok(vec![Invalid::new("tables", format!("{cause:#}"))]),
         opened => opened?,
     };

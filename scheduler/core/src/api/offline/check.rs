@@ -5,8 +5,10 @@ use std::path::Path;
 
 use lantern_base::config::Invalid;
 use lantern_base::moment;
+use lantern_base::stop::Stop;
 use lantern_base::terminal::{Usage, describe};
 use lantern_jobs::job::Followed;
+use lantern_jobs::stores;
 use lantern_proto::{dial, v1};
 
 use crate::catalog::{self, Catalog, Scanner};
@@ -24,6 +26,9 @@ pub fn check(home: &Path, ask_coordinator: impl FnOnce() -> anyhow::Result<v1::F
     let mut findings = v1::Findings::default();
     findings.errors.extend(catalog.faults.iter().cloned());
     findings.errors.extend(catalog.jobs.values().filter_map(|job| job.as_ref().err().cloned()));
+    if let Err(cause) = try_extensions(home, &catalog) {
+        findings.errors.push(format!("{cause:#}"));
+    }
     let asked = ask_coordinator();
     // A coordinator that answered has looked at the freezes itself.
     let with_freezes = asked.is_err();
@@ -41,6 +46,11 @@ pub fn check(home: &Path, ask_coordinator: impl FnOnce() -> anyhow::Result<v1::F
         }
         Err(cause) => findings.warnings.push(format!("no agent was asked: {}", describe(&cause))),
     }
+    add_sure_refusals(&catalog, &mut findings);
+    Ok(Checked { jobs: catalog.jobs.len(), findings })
+}
+
+pub(crate) fn add_sure_refusals(catalog: &Catalog, findings: &mut v1::Findings) {
     for job in catalog.jobs.values().flatten() {
         for refusal in job.kind.sure_refusals() {
             // An agent that found fault with this key has said the same, and more.
@@ -51,7 +61,10 @@ pub fn check(home: &Path, ask_coordinator: impl FnOnce() -> anyhow::Result<v1::F
             }
         }
     }
-    Ok(Checked { jobs: catalog.jobs.len(), findings })
+}
+
+fn try_extensions(home: &Path, catalog: &Catalog) -> anyhow::Result<()> {
+    stores::open_with_tables(&[], &[], &catalog.settings.extensions(home)?, &Stop::never()).map(drop)
 }
 
 /// What only the ledger can tell: whether an `at` is new, and what was frozen.

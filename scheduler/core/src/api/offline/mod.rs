@@ -13,13 +13,14 @@ use lantern_proto::v1;
 use super::peers;
 use crate::engine::{Records, Refusal};
 use crate::home;
-pub use crate::home::{PROGRAM, is_coordinators};
+pub use crate::home::{PROGRAM, is_coordinators, is_laptops};
 use crate::ledger::Unreachable;
 pub use crate::ledger::Verdict;
 use crate::settings::{self, Settings};
 pub use crate::settings::{DEFAULT_LISTEN, DEFAULT_WEB};
+pub(crate) use check::add_sure_refusals;
 pub use check::{Checked, check};
-pub use job_files::{read_job, write_job};
+pub use job_files::{drafts, read_job, write_job};
 pub use setup::{NewHome, Postgres, init, move_ledger};
 
 /// The home's zone, or this machine's where the home has no usable settings.

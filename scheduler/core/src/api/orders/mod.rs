@@ -128,7 +128,8 @@ impl Api {
         }
         let (agent, action) = match order {
             Order::Run { job, dry_run, params } => {
-                let request = v1::RunRequest { job, dry_run, detach: true, fresh: false, params, reason };
+                let request =
+                    v1::RunRequest { job, dry_run, keep_copy: false, detach: true, fresh: false, params, reason };
                 let runs: Result<Vec<v1::Run>, Status> = self.run_job(request).await?.collect().await;
                 return runs.map(Carried::Runs);
             }

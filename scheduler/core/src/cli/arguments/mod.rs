@@ -11,7 +11,7 @@ use lantern_base::terminal::Describe;
 
 use crate::api::offline::PROGRAM;
 pub use offline::{Init, Offline, TomlFile};
-pub use online::{Flag, Online, Why};
+pub use online::{Flag, Online, Sql, Why};
 
 /// Runs the right job at the right time across two machines, and can always say what happened.
 #[derive(Parser)]

@@ -22,6 +22,9 @@ pub enum Online {
         /// Rehearse: change nothing, and send nothing
         #[arg(long)]
         dry_run: bool,
+        /// Keep a write-back's rehearsed copy of its store, as the run's file rehearsal.db
+        #[arg(long, requires = "dry_run")]
+        keep_copy: bool,
         /// Do not wait
         #[arg(long)]
         detach: bool,
@@ -159,6 +162,8 @@ pub enum Online {
     },
     /// List the kept snapshots
     Snapshots,
+    /// Ask one read-only question of fresh or kept snapshots
+    Sql(Sql),
     /// Write a kept snapshot to a file
     Export {
         /// A digest, or its first six characters or more
@@ -279,6 +284,26 @@ impl Stretch {
     pub fn of(self, subject: Option<String>) -> v1::LookBack {
         v1::LookBack { subject, since: self.since, until: self.until }
     }
+}
+
+#[derive(Args)]
+#[command(override_usage = "lantern sql [OPTIONS] [SOURCE]... <SQL>")]
+pub struct Sql {
+    /// Each source, as AGENT/STORE or a kept snapshot's digest, and last the query, or - to read it from stdin
+    #[arg(required = true, value_name = "SOURCE|SQL")]
+    pub words: Vec<String>,
+    /// A CSV or JSON Lines file on this machine, as a table
+    #[arg(long = "table", value_name = "NAME=FILE", value_parser = pair)]
+    pub tables: Vec<(String, String)>,
+    /// Print CSV
+    #[arg(long)]
+    pub csv: bool,
+    /// The value of :since [default: 0]
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<String>,
+    /// The value of :until [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<String>,
 }
 
 #[derive(Args)]

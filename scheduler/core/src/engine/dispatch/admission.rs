@@ -22,6 +22,7 @@ pub struct RunOrder {
     pub job: String,
     pub by: Requester,
     pub dry_run: bool,
+    pub keep_copy: bool,
     /// Its judges are asked again, whatever answers are kept.
     pub fresh: bool,
     /// Someone is waiting for the result.
@@ -74,9 +75,12 @@ impl Dispatcher {
 
     /// One run, or one for each agent of a group.
     pub fn run_now(&mut self, context: &mut Context<'_>, order: RunOrder) -> anyhow::Result<Vec<RunId>> {
-        let RunOrder { job, by: Requester { by, why }, dry_run, fresh, attended, params } = order;
+        let RunOrder { job, by: Requester { by, why }, dry_run, keep_copy, fresh, attended, params } = order;
         let job = context.schedules.find(&job)?;
         check_params(&job, &params)?;
+        if keep_copy && !(dry_run && job.kind.rehearses_on_a_copy()) {
+            return Err(Refusal::Invalid("only the dry run of a write-back has a copy to keep".into()).into());
+        }
         let now = context.batch.now();
         let followed_at = context.schedules.memory(&job.name).followed_at;
         let since = match job.trigger.followed() {
@@ -91,6 +95,7 @@ impl Dispatcher {
             by: Some(by),
             why,
             dry_run,
+            keep_copy,
             fresh,
             attended,
             params,

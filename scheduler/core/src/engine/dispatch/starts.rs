@@ -146,6 +146,7 @@ fn send(batch: &mut Batch, job: &Job, run: &Run, input_json: Option<String>) -> 
         input_json,
         period: job.period_ending(run.scheduled_at, run.detail.since),
         scheduled: run.detail.origin != Origin::Manual,
+        keep_copy: run.detail.keep_copy,
         by: run.detail.by.clone().unwrap_or_else(|| "schedule".into()),
     })?;
     let inbox = match run.detail.provenance.inbox() {

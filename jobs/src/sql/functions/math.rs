@@ -1,10 +1,12 @@
-//! SQLite's math functions. Most builds have them, so stores' schemas use them, and the bundled one lacks them.
+//! SQLite's math functions.
 
 use std::f64::consts::PI;
 
 use rusqlite::Connection;
-use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::functions::Context;
 use rusqlite::types::{Value, ValueRef};
+
+use super::PURE;
 
 type OfOne = fn(f64) -> f64;
 type OfTwo = fn(f64, f64) -> f64;
@@ -44,18 +46,17 @@ const OF_TWO: [(&str, OfTwo); 5] = [
 
 /// An argument that is no number, or is outside the function's domain, gives NULL.
 pub fn add(connection: &Connection) -> rusqlite::Result<()> {
-    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
-    connection.create_scalar_function("pi", 0, flags, |_| Ok(PI))?;
+    connection.create_scalar_function("pi", 0, PURE, |_| Ok(PI))?;
     for (name, function) in OF_ONE {
-        connection.create_scalar_function(name, 1, flags, move |call| Ok(real(call, 0).map(function)))?;
+        connection.create_scalar_function(name, 1, PURE, move |call| Ok(real(call, 0).map(function)))?;
     }
     for (name, function) in OF_TWO {
-        connection.create_scalar_function(name, 2, flags, move |call| {
+        connection.create_scalar_function(name, 2, PURE, move |call| {
             Ok(real(call, 0).zip(real(call, 1)).map(|(x, y)| function(x, y)))
         })?;
     }
     for (name, function) in ROUNDING {
-        connection.create_scalar_function(name, 1, flags, move |call| {
+        connection.create_scalar_function(name, 1, PURE, move |call| {
             Ok(match number(call.get_raw(0)) {
                 Value::Real(x) => Value::Real(function(x)),
                 other => other,
@@ -70,7 +71,7 @@ fn positive(x: f64) -> f64 {
     if x > 0.0 { x } else { f64::NAN }
 }
 
-fn number(value: ValueRef<'_>) -> Value {
+pub fn number(value: ValueRef<'_>) -> Value {
     match value {
         ValueRef::Integer(x) => Value::Integer(x),
         ValueRef::Real(x) => Value::Real(x),
@@ -83,7 +84,7 @@ fn number(value: ValueRef<'_>) -> Value {
     }
 }
 
-fn real(call: &Context<'_>, argument: usize) -> Option<f64> {
+pub fn real(call: &Context<'_>, argument: usize) -> Option<f64> {
     match number(call.get_raw(argument)) {
         Value::Integer(x) => Some(x as f64),
         Value::Real(x) => Some(x),
