@@ -40,7 +40,7 @@ impl Sender {
     }
 
     async fn send(&self, payload: &str) -> Delivery {
-        self.channel.deliver(&self.client, self.home.path(), None, payload).await
+        self.channel.deliver(&self.client, self.home.path(), Sending { payload, ..Sending::default() }).await
     }
 
     async fn failure(&self, payload: &str) -> String {
@@ -69,7 +69,7 @@ fn block(heading: &str, lines: &[&str]) -> Block {
 async fn shown(notice: &Notice) -> Vec<String> {
     let stand_in = unpaced();
     let sender = Sender::telegram(&stand_in.api_url());
-    for payload in sender.channel.payloads(notice) {
+    for payload in sender.channel.payloads(notice, &[]) {
         assert_eq!(sender.send(&payload).await, Delivery::Sent);
     }
     let texts: Vec<String> = stand_in.received().messages.into_iter().map(|message| message.text).collect();
@@ -154,10 +154,8 @@ async fn a_migrated_chat_is_reached_by_its_new_number() {
     stand_in.migrate(chat_id);
     let sender = Sender::telegram(&stand_in.api_url());
     assert_eq!(sender.send("hello").await, Delivery::Moved { chat_id });
-    assert_eq!(
-        sender.channel.deliver(&sender.client, sender.home.path(), Some(chat_id), "hello").await,
-        Delivery::Sent
-    );
+    let sending = Sending { payload: "hello", moved_to: Some(chat_id), ..Sending::default() };
+    assert_eq!(sender.channel.deliver(&sender.client, sender.home.path(), sending).await, Delivery::Sent);
     assert_eq!(stand_in.wait_for(Duration::ZERO, |got| got.messages.len() == 1).unwrap().messages[0].chat_id, chat_id);
 }
 
@@ -239,7 +237,9 @@ async fn a_page_that_says_ok_is_not_a_sent_message() {
 async fn a_webhook_gets_plain_text_and_data() {
     let stand_in = unpaced();
     let sender = Sender::webhook(&stand_in.webhook_url());
-    let [payload] = &sender.channel.payloads(&notice("a < b", vec![block("L1", &["6 of 799"])]))[..] else { panic!() };
+    let [payload] = &sender.channel.payloads(&notice("a < b", vec![block("L1", &["6 of 799"])]), &[])[..] else {
+        panic!()
+    };
     assert_eq!(sender.send(payload).await, Delivery::Sent);
     let post = &stand_in.received().posts[0];
     assert_eq!((&post["text"], &post["data"]), (&json!("a < b\n\nL1\n6 of 799"), &json!({"repeats": 6})));
@@ -273,6 +273,11 @@ fn a_wrong_table_names_its_key_and_never_the_secret() {
         ("kind = 'telegram'\nchat_id = 1\ntoken_env = 'T'\nurl = 'https://hush'", "url"),
         ("kind = 'webhook'\nurl = 'example.org/hush'", "url"),
         ("kind = 'webhook'\nurl = 'https://example.org/hush'\nchat_id = 1", "chat_id"),
+        ("kind = 'webhook'\nurl = 'https://example.org/hush'\noperators = { phone = 1 }", "operators"),
+        ("kind = 'telegram'\nchat_id = 1\ntoken_env = 'T'\nservice = 'slack'", "service"),
+        ("kind = 'telegram'\nchat_id = 1\ntoken_env = 'T'\noperators = { phone = '@hush' }", "operators"),
+        ("kind = 'telegram'\nchat_id = 1\ntoken_env = 'T'\noperators = { group = -100 }", "operators"),
+        ("kind = 'telegram'\nchat_id = 1\ntoken_env = 'T'\noperators = { phone = 1, tablet = '1' }", "operators"),
     ] {
         let invalid = parse(text).validate().unwrap_err();
         assert!(invalid.key == key && !invalid.cause.contains("hush"), "{text}: {invalid:?}");

@@ -118,6 +118,7 @@ fn the_figures_are_those_that_were_simulated() {
         json!({ "queue.origin": "schedule", "queue.rows": 35, "queue.explored": 4, "queue.open": 31 }),
         json!({ "insights.active": 132, "insights.cite_derived": 46, "insights.cite_deleted": 11 }),
         json!({ "off_switch.state": "skipped", "flag.during": "off", "flag.byte_identical": true }),
+        json!({ "phone.by": "phone", "phone.reverted": true }),
         json!({ "restart.starts_while_busy": 1, "restart.starts_after": 2, "install.backup_is_the_old_file": true }),
         json!({ "outcomes.rehearsed": 1522, "outcomes.written": 1522, "outcomes.second_run_changed": 0 }),
         json!({ "outcomes.helped": 757, "outcomes.hurt": 88, "outcomes.mixed": 6, "outcomes.none": 671 }),

@@ -20,9 +20,10 @@ use crate::kind::Kind;
 use crate::kinds::{self, Listed};
 
 /// The keys of `Shared`. Every other key belongs to the job's kind.
-const SHARED_KEYS: [&str; 19] = [
+#[rustfmt::skip]
+const SHARED_KEYS: [&str; 20] = [
     "kind", "agent", "cron", "every", "at", "after", "timezone", "window", "overlap", "catch_up", "deadline",
-    "timeout", "grace", "retries", "alert", "send", "period", "since", "tables",
+    "timeout", "grace", "retries", "alert", "alert_after", "send", "period", "since", "tables",
 ];
 /// As many as SQLite attaches to one connection.
 pub const MOST_STORES: usize = 10;
@@ -59,6 +60,8 @@ pub(super) struct Shared {
     /// Channels told of a failure, a recovery, and a run that is overdue.
     #[serde(default, deserialize_with = "one_or_many")]
     alert: Vec<String>,
+    /// How many runs in a row must go wrong before that is alerted. 1 unless set.
+    alert_after: Option<u32>,
     /// Channels that get every result.
     #[serde(default, deserialize_with = "one_or_many")]
     send: Vec<String>,
@@ -142,6 +145,7 @@ impl Shared {
                 ));
             }
         }
+        let alert_after = self.failures_before_an_alert(&trigger)?;
         let host = match self.agent {
             None => Host::Bench,
             Some(pattern) if pattern.contains(['*', '?']) => Host::Group(pattern),
@@ -161,6 +165,7 @@ impl Shared {
             grace: self.grace.unwrap_or(Span::seconds(10)),
             retries: self.retries.unwrap_or(0),
             alert: self.alert,
+            alert_after,
             send: self.send,
             period: self.period.or(defaults.period),
             since: keyed("since", self.since.map(|since| moment::parse(&since.0, &zone)))?,
@@ -172,6 +177,17 @@ impl Shared {
         };
         distinct_stores(job.snapshots())?;
         Ok(job)
+    }
+
+    fn failures_before_an_alert(&self, trigger: &Trigger) -> Result<u32, Invalid> {
+        let cause = match self.alert_after {
+            None => return Ok(1),
+            Some(0) => "`alert_after` counts failures in a row, so it must be at least 1",
+            Some(_) if self.alert.is_empty() => "`alert_after` needs `alert`, the channels to tell",
+            Some(2..) if trigger.at().is_some() => "a job with `at` runs once, so it would never alert; remove it",
+            Some(failures) => return Ok(failures),
+        };
+        Err(Invalid::new("alert_after", cause))
     }
 
     fn trigger(&self, zone: &TimeZone) -> Result<Trigger, Invalid> {

@@ -42,6 +42,7 @@ pub struct Job {
     pub grace: Span,
     pub retries: u32,
     pub alert: Vec<String>,
+    pub alert_after: u32,
     pub send: Vec<String>,
     pub period: Option<Span>,
     pub since: Option<Timestamp>,

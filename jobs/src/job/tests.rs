@@ -55,6 +55,16 @@ fn consecutive_periods_meet_across_clock_changes() {
 }
 
 #[test]
+fn an_alert_after_that_could_never_alert_is_refused() {
+    for keys in
+        ["alert = 'a'\nalert_after = 0", "alert_after = 2", "alert = 'a'\nalert_after = 2\nat = '2030-01-01 03:30'"]
+    {
+        let error = parse(&format!("{PROGRAM}{keys}")).unwrap_err().to_string();
+        assert!(error.contains("alert"), "{error}");
+    }
+}
+
+#[test]
 fn comments_and_order_are_no_part_of_a_definition() {
     let definition = |text: &str| parse(text).unwrap().definition();
     assert_eq!(definition(PROGRAM), definition("# why\r\nargv = ['true']\r\nkind='command'"));

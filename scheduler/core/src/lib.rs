@@ -22,6 +22,7 @@ mod review;
 pub mod run;
 mod serve;
 pub mod settings;
+mod telegram;
 pub mod vault;
 mod web;
 

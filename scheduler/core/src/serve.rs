@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use crate::api::Gate;
 use crate::coordinator::{Coordinator, Watcher};
 use crate::ledger::{Ledger, Location, Unreachable};
-use crate::{grpc, home, settings, web};
+use crate::{grpc, home, settings, telegram, web};
 
 /// A ledger up to this size has every page checked at each start. A larger one waits for the daily check.
 const QUICK_CHECK_BYTES: u64 = 64 << 20;
@@ -32,6 +32,7 @@ pub fn serve(home: &Path) -> anyhow::Result<()> {
         tokio::select! {
             failed = grpc::serve(coordinator.clone(), &health, grpc_listener) => failed,
             failed = web::serve(Gate::new(coordinator.clone()), web_listener) => failed,
+            never = telegram::serve(Gate::new(coordinator.clone())) => never,
             failed = coordinator.run_background_tasks(is_small) => failed,
             () = interrupts.next() => Ok(()),
         }

@@ -56,7 +56,11 @@ pub fn install(root: &Path, piper: &Path, telegram_url: &str) -> anyhow::Result<
     // JSON's escapes are valid in a TOML string. The closing quote is the example's own.
     let quoted = serde_json::to_string(piper)?;
     let prefix = &quoted[..quoted.len() - 1];
-    let local = [("firefly/agent.toml", "\"/srv/piper", prefix), (SETTINGS, "https://api.telegram.org", telegram_url)];
+    let local = [
+        ("firefly/agent.toml", "\"/srv/piper", prefix),
+        (SETTINGS, "https://api.telegram.org", telegram_url),
+        (SETTINGS, "# operators = ", "operators = "),
+    ];
     for (name, text) in edited(&[&SHORTENED[..], &local].concat())? {
         if name == SETTINGS {
             let settings = std::fs::File::options().append(true).open(root.join("bench/lantern.toml"));

@@ -7,6 +7,7 @@ use lantern_proto::v1;
 use tonic::Status;
 
 use super::Api;
+use crate::channels::Channel;
 use crate::coordinator::Coordinator;
 use crate::ledger::Ledger;
 
@@ -63,7 +64,12 @@ pub(super) fn statuses(coordinator: &Coordinator, ledger: &mut Ledger) -> anyhow
         let unusable = settings
             .channel(name)
             .map_or_else(|cause| Some(cause.to_string()), |channel| channel.missing_secret(&coordinator.home));
-        let error = unusable.or(ledger.channel_state(name)?.error);
+        let takes_orders = settings.channel(name).is_ok_and(Channel::takes_orders);
+        let unread = coordinator.reading_faults.lock().get(name).filter(|_| takes_orders).cloned();
+        let error = unusable.or(match (ledger.channel_state(name)?.error, unread) {
+            (Some(unsent), Some(unread)) if unsent != unread => Some(format!("{unsent}; and for orders, {unread}")),
+            (unsent, unread) => unsent.or(unread),
+        });
         Ok(v1::ChannelStatus { name: name.clone(), unsent: unsent.get(name).copied().unwrap_or(0), error })
     });
     status.collect()

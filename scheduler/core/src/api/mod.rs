@@ -1,10 +1,12 @@
-//! All that an operator can see and do. The command line and the dashboard are faces of this, and reach nothing behind it.
+//! All that an operator can see and do. The command line, the dashboard and Telegram are faces of this, and reach
+//! nothing behind it.
 
 mod agents;
 mod audit_trend;
 mod authoring;
 mod changes;
 mod channels;
+mod chats;
 mod history;
 mod inspect;
 mod jobs;
@@ -39,6 +41,7 @@ pub use crate::run::Origin;
 pub use crate::settings::split_address;
 pub use audit_trend::TrendPoint;
 pub use changes::{undo_obstacle, withdrawal_obstacle};
+pub use chats::{OrderBot, Speaker};
 pub use history::{Report, RunSummary};
 pub use jobs::KnownJob;
 pub use login::DashboardHosts;

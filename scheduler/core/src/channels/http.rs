@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::{Client, NoProxy, Proxy, RequestBuilder, StatusCode};
 
 use super::secret::{Secret, web_url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 const BODY_BYTES: usize = 1 << 20;
+const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+
+type ProxyAt = fn(String) -> reqwest::Result<Proxy>;
 
 /// Follows no redirect, which would hand a token or a report to an address that nobody configured.
 pub fn client() -> anyhow::Result<Client> {
@@ -24,15 +27,28 @@ pub fn client() -> anyhow::Result<Client> {
             .find_map(|name| std::env::var(name).ok().filter(|v| !v.is_empty()))
     };
     let direct = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
-    let proxies = [
-        variable("HTTPS_PROXY").map(Proxy::https),
-        variable("HTTP_PROXY").map(Proxy::http),
-        variable("ALL_PROXY").map(Proxy::all),
-    ];
-    for proxy in proxies.into_iter().flatten().flatten() {
+    let via: [(&str, ProxyAt); 3] =
+        [("HTTPS_PROXY", Proxy::https), ("HTTP_PROXY", Proxy::http), ("ALL_PROXY", Proxy::all)];
+    for (name, proxy_at) in via {
+        let Some(address) = variable(name) else { continue };
+        // Going round a proxy that cannot be used would defeat its purpose. Its value may hold a password.
+        let proxy = proxy_url(address.trim()).and_then(|url| proxy_at(url).ok());
+        let proxy = proxy.with_context(|| {
+            format!("{name} is not a proxy's URL; write it like http://HOST:PORT or socks5h://HOST:PORT")
+        })?;
         builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(direct.trim_end_matches(','))));
     }
     builder.build().context("cannot set up HTTPS; install the system's CA certificates")
+}
+
+fn proxy_url(address: &str) -> Option<String> {
+    let (scheme, rest) = address.split_once("://").unwrap_or(("http", address));
+    match scheme.to_lowercase().as_str() {
+        // As GNOME's settings write it.
+        "socks" => Some(format!("socks5h://{rest}")),
+        known if PROXY_SCHEMES.contains(&known) => Some(format!("{known}://{rest}")),
+        _ => None,
+    }
 }
 
 /// Calls a monitor's heartbeat URL, which is as secret as a webhook's.
@@ -42,6 +58,9 @@ pub async fn ping(client: &Client, url: &str) -> anyhow::Result<()> {
     let reply =
         reply.map_err(|error| anyhow!("cannot reach the heartbeat URL: {}", cause(error, &Secret::new(url))))?;
     ensure!(reply.status.is_success(), "the heartbeat URL answered {}; check it", reply.status);
+    if let Some(why) = reply.why_ignored() {
+        bail!("the heartbeat URL {why}");
+    }
     Ok(())
 }
 
@@ -69,6 +88,15 @@ impl Reply {
 
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(self.body.trim_start_matches('\u{feff}')).unwrap_or_default()
+    }
+
+    /// healthchecks answers a ping that it has thrown away with a success, and says so only in the body.
+    pub fn why_ignored(&self) -> Option<&'static str> {
+        match self.body.trim() {
+            "OK (not found)" => Some("answered \"OK (not found)\": the monitor has no such check, so correct the URL"),
+            "OK (rate limited)" => Some("answered \"OK (rate limited)\": the monitor ignored it, so call less often"),
+            _ => None,
+        }
     }
 
     /// The status, and the server's own explanation unless that is a whole web page.

@@ -14,7 +14,7 @@ const ENCODED_CHARS: usize = 24;
 const QUOTED_CHARS: usize = 300;
 
 /// Has neither `Debug` nor `Display`, so that it cannot be printed by accident.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Secret(String);
 
 impl Secret {

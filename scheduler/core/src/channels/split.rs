@@ -2,6 +2,8 @@
 
 use lantern_jobs::notice::Notice;
 
+use super::text::{escaped, pieces};
+
 /// Counted after parsing, in UTF-16 units.
 const MESSAGE_UNITS: usize = 4096;
 /// Telegram drops entities past 100, and adds some itself for what looks like a link.
@@ -30,25 +32,11 @@ fn lines(text: &str, bold: bool) -> Vec<Line> {
     let mut lines = Vec::new();
     for line in text.lines() {
         let line = line.replace(char::is_control, " ");
-        let mut rest = line.trim_end();
-        while !rest.is_empty() {
-            let (piece, tail) = rest.split_at(end_of_piece(rest));
-            lines.extend((!piece.trim().is_empty()).then(|| Line { text: piece.to_owned(), bold }));
-            rest = tail;
-        }
+        let pieces = pieces(line.trim_end(), MESSAGE_UNITS, char::len_utf16);
+        let shown = pieces.into_iter().filter(|piece| !piece.trim().is_empty());
+        lines.extend(shown.map(|piece| Line { text: piece.to_owned(), bold }));
     }
     lines
-}
-
-/// Where to cut so that the first piece fits: after a space if there is one in its second half.
-fn end_of_piece(text: &str) -> usize {
-    let mut units = 0;
-    let past_the_limit = text.char_indices().find(|(_, c)| {
-        units += c.len_utf16();
-        units > MESSAGE_UNITS
-    });
-    past_the_limit
-        .map_or(text.len(), |(end, _)| text[..end].rfind(' ').filter(|at| *at > end / 2).map_or(end, |at| at + 1))
 }
 
 #[derive(Default)]
@@ -96,7 +84,7 @@ impl Packer {
                 self.html += gap;
             }
             self.used = self.used.plus(gap, std::slice::from_ref(line));
-            let escaped = line.text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            let escaped = escaped(&line.text);
             self.html += &if line.bold { format!("<b>{escaped}</b>") } else { escaped };
         }
     }

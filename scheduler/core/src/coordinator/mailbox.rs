@@ -61,7 +61,7 @@ impl Coordinator {
     }
 
     /// Shows in `status` for a day, in place of any earlier warning of this kind.
-    pub(super) async fn warn(&self, kind: impl Into<String>, warning: String) -> Result<(), Status> {
+    pub(crate) async fn warn(&self, kind: impl Into<String>, warning: String) -> Result<(), Status> {
         let kind = kind.into();
         let warned = self.act(move |engine| {
             engine.warn(&kind, warning);

@@ -68,6 +68,8 @@ pub struct Coordinator {
     topics: broadcast::Sender<Topic>,
     pub(crate) watches: watches::Watches,
     pub(crate) links: links::Links,
+    /// Why a channel's orders cannot be read, by its name.
+    pub(crate) reading_faults: Mutex<HashMap<String, String>>,
     watcher: Mutex<files::Watcher>,
     catalog: RwLock<Arc<Catalog>>,
     /// Each with when it was last used.

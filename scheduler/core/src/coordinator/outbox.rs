@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tonic::Status;
 
 use super::Coordinator;
-use crate::channels::{self, Channel, Delivery};
+use crate::channels::{self, Channel, Delivery, Sending};
 use crate::engine::{Fate, Topic};
 use crate::ledger::{ChannelState, Ledger, Message};
 
@@ -25,7 +25,7 @@ pub async fn deliver(coordinator: Arc<Coordinator>) -> anyhow::Result<()> {
     // Made at the first message, since loading the system's roots takes time and memory.
     let mut client = None;
     loop {
-        let leading = coordinator.callers.borrow().is_ok();
+        let leading = coordinator.is_serving();
         let unsent =
             if leading { coordinator.read(Ledger::unsent).await.unwrap_or_default() } else { Default::default() };
         for name in
@@ -52,8 +52,8 @@ async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, St
         let Ok((Some(message), state)) = next.await else { return };
         tokio::time::sleep(state.rest_left(moment::now())).await;
         let settings = coordinator.settings();
-        let (Ok(channel), Ok(client)) = (settings.channel(&name), &client) else { return };
-        match try_once(&coordinator, channel, client, message).await {
+        let Ok(channel) = settings.channel(&name) else { return };
+        match try_once(&coordinator, channel, &client, message).await {
             Err(_) => return,
             Ok(true) => pauses.reset(),
             Ok(false) => {
@@ -68,7 +68,7 @@ async fn empty(coordinator: Arc<Coordinator>, client: Result<reqwest::Client, St
 async fn try_once(
     coordinator: &Arc<Coordinator>,
     channel: &Channel,
-    client: &reqwest::Client,
+    client: &Result<reqwest::Client, String>,
     message: Message,
 ) -> Result<bool, Status> {
     let mut topics = coordinator.subscribe();
@@ -76,16 +76,28 @@ async fn try_once(
     let tried = message.clone();
     let begun = coordinator.act(move |engine| engine.records().begin_sending(&tried, pace)).await?;
     let Some((mut state, run)) = begun else { return Ok(true) };
-    let chat = serde_json::json!(channel.chat_id).to_string();
-    let moved_to = state.moved.as_ref().filter(|(from, _)| *from == chat).map(|(_, to)| *to);
+    let chat = channel.chat_key();
+    let parts_sent = state.parts_sent.filter(|(of, _)| *of == message.seq).map_or(0, |(_, sent)| sent);
+    let moved_to = state.moved_to(&chat);
+    let sending = Sending { payload: &message.payload, number: message.seq, moved_to, parts_sent };
+    let delivering = async {
+        match client {
+            Ok(client) => channel.deliver(client, &coordinator.home, sending).await,
+            Err(cause) => Delivery::Failed { cause: cause.clone() },
+        }
+    };
     let delivery = tokio::select! {
         biased;
         () = until_withdrawn(coordinator, &message, &mut topics) => return Ok(true),
-        delivery = channel.deliver(client, &coordinator.home, moved_to, &message.payload) => delivery,
+        delivery = delivering => delivery,
     };
     state.rest_for(pace, moment::now());
     let (error, fate) = match &delivery {
         Delivery::Sent => (None, Fate::Sent),
+        Delivery::PartSent => {
+            state.parts_sent = Some((message.seq, parts_sent + 1));
+            (None, Fate::Kept)
+        }
         Delivery::Rejected { cause } => {
             (Some(format!("a message was refused for good: {cause}")), Fate::Refused(cause.clone()))
         }

@@ -44,6 +44,7 @@ impl Coordinator {
             topics: broadcast::Sender::new(1024),
             watches: watches::Watches::default(),
             links: links::Links::default(),
+            reading_faults: Mutex::default(),
             watcher: Mutex::new(watcher),
             catalog: RwLock::new(catalog),
             readers: Mutex::default(),

@@ -14,6 +14,8 @@ use serde_json::json;
 use super::agents::Agents;
 use super::batch::{Batch, Effect, Topic};
 use super::schedules::Schedules;
+use super::shortcuts;
+use crate::channels::Shortcut;
 use crate::run::{Origin, Run};
 use crate::settings::Settings;
 
@@ -36,6 +38,12 @@ pub enum Trouble {
     Overdue,
     Held,
     UnclearSwitch,
+}
+
+/// The run whose reason or result a message holds, and the buttons that go under it.
+pub struct Quoted<'a> {
+    run: &'a RunId,
+    shortcuts: Vec<Shortcut>,
 }
 
 impl Trouble {
@@ -74,6 +82,14 @@ impl Alerts {
         if job.alert.is_empty() || run.detail.dry_run {
             return Ok(None);
         }
+        let failures = match trouble {
+            Trouble::Ended(_) => schedules.memory(&job.name).failures.get(&lane_prefix(run)).copied().unwrap_or(0),
+            _ => 0,
+        };
+        // A lost attempt that is to be retried has not been counted.
+        if matches!(trouble, Trouble::Ended(_)) && failures.max(1) < job.alert_after {
+            return Ok(None);
+        }
         let now = batch.now();
         let key = lane_prefix(run) + trouble.words();
         let told = schedules.memory(&job.name).alerted.get(&key).copied();
@@ -85,8 +101,12 @@ impl Alerts {
         let title = format!("{reminder}{} {}", subject(run), trouble.words());
         let due = format!("Due {}, run {}", moment::local(run.scheduled_at, &job.zone), run.id);
         let data = json!({ "job": job.name, "run": run.id, "trouble": trouble.words(), "reason": reason });
-        let alert = notice("alert", title, vec![reason.to_owned(), due], data);
-        self.tell(batch, schedules.settings(), &job.alert, &alert, Some(&run.id))?;
+        let mut lines = vec![reason.to_owned(), due];
+        lines.extend((failures > 1).then(|| format!("{failures} runs in a row have gone wrong.")));
+        let alert = notice("alert", title, lines, data);
+        let is_over = run.state.has_ended() || trouble == Trouble::Missed;
+        let quoted = Quoted { run: &run.id, shortcuts: shortcuts::for_alert(batch, schedules, &job, run, is_over)? };
+        self.tell(batch, schedules.settings(), &job.alert, &alert, Some(&quoted))?;
         Ok(Some(plus_ms(now, REMINDER.ms())))
     }
 
@@ -100,9 +120,11 @@ impl Alerts {
     ) -> anyhow::Result<()> {
         let Some(job) = schedules.definition(&run.job) else { return Ok(()) };
         if went_wrong(run) {
+            *schedules.memory_mut(&job.name).failures.entry(lane_prefix(run)).or_default() += 1;
             self.trouble(batch, schedules, run, Trouble::Ended(run.state), &run.reason)?;
         }
         if run.state == State::Succeeded {
+            schedules.memory_mut(&job.name).failures.remove(&lane_prefix(run));
             self.recovered(batch, schedules, &job, run)?;
         }
         let channels = result_channels(&job, run, schedules.memory(&job.name).mark);
@@ -110,7 +132,8 @@ impl Alerts {
             return Ok(());
         }
         let result = own.unwrap_or_else(|| plain_result(&job, run));
-        self.tell(batch, schedules.settings(), &channels, &result, Some(&run.id))
+        let quoted = Quoted { run: &run.id, shortcuts: shortcuts::for_result(batch, schedules, &job, run)? };
+        self.tell(batch, schedules.settings(), &channels, &result, Some(&quoted))
     }
 
     /// Told once, and never again for that run. A job with no `alert` list tells whoever else would care.
@@ -173,21 +196,23 @@ impl Alerts {
         self.tell(batch, schedules.settings(), &channels_for(schedules, name), &recovery, None)
     }
 
-    /// Puts the notice in the outbox of each channel. `quoted` is the run whose reason or result it holds.
+    /// Puts the notice in the outbox of each channel.
     pub fn tell(
         &mut self,
         batch: &mut Batch,
         settings: &Settings,
         channels: &[String],
         notice: &Notice,
-        quoted: Option<&RunId>,
+        quoted: Option<&Quoted<'_>>,
     ) -> anyhow::Result<()> {
+        let run = quoted.map(|quoted| quoted.run);
+        let shortcuts = quoted.map_or(&[][..], |quoted| &quoted.shortcuts);
         for name in channels.iter().collect::<BTreeSet<_>>() {
             match settings.channel(name) {
                 Ok(channel) => {
-                    for payload in channel.payloads(notice) {
+                    for payload in channel.payloads(notice, shortcuts) {
                         let payload = payload.replace('\0', "\u{fffd}");
-                        batch.ledger.enqueue_for(quoted, name, &payload, &notice.kind, batch.now())?;
+                        batch.ledger.enqueue_for(run, name, &payload, &notice.kind, batch.now())?;
                     }
                     batch.after_commit(Effect::Changed(Topic::Outbox));
                 }

@@ -22,6 +22,7 @@ mod records;
 mod refusal;
 mod reload;
 mod schedules;
+mod shortcuts;
 mod status;
 mod warnings;
 

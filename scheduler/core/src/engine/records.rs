@@ -89,6 +89,20 @@ impl<'a> Records<'a> {
         self.ledger.set_note("heartbeat", &self.now)
     }
 
+    pub fn chat_moved(self, channel: &str, moved: (String, i64)) -> anyhow::Result<()> {
+        let mut state = self.ledger.channel_state(channel)?;
+        state.moved = Some(moved);
+        self.ledger.set_channel_state(channel, &state)
+    }
+
+    pub fn conversations(self, channel: &str) -> anyhow::Result<serde_json::Value> {
+        self.ledger.conversations(channel)
+    }
+
+    pub fn set_conversations(self, channel: &str, kept: &impl serde::Serialize) -> anyhow::Result<()> {
+        self.ledger.set_conversations(channel, kept)
+    }
+
     /// Written before each try: it proves that this coordinator still leads, and keeps the pace across a crash.
     /// Gives the channel's state and the message's run, unless the message has gone meanwhile.
     pub fn begin_sending(

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Ledger;
 
 const CHANNEL_NOTE: &str = "channel ";
+const CONVERSATIONS_NOTE: &str = "conversations ";
 const LONGEST_REST: Span = Span::days(7);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct ChannelState {
     rest: Option<(Timestamp, i64)>,
     /// The chat in `lantern.toml`, and the number that it moved to.
     pub moved: Option<(String, i64)>,
+    /// A message that is going out in parts, and how many have gone.
+    pub parts_sent: Option<(i64, usize)>,
     pub error: Option<String>,
     /// `error` only says that the service asked for a pause.
     pub asked_to_wait: bool,
@@ -30,6 +33,10 @@ pub struct ChannelState {
 }
 
 impl ChannelState {
+    pub fn moved_to(&self, chat_key: &str) -> Option<i64> {
+        self.moved.as_ref().filter(|(from, _)| from == chat_key).map(|(_, to)| *to)
+    }
+
     pub fn rest_left(&self, now: Timestamp) -> Duration {
         let left_ms = self.rest.map_or(0, |(began, ms)| ms - ms_between(began, now).max(0));
         Duration::from_millis(left_ms.max(0).unsigned_abs())
@@ -47,6 +54,15 @@ impl Ledger {
 
     pub fn set_channel_state(&mut self, channel: &str, state: &ChannelState) -> anyhow::Result<()> {
         self.set_note(&format!("{CHANNEL_NOTE}{channel}"), state)
+    }
+
+    /// What is kept of a channel's orders by Telegram, or null.
+    pub fn conversations(&mut self, channel: &str) -> anyhow::Result<serde_json::Value> {
+        Ok(self.note(&format!("{CONVERSATIONS_NOTE}{channel}"))?.unwrap_or_default())
+    }
+
+    pub fn set_conversations(&mut self, channel: &str, kept: &impl Serialize) -> anyhow::Result<()> {
+        self.set_note(&format!("{CONVERSATIONS_NOTE}{channel}"), kept)
     }
 
     /// Clears the errors that may quote a message of this run. `withdrawn_from` had some waiting.

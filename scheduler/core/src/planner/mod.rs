@@ -58,6 +58,9 @@ pub struct Memory {
     /// Each kind of trouble that has been alerted since the last success, and when.
     #[serde(skip_serializing_if = "is_default")]
     pub alerted: BTreeMap<String, Timestamp>,
+    /// How many runs have gone wrong since the last success, for each agent of a group.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: BTreeMap<String, u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

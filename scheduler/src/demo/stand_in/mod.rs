@@ -2,7 +2,9 @@
 //! the tests. It refuses what Telegram refuses, and records what it accepts.
 
 mod markup;
+mod people;
 mod service;
+mod updates;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -17,7 +19,7 @@ use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use parking_lot::{Condvar, Mutex};
 use serde_json::{Value, json};
-use service::{Refusal, Service};
+use service::{Answer, Refusal, Service};
 use tokio::sync::oneshot;
 
 /// It serves on a thread of its own until it is dropped.
@@ -42,26 +44,39 @@ pub struct Received {
     pub posts: Vec<Value>,
     /// Calls of the heartbeat URL.
     pub pings: usize,
+    /// Calls of `getUpdates`.
+    pub polls: usize,
+    /// What the bot said to each press of a button.
+    pub press_answers: Vec<String>,
     /// The reason given for each request that was refused.
     pub refusals: Vec<String>,
 }
 
-/// A Telegram message that was accepted.
+/// A Telegram message that was accepted, as its last edit left it.
 #[derive(Debug, Clone)]
 pub struct Message {
+    pub id: i64,
     pub chat_id: i64,
     /// As it was sent.
     pub html: String,
     /// As a reader sees it.
     pub text: String,
+    pub buttons: Vec<Button>,
     pub at: Instant,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Button {
+    pub label: String,
+    pub data: String,
 }
 
 impl StandIn {
     /// The only token that it accepts.
     pub const TOKEN: &str = "7000000001:SIMULATEDx4Jq9Zr2Vb7Nw5Kd8Hs3Lp6Tc0";
-    /// The only chat that it knows, until `migrate`.
+    /// The only chat that it knows, until `migrate`, or until someone writes in another.
     pub const CHAT_ID: i64 = 12345;
+    pub const BOT_NAME: &str = "simulated_bot";
 
     pub fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
@@ -115,6 +130,25 @@ impl StandIn {
         self.shared.service.lock().chat_id = chat_id;
     }
 
+    /// While the bot has a webhook, `getUpdates` gets a 409.
+    pub fn set_webhook(&self, is_set: bool) {
+        self.shared.service.lock().updates.has_webhook = is_set;
+    }
+
+    /// As Telegram does after a week without an update.
+    pub fn restart_update_ids(&self, after: i64) {
+        self.shared.service.lock().updates.last_id = after;
+    }
+
+    /// Offers every update again, as if no confirmation had arrived.
+    pub fn repeat_updates(&self) {
+        self.shared.service.lock().updates.unconfirm();
+    }
+
+    pub fn unconfirmed_updates(&self) -> usize {
+        self.shared.service.lock().updates.unconfirmed()
+    }
+
     pub fn received(&self) -> Received {
         self.shared.service.lock().received.clone()
     }
@@ -149,6 +183,17 @@ async fn answer(
     };
     let answer = shared.service.lock().answer(uri.path(), body, Instant::now());
     shared.answered.notify_all();
+    let answer = match answer {
+        Ok(Answer::Now(result)) => Ok(result),
+        Ok(Answer::Held(poll)) => loop {
+            let polled = shared.service.lock().polled(&poll, Instant::now());
+            match polled {
+                Some(polled) => break polled,
+                None => tokio::time::sleep(Duration::from_millis(10)).await,
+            }
+        },
+        Err(refusal) => Err(refusal),
+    };
     match answer {
         Ok(result) => Json(json!({"ok": true, "result": result})).into_response(),
         Err(Refusal { code, description, parameters }) => {

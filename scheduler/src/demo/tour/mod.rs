@@ -3,6 +3,7 @@
 mod asking;
 mod audits;
 mod changes;
+mod phone;
 mod readouts;
 mod report;
 mod writebacks;
@@ -30,6 +31,7 @@ pub fn take(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     let labelling = writebacks::outcomes(operator)?;
     let retirement = writebacks::retirement(operator)?;
     changes::flag(operator)?;
+    phone::order(operator)?;
     changes::restart(operator)?;
     readouts::trial(operator)?;
     let install = changes::install(operator)?;

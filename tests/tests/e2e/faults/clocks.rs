@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use lantern_tests::{AGENT, Lab, Machine, wait_for};
 
 use super::{assert_ended, begin, job_on_agent, prepared_lab, started_once, wait_warning};
+use crate::routines::phone::{OPERATOR, Phone};
 
 const HOUR: i64 = 3600;
 const PRUNING_HELD: &str = "nothing is pruned";
@@ -42,6 +43,21 @@ fn wait_for_schedule(lab: &Lab, job: &str, ahead: i64) {
         let at = job["last_success_at"].as_str().map(|at| at.parse::<Timestamp>().unwrap().as_second());
         at.is_some_and(|at| (from + 1..from + HOUR / 2).contains(&at))
     });
+}
+
+#[test]
+fn a_telegram_button_expires() {
+    let lab = Lab::new();
+    let phone = Phone::giving_orders(&lab);
+    let clock = WallClock::of(&lab, &lab.bench);
+    lab.job("trial", "kind = 'command'\nargv = ['true']");
+    lab.start_bench();
+    let question = phone.send("/run trial");
+    clock.set_ahead(301);
+    phone.press_in_vain(OPERATOR, &question, "has expired, so nothing was done");
+    clock.set_ahead(0);
+    phone.press_in_vain(OPERATOR, &question, "has been answered, or has expired");
+    assert!(lab.runs("trial").is_empty());
 }
 
 #[test]

@@ -9,5 +9,6 @@ mod leases;
 mod ledger;
 mod moving;
 mod older_lease;
+mod orders;
 mod pair;
 mod takeover;

@@ -40,6 +40,32 @@ fn a_job_that_keeps_failing_alerts_once_even_across_a_restart_and_then_recovers(
 }
 
 #[test]
+fn alert_after_counts_failures_in_a_row_across_a_restart_and_an_edit() {
+    let lab = Lab::new();
+    let phone = Phone::of(&lab);
+    let flaky = "kind = 'command'\nargv = ['test', '-e', 'mended']\nalert = ['operator']\nalert_after = 3";
+    lab.job("flaky", flaky);
+    lab.start_bench();
+    lab.run("flaky");
+    lab.run("flaky");
+    lab.bench.write("mended", "");
+    lab.run("flaky");
+    lab.bench.remove("mended");
+    lab.run("flaky");
+    lab.bench.kill();
+    lab.start_bench();
+    lab.job("flaky", &format!("{flaky}\ntimeout = '5m'"));
+    lab.run("flaky");
+    assert!(phone.titles(&lab).is_empty());
+    lab.run("flaky");
+    phone.hears("3 runs in a row");
+    lab.run("flaky");
+    lab.bench.write("mended", "");
+    lab.run("flaky");
+    assert_eq!(phone.titles(&lab), ["flaky failed", "flaky has recovered"]);
+}
+
+#[test]
 fn every_bad_ending_alerts_with_its_reason() {
     let (lab, phone) = lab("");
     let alerting = |name: &str, keys: &str| lab.job(name, &format!("alert = ['operator']\n{keys}"));

@@ -75,6 +75,7 @@ impl Schedules {
         memory.ended = std::mem::take(&mut schedule.memory.ended);
         memory.last = schedule.memory.last.take();
         memory.alerted = std::mem::take(&mut schedule.memory.alerted);
+        memory.failures = std::mem::take(&mut schedule.memory.failures);
         batch.ledger.define_job(&job.name, Some(&job.source), &memory, batch.now())?;
         schedule.job = Some(job.clone());
         schedule.memory = memory;
