@@ -15,8 +15,13 @@ static WHOLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^-?(0|[1-9][0-9]*)
 static FRACTION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][eE][-+][0-9]+)$").expect("a valid pattern")
 });
+/// With marks between its thousands, and a fraction, so that it can be read in only one way.
+static GROUPED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}([,'\s][0-9]{3})+\.[0-9]+$").expect("a valid pattern"));
 /// What R, pandas and spreadsheets write among numbers where there is none.
-const NO_NUMBER: [&str; 6] = ["NA", "N/A", "#N/A", "NaN", "NULL", "None"];
+static NO_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?i:n/?a|nan|null|none|#N/A|#NV|#[A-Z][A-Z/0]+[!?]|Err:[0-9]{3})$").expect("a valid pattern")
+});
 
 /// CSV or JSON Lines that SQL knows by a name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -123,11 +128,9 @@ impl Type {
             Cell::Real(_) => Self::Real,
             Cell::Text(_) if delimiter.is_none() => Self::JsonText,
             Cell::Text(text) if WHOLE.is_match(text) && text.parse::<i64>().is_ok() => Self::Integer,
-            Cell::Text(text) if FRACTION.is_match(text) => Self::Real,
-            Cell::Text(text) if NO_NUMBER.iter().any(|word| word.eq_ignore_ascii_case(text)) => Self::Absent,
-            Cell::Text(text) if delimiter == Some(b';') && FRACTION.is_match(&text.replace(',', ".")) => {
-                Self::DecimalComma
-            }
+            Cell::Text(text) if is_fraction(text) => Self::Real,
+            Cell::Text(text) if NO_NUMBER.is_match(text) => Self::Absent,
+            Cell::Text(text) if delimiter == Some(b';') && is_fraction(&swap_marks(text)) => Self::DecimalComma,
             Cell::Text(_) => Self::Text,
         }
     }
@@ -155,11 +158,30 @@ impl Type {
     fn value(self, cell: Cell<'_>) -> Cell<'_> {
         match (self, cell) {
             (Self::Integer, Cell::Text(text)) => text.parse().map_or(Cell::Null, Cell::Integer),
-            (Self::Real, Cell::Text(text)) => text.parse().map_or(Cell::Null, Cell::Real),
-            (Self::DecimalComma, Cell::Text(text)) => text.replace(',', ".").parse().map_or(Cell::Null, Cell::Real),
+            (Self::Real, Cell::Text(text)) => real(text),
+            (Self::DecimalComma, Cell::Text(text)) => real(&swap_marks(text)),
             _ => cell,
         }
     }
+}
+
+fn is_fraction(text: &str) -> bool {
+    FRACTION.is_match(text) || GROUPED.is_match(text) || ["inf", "-inf", "Inf", "-Inf"].contains(&text)
+}
+
+/// `1.234,5` as `1,234.5`.
+fn swap_marks(text: &str) -> String {
+    let swap = |character| match character {
+        ',' => '.',
+        '.' => ',',
+        other => other,
+    };
+    text.chars().map(swap).collect()
+}
+
+fn real(text: &str) -> Cell<'static> {
+    let plain = text.replace(|c: char| c == ',' || c == '\'' || c.is_whitespace(), "");
+    plain.parse().map_or(Cell::Null, Cell::Real)
 }
 
 #[cfg(test)]
@@ -188,7 +210,8 @@ mod tests {
             ("7\n1e5", "'7' '1e5'"),
             ("7\n99999999999999999999", "'7' '99999999999999999999'"),
             ("NA\nEU", "'NA' 'EU'"),
-            ("0,25\n3", "0.25 3.0"),
+            ("0,25\n3\n1.250,5\n1\u{a0}250,5\n#DIV/0!", "0.25 3.0 1250.5 1250.5 NULL"),
+            ("0.25\n1,250.5\ninf", "0.25 1250.5 9.0e+999"),
             ("0,25\n1.5", "'0,25' '1.5'"),
         ] {
             let text = format!("row;x\n{}", cells.lines().map(|cell| format!("r;{cell}\n")).collect::<String>());

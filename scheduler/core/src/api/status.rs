@@ -65,8 +65,14 @@ fn readout_warnings(
     for (job, due) in readouts {
         let freezes = coordinator.read_blocking(|ledger| ledger.freezes(&job.name))?;
         let due = due.map(|due| format!(", due at {},", moment::local(due, &job.zone))).unwrap_or_default();
-        let void =
-            job.unfrozen(&coordinator.home, &freezes, &coordinator.settings().judge_digests(&coordinator.home, job));
+        let judges = coordinator.settings().judge_digests(&coordinator.home, job);
+        let void = job.unfrozen(&coordinator.home, &freezes, &judges).or_else(|| {
+            let freeze = freezes.last().filter(|freeze| !freeze.seal.run_files.is_empty())?;
+            match coordinator.archive(|archive| archive.pins(job)) {
+                Ok(now) => freeze.unpinned(&now, &job.zone),
+                Err(cause) => Some(format!("{cause:#}")),
+            }
+        });
         warnings.extend(void.map(|why| format!("the readout {}{due} would be void: {why}", job.name)));
     }
     Ok(warnings)

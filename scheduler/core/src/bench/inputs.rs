@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use lantern_base::{durable, moment};
+use lantern_base::durable;
 use lantern_host::run_folder::{INBOX_VARIABLE, RunFolder};
-use lantern_jobs::freeze::Freeze;
+use lantern_jobs::freeze::Pinned;
 use lantern_jobs::job::Job;
 use lantern_jobs::kind::RunContext;
 use lantern_jobs::rows::Table;
@@ -20,7 +20,8 @@ pub struct Inputs {
     pub tables: Vec<Table>,
     /// For its programs.
     pub variables: BTreeMap<String, String>,
-    taken: Vec<Input>,
+    /// The other runs' files, by the keys that name them.
+    pub taken: BTreeMap<String, Pinned>,
 }
 
 impl Inputs {
@@ -38,7 +39,7 @@ impl Inputs {
         }
         let Gathered { provenance, run_files, inbox } = services.gather_for(job, run)?;
         context.run_files = run_files;
-        let mut inputs = Self { taken: provenance.inputs, ..Self::default() };
+        let mut inputs = Self { taken: provenance.inputs.into_iter().filter_map(pin).collect(), ..Self::default() };
         let read_by: Vec<String> = job.kind.statements().into_iter().map(|(_, text)| text).collect();
         for (name, file) in &job.tables {
             let path = context.find(file).locate(&context.home)?;
@@ -61,19 +62,8 @@ impl Inputs {
         }
         Ok(inputs)
     }
+}
 
-    /// How another run's file differs from the one that the freeze pinned, if one does.
-    pub fn unfrozen(&self, job: &Job, freeze: &Freeze) -> Option<String> {
-        self.taken.iter().find_map(|input| {
-            let pinned = freeze.seal.run_files.get(&input.key)?;
-            let run = input.run.as_ref().filter(|_| input.digest.as_ref() != Some(&pinned.digest))?;
-            Some(format!(
-                "it differs from what was frozen at {}: `{}` was {} of {}, and {run} has since changed it",
-                moment::local(freeze.at, &job.zone),
-                input.key,
-                pinned.file,
-                pinned.run,
-            ))
-        })
-    }
+fn pin(input: Input) -> Option<(String, Pinned)> {
+    Some((input.key, Pinned { run: input.run?, file: input.file?, digest: input.digest? }))
 }

@@ -168,7 +168,7 @@ impl Bench for RunBench<'_> {
     fn unfrozen(&self, freezes: &[Freeze]) -> Option<String> {
         let judges = self.settings.judge_digests(&self.context.home, self.job);
         let unfrozen = self.job.unfrozen(&self.context.home, freezes, &judges);
-        unfrozen.or_else(|| self.inputs.unfrozen(self.job, freezes.last()?))
+        unfrozen.or_else(|| freezes.last()?.unpinned(&self.inputs.taken, &self.job.zone))
     }
 
     fn unfrozen_since(&self, freezes: &[Freeze]) -> Option<String> {

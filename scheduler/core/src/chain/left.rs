@@ -41,7 +41,8 @@ impl LeftFiles {
 
     /// Whether it has the file, or may have had it and no longer shows.
     pub fn may_include(&self, name: &Path) -> bool {
-        self.are_gone() || self.plain_file(name).is_some() || digests::recorded(&self.folder, name).is_some()
+        let is_unknown = self.run.detail.purged || self.are_gone();
+        is_unknown || self.plain_file(name).is_some() || digests::recorded(&self.folder, name).is_some()
     }
 
     fn are_gone(&self) -> bool {

@@ -82,7 +82,7 @@ impl Archive<'_> {
     fn followed(&mut self, job: &Job, at: Option<Timestamp>) -> anyhow::Result<Option<LeftFiles>> {
         let (Some((leader, on)), Some(at)) = (job.trigger.leader(), at) else { return Ok(None) };
         let mut ended = self.ledger.runs_ended_at(leader, at)?;
-        ended.retain(|run| !run.detail.dry_run && run.state != State::Skipped);
+        ended.retain(|run| !run.detail.dry_run);
         // One that has been voided since no longer looks like what was followed.
         let followed = ended.into_iter().max_by_key(|run| (on.covers(run.state, run.attempt > 0), run.seq));
         Ok(followed.map(|run| self.left_by(run)))
@@ -129,7 +129,7 @@ impl Archive<'_> {
         for (key, wanted) in job.run_files() {
             let is_followed = job.trigger.leader().is_some_and(|(leader, _)| *leader == wanted.job);
             if !is_followed && let Some(left) = self.latest(wanted)? {
-                let file = left.rows(Path::new(&wanted.file)).with_context(|| format!("cannot freeze `{key}`"))?;
+                let file = left.rows(Path::new(&wanted.file)).with_context(|| key.clone())?;
                 pins.insert(key, Pinned { run: left.run.id, file: wanted.file.clone(), digest: file.digest.hash });
             }
         }

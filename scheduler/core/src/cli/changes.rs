@@ -245,6 +245,7 @@ fn listing(context: &Context, changes: &[Change]) -> String {
         let notes = [
             why,
             change.forced.then(|| "forced".to_owned()),
+            change.undoes.as_ref().map(|undone| format!("undoes {undone}")),
             change.undone_by.as_ref().map(|undo| format!("undone by {undo}")),
             change.revert_at.as_ref().map(|at| format!("{} {}", overdue(at), context.time(at))),
             Some(how.clone()),

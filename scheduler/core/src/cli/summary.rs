@@ -96,7 +96,7 @@ fn inputs(run: &Run) -> String {
     if run.inputs.is_empty() {
         String::new()
     } else {
-        format!("\ntook\n{}", table([""; 3], run.inputs.iter().map(row)))
+        format!("\ninputs\n{}", table([""; 3], run.inputs.iter().map(row)))
     }
 }
 

@@ -123,7 +123,9 @@ impl Engine {
         let Some(job) = self.schedules.would_redo(agent, &made) else { return Ok(()) };
         let why = format!("by the undo {}", made.id);
         let reason = format!("the job was paused {why}");
-        self.set_pause(&job, Some(Pause { until: None, why }), &Requester { by: made.by, why: made.why })?;
+        if self.schedules.memory(&job).pause.as_ref().is_none_or(|pause| pause.until.is_some()) {
+            self.set_pause(&job, Some(Pause { until: None, why }), &Requester { by: made.by, why: made.why })?;
+        }
         let (dispatcher, context) = &mut self.split();
         dispatcher.end_waiting(context, &job, State::Skipped, &reason)?;
         self.batch.ledger.set_note(&format!("paused by {}", made.id), &job)

@@ -45,9 +45,14 @@ impl Ledger {
         self.first(&format!("SELECT {COLUMNS}, NULL FROM runs WHERE id = ?1"), cells![id], run)
     }
 
-    /// Without their results.
+    /// Without their results, and without those that were skipped. They are nearly always among the job's newest.
     pub fn runs_ended_at(&mut self, job: &str, at: Timestamp) -> anyhow::Result<Vec<Run>> {
-        self.all(&format!("SELECT {COLUMNS}, NULL FROM runs WHERE job = ?1 AND finished_at = ?2"), cells![job, at], run)
+        let select = format!(
+            "SELECT {COLUMNS}, NULL FROM runs WHERE seq IN (SELECT seq FROM runs WHERE job = ?1 ORDER BY seq DESC LIMIT ?2)
+             AND finished_at = ?3 AND state <> 'skipped'"
+        );
+        let recent = self.all(&select, cells![job, PAGE_ROWS, at], run)?;
+        if recent.is_empty() { self.all(&select, cells![job, i64::MAX, at], run) } else { Ok(recent) }
     }
 
     /// Those that are waiting or running.

@@ -154,6 +154,14 @@ fn check(ledger: &mut Ledger, filled: &Filled) -> anyhow::Result<()> {
     assert_eq!(jobs.collect::<Vec<_>>(), expected);
     assert!(ledger.run(&filled.run.id)?.as_ref() == Some(&filled.run));
     assert!(ledger.run(ODD)?.is_none());
+    let light = ledger.run_without_result(&filled.run.id)?.unwrap();
+    assert_eq!((&light.result, ledger.runs_ended_at("nightly", at(3))?), (&None, Vec::new()));
+    assert_eq!(ledger.runs_ended_at("nightly", at(2))?, [light]);
+    let orders: Vec<String> = ledger.orders_before(i64::MAX)?.into_iter().map(|event| event.kind).collect();
+    assert_eq!(orders[..3], ["job.frozen", "peer.revoked", "peer.invited"]);
+    let mut changes = Vec::new();
+    ledger.each_change(|_, found| changes.push(found.change))?;
+    assert_eq!(changes, std::slice::from_ref(&filled.change));
     let peers: Vec<_> = ledger.peers()?.into_iter().map(|peer| (peer.key, peer.revoked, peer.seen_at)).collect();
     assert_eq!(peers, [("new key".into(), false, Some(at(5))), ("old key".into(), true, None)]);
     assert_eq!(ledger.invite(ODD)?.unwrap().used_by.as_deref(), Some("new key"));

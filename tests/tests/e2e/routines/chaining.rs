@@ -262,6 +262,7 @@ fn a_freeze_pins_a_table_and_a_baseline_that_another_run_has_already_made() {
     lab.run("pre");
     assert_ended(&lab.run("quiz"), "succeeded", "");
     lab.json(&["run", "pre", "--param", "answer=1"]);
+    lab.cli(&["status"]).ok().says("the readout quiz would be void");
     assert_ended(&lab.run("quiz"), "void", "`baseline` was rows.csv of pre-");
     lab.cli(&["freeze", "quiz"]).ok();
     lab.bench.write("key.csv", "id,least\n1,0\n");

@@ -138,5 +138,6 @@ fn a_jobs_changes_since_a_time_are_undone_newest_first_until_one_fails() {
     assert_eq!((scores().as_str(), is_paused()), ("10 7", true));
     lantern_tests::wait_for("nothing to be left", || lab.json(&[&undo[..], &["--dry-run"]].concat()) == json!([]));
     lab.cli(&undo).ok().says("no change since");
+    assert_eq!(each(&lab.json(&["history", "copy"]), "kind").as_array().unwrap()[..3], ["undo", "undo", "pause"]);
     lab.cli(&["undo", "cpy", "--since", "1h"]).exits(2).says("the nearest is copy");
 }
