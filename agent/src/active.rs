@@ -20,6 +20,10 @@ pub enum Task {
     Run(Dispatch),
     /// By its ticket.
     Snapshot(String),
+    /// Of a flag, by its holder.
+    Hold(String),
+    /// The same until its flag is back, which no switch prevents.
+    PutBack(String),
     /// By its id. A change watches the master switch itself, since it knows when it can still stop.
     Change(String),
 }
@@ -52,12 +56,13 @@ impl Active {
         self.0.borrow().values().for_each(|handle| handle.stop.raise_urgently(Halt::ShutDown));
     }
 
-    /// Stops each run and snapshot whose switches no longer let it through.
+    /// Stops each run, snapshot and hold whose switches no longer let it through.
     pub fn enforce(&self, policy: &Policy) {
         let closed = |handle: &Handle| Gate::new(policy, handle.job.as_deref(), handle.writes.as_deref()).read().err();
         let mut tasks = self.0.borrow().clone();
         for _ in 0..CONFIRMATIONS {
-            tasks.retain(|task, handle| !matches!(task, Task::Change(_)) && closed(handle).is_some());
+            tasks
+                .retain(|task, handle| !matches!(task, Task::Change(_) | Task::PutBack(_)) && closed(handle).is_some());
             if tasks.is_empty() {
                 return;
             }

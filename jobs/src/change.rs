@@ -11,6 +11,10 @@ const PURGED_FACT: &str = "purged";
 pub const UNCHANGED: &str = "unchanged";
 /// A fact of a timed set whose timer has ended for some of its flags: the others.
 pub const STILL_TIMED: &str = "still_timed";
+/// A fact of a change that gave way: the later one.
+pub const SUPERSEDED_BY: &str = "superseded_by";
+/// A fact of the revert that ends a hold: why its service did not come up again.
+pub const UNHEALTHY: &str = "unhealthy";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +22,7 @@ pub enum ChangeKind {
     Flag,
     /// `flag restore`.
     Restore,
-    /// The end of a `--for`, made by the agent alone.
+    /// The end of a `--for` or of a hold, made by the agent alone.
     Revert,
     Install,
     Restart,
@@ -49,7 +53,11 @@ pub struct Change {
     pub undone_by: Option<ChangeId>,
     /// The write-back that made it.
     pub job: Option<JobName>,
+    /// The run that made or ordered it.
     pub run: Option<RunId>,
+    /// The dispatch of the experiment whose hold on the flag this set or revert is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<String>,
     /// Figures that belong to its kind, such as a flag's old and new value.
     pub facts: serde_json::Map<String, serde_json::Value>,
     /// Rises with each save, so that a late or repeated report never replaces a newer one.
@@ -74,6 +82,7 @@ impl Change {
             undone_by: None,
             job: None,
             run: None,
+            held_by: None,
             facts: serde_json::Map::new(),
             revision: 0,
         }
@@ -82,6 +91,28 @@ impl Change {
     /// Whether `outcome` and `facts` can hold a store's values, as those of a write-back or its undo can.
     pub fn may_quote_a_store(&self) -> bool {
         self.job.is_some()
+    }
+
+    /// Whether it is an experiment's arm or the way back from one, and so no news of its own.
+    pub fn is_held(&self) -> bool {
+        self.held_by.is_some()
+    }
+
+    pub fn was_superseded(&self) -> bool {
+        self.facts.contains_key(SUPERSEDED_BY)
+    }
+
+    /// When a flag was set or a file installed, if the change really wrote anything. Putting the old bytes back is
+    /// not something to follow up, and nor is an experiment's arm.
+    pub fn changed_at(&self) -> Option<Timestamp> {
+        if self.state != State::Succeeded
+            || self.is_held()
+            || !matches!(self.kind, ChangeKind::Flag | ChangeKind::Install)
+        {
+            return None;
+        }
+        let at: Timestamp = self.facts.get("changed_at")?.as_str()?.parse().ok()?;
+        Some(lantern_base::moment::from_ms(at.as_millisecond()))
     }
 
     pub fn is_purged(&self) -> bool {

@@ -26,6 +26,8 @@ pub const LARGEST_PAYLOAD_BYTES: usize = 32 << 20;
 pub const TICKET_HEADER: &str = "lantern-ticket";
 /// A link is dead after this many heartbeats' time without a message.
 pub const MISSED_HEARTBEATS: u32 = 4;
+/// An agent puts a held flag back after this long without word of the experiment.
+pub const HOLD_LEASE: std::time::Duration = std::time::Duration::from_secs(60);
 
 /// Prints a field that holds JSON as that JSON, not as a string.
 fn embed_json<S: serde::Serializer>(text: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -102,6 +102,14 @@ impl RunFolder {
         durable::private_folder(&self.scratch)
     }
 
+    /// A folder of this name in the scratch folder, with nothing in it.
+    pub fn empty_scratch(&self, name: &str) -> anyhow::Result<PathBuf> {
+        let folder = self.scratch.join(name);
+        remove(&folder)?;
+        durable::private_folder(&folder)?;
+        Ok(folder)
+    }
+
     /// Moves the log and the files under `tmp` in one step, so that no reader sees a part of them go.
     pub fn set_aside(&self) -> Option<Self> {
         let aside = Self { kept: self.scratch.with_added_extension("aside"), scratch: self.scratch.clone() };

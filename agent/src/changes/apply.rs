@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use lantern_base::moment;
 use lantern_base::stop::Stop;
-use lantern_jobs::change::{ChangeKind, UNCHANGED};
+use lantern_jobs::change::{ChangeKind, UNCHANGED, UNHEALTHY};
 use serde_json::json;
 
 use super::backups;
@@ -46,7 +46,21 @@ impl Work<'_> {
         }
         self.write(&mut plan, stop)?;
         let finished = self.restart().and_then(|()| self.confirm());
-        finished.map_err(|cause| self.roll_back(format!("{cause:#}")))
+        finished.or_else(|cause| self.recover_from(format!("{cause:#}")))
+    }
+
+    /// Rolls back after a restart that failed. The end of a hold stands instead, since all that it could go back to
+    /// is an arm's value.
+    pub fn recover_from(&mut self, cause: String) -> anyhow::Result<()> {
+        let Entry { change, detail } = &mut self.entry;
+        let is_written = matches!(detail.phase, Phase::Restarting | Phase::CheckingHealth);
+        if change.kind != ChangeKind::Revert || change.held_by.is_none() || !is_written {
+            return Err(self.roll_back(cause));
+        }
+        detail.summary += &format!("; but {cause}, so it needs attention");
+        detail.services.clear();
+        change.facts.insert(UNHEALTHY.into(), cause.into());
+        self.succeed()
     }
 
     /// Makes the record say what the plan says.
@@ -56,7 +70,9 @@ impl Work<'_> {
         for draft in &plan.drafts {
             let backup = backups::path_for(&self.changes.home, change, &draft.edits[0], &detail.edits);
             for edit in &draft.edits {
-                let is_backed_up = draft.old.is_some() && edit.changes_bytes();
+                // A hold's first set may write nothing, and the file must come back even after an edit by hand.
+                let begins_hold = plan.is_held && edit.links.extends.is_none();
+                let is_backed_up = draft.old.is_some() && (edit.changes_bytes() || begins_hold);
                 detail.edits.push(Edit { backup: is_backed_up.then(|| backup.clone()), ..edit.clone() });
             }
         }

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use super::detail::{Edit, Links, Target, Version, digest};
 use super::live::{self, Access, Found, WRITER_PATIENCE};
 use super::order::Setting;
+use super::reinstate;
 use super::reverse::{self, LostBackup, Reversal};
 
 #[derive(Clone)]
@@ -15,6 +16,8 @@ pub enum Recipe {
     Replace(Vec<u8>),
     /// Newest first.
     TakeBack(Vec<Reversal>, LostBackup),
+    /// The sets of a hold, newest first.
+    Reinstate(Vec<Reversal>),
 }
 
 /// `None` is a file that does not exist.
@@ -33,6 +36,7 @@ impl Recipe {
             Self::Set(settings) => set(settings, old.unwrap_or_default()).map(Some),
             Self::Replace(bytes) => Ok(Some(bytes.clone())),
             Self::TakeBack(reversals, lost) => reverse::all(reversals, old, *lost),
+            Self::Reinstate(reversals) => reinstate::bytes(reversals, old),
         }
     }
 }
@@ -110,7 +114,7 @@ impl Draft {
     pub fn access(&self) -> Option<Access> {
         match (&self.old, &self.recipe) {
             (Some(old), _) => Some(old.access),
-            (None, Recipe::TakeBack(reversals, _)) => reversals.last()?.edit.access,
+            (None, Recipe::TakeBack(reversals, _) | Recipe::Reinstate(reversals)) => reversals.last()?.edit.access,
             (None, _) => None,
         }
     }

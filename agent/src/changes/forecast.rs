@@ -12,7 +12,7 @@ impl Changes {
     /// Fails where the order itself would.
     pub fn forecast(&self, action: Action, policy: &Policy) -> anyhow::Result<v1::Forecast> {
         recovery::take_stock(self)?;
-        let order = Order { id: ChangeId::random(), by: String::new(), why: None, force: false, action };
+        let order = Order { id: ChangeId::random(), by: String::new(), why: None, force: false, run: None, action };
         let (_, intent) = Intent::of(order, policy, &self.records)?;
         let plan = Plan::of(&intent.goal, self)?;
         let restarts = plan.services(&intent).into_iter().map(|service| service.name).collect();

@@ -3,6 +3,7 @@
 use anyhow::Context;
 use indexmap::{IndexMap, IndexSet};
 use lantern_base::names::ChangeId;
+use lantern_base::state::State;
 use lantern_jobs::change::{Change, ChangeKind};
 
 use super::Changes;
@@ -25,6 +26,20 @@ pub fn with_extended(records: &Records, newest: Entry, edit: &Edit) -> anyhow::R
     Ok(chain)
 }
 
+/// A change of these kinds that was made after `id`, to any of the same flags or their files, and still stands.
+pub fn later_than(records: &Records, id: &ChangeId, kinds: &[ChangeKind]) -> anyhow::Result<Option<Change>> {
+    let earlier = Entry::load(records, id)?.detail;
+    let overlaps = |edit: &Edit| {
+        let is_of_file = |own: &Edit| own.path == edit.path && (own.target.key.is_none() || edit.target.key.is_none());
+        earlier.edits.iter().any(|own| own.same_target(edit) || is_of_file(own))
+    };
+    let later = Entry::among(records.of_kinds(kinds)?).into_iter().find(|Entry { change, detail }| {
+        let stands = detail.edits.iter().any(|edit| edit.links.undone_by.is_none() && overlaps(edit));
+        stands && change.state == State::Succeeded && detail.ordinal > earlier.ordinal
+    });
+    Ok(later.map(|entry| entry.change))
+}
+
 pub struct ToRestore {
     /// The flag's edit in the latest set.
     pub edit: Edit,
@@ -42,7 +57,9 @@ pub fn to_restore(changes: &Changes, target: &Target) -> anyhow::Result<ToRestor
         let set = Entry::load(&changes.records, id)?;
         let Some(edit) = set.detail.edits.iter().find(|edit| edit.target.is_same(target)) else { continue };
         if let Some(later) = edits.last() {
-            let repeats = !later.changes_bytes() && later.after.value == edit.after.value;
+            // A hold goes back to how it found the flag, and no further.
+            let is_held = sets.last().is_some_and(|set: &Entry| set.change.held_by.is_some());
+            let repeats = !is_held && !later.changes_bytes() && later.after.value == edit.after.value;
             if !repeats && later.links.extends.as_ref() != Some(id) {
                 earlier = Some(id.clone());
                 break;
@@ -145,7 +162,9 @@ impl Amended<'_> {
             // A timer that has run its course does not come back with an undo.
             if change.kind != ChangeKind::Revert {
                 edit.links.ended_timers.push(id.clone());
-                told.push(format!("this ends {}", timer_name(set, edit)));
+                if change.held_by.is_none() {
+                    told.push(format!("this ends {}", timer_name(set, edit)));
+                }
             }
         }
         Ok(told)
@@ -162,7 +181,10 @@ impl Amended<'_> {
                     |theirs: &Edit| theirs.links.undone_by.is_none() && theirs.after.value == edit.after.value;
                 if set.edit_like(edit).is_some_and(is_back) {
                     set.run_timer(edit, true);
-                    told.push(format!("{} runs again", timer_name(set, edit)));
+                    told.push(match &set.change.run {
+                        Some(run) => format!("that is an arm of the run {run}, which the agent now puts back"),
+                        None => format!("{} runs again", timer_name(set, edit)),
+                    });
                 }
             }
         }
@@ -171,6 +193,9 @@ impl Amended<'_> {
 }
 
 fn timer_name(set: &Entry, edit: &Edit) -> String {
+    if let Some(run) = &set.change.run {
+        return format!("the hold of the run {run}");
+    }
     match set.detail.edits.len() {
         1 => format!("the timer of change {}", set.change.id),
         _ => format!("the timer of change {} for {}", set.change.id, edit.target.name),

@@ -12,6 +12,7 @@ mod detail;
 mod draft;
 mod forecast;
 mod history;
+mod hold;
 mod idle;
 mod in_force;
 mod lease;
@@ -21,6 +22,7 @@ mod pending;
 mod plan;
 mod prepare;
 mod recovery;
+mod reinstate;
 mod reverse;
 mod rollback;
 mod service;
@@ -47,6 +49,7 @@ use order::Intent;
 use work::Work;
 
 pub use apply::Step;
+pub use hold::{Hold, HoldRequest, Taking};
 pub use order::{Action, Order};
 
 use lantern_host::process::Supervisors;
@@ -75,6 +78,7 @@ pub struct Changes {
     unsaved: Arc<Mutex<Vec<Entry>>>,
     in_force: Arc<Mutex<in_force::SetsInForce>>,
     pending: pending::Pending,
+    holds: hold::Holds,
     next_ordinal: Arc<AtomicU64>,
     observer: Arc<dyn Fn(Step) + Send + Sync>,
 }
@@ -92,6 +96,7 @@ impl Changes {
             unsaved: Arc::default(),
             in_force: Arc::default(),
             pending: pending::Pending::default(),
+            holds: hold::Holds::default(),
             next_ordinal: Arc::default(),
             observer: Arc::new(|_| {}),
         }
@@ -115,7 +120,10 @@ impl Changes {
         let _claim = claim?;
         let (change, intent) = Intent::of(order, policy, &self.records)?;
         let mut work = Work::new(self, Entry::new(change));
-        let result = known.and_then(|_| work.carry_out(&intent, stop));
+        let result = known.and_then(|_| match work.entry.change.held_by.clone() {
+            Some(holder) => self.holds.setting(&holder, |stop| work.carry_out(&intent, stop)),
+            None => work.carry_out(&intent, stop),
+        });
         Ok(work.conclude(result))
     }
 
@@ -137,8 +145,11 @@ impl Changes {
 
 /// The flag's value as its file has it now. A missing key or file has none.
 pub fn read_flag(policy: &Policy, name: &str) -> anyhow::Result<Option<String>> {
-    let target = Target::flag(name, policy.flag(name)?);
+    read_target(&Target::flag(name, policy.flag(name)?))
+}
+
+fn read_target(target: &Target) -> anyhow::Result<Option<String>> {
     let found = symlinks::resolve(&target.declared).and_then(|path| live::look(&path, READ_PATIENCE));
-    let found = found.with_context(|| format!("cannot read the flag {name}"))?;
+    let found = found.with_context(|| format!("cannot read the flag {}", target.name))?;
     target.value_in(found.as_deref())
 }

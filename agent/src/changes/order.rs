@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use indexmap::IndexSet;
-use lantern_base::names::ChangeId;
+use lantern_base::names::{ChangeId, RunId};
 use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_base::text::excerpt;
@@ -26,6 +26,8 @@ pub struct Order {
     pub why: Option<String>,
     /// Restart without waiting. It needs a `why`.
     pub force: bool,
+    /// The run that orders it. Such an order gives way to every operator's.
+    pub run: Option<RunId>,
     pub action: Action,
 }
 
@@ -35,6 +37,13 @@ pub enum Action {
     SetFlags {
         flags: Vec<(String, String)>,
         lasting: Option<Span>,
+    },
+    /// It lasts as long as the hold, and no longer than `at_most`.
+    SetHeldFlag {
+        holder: String,
+        flag: String,
+        value: String,
+        at_most: Span,
     },
     RestoreFlag {
         flag: String,
@@ -91,8 +100,13 @@ impl Intent {
             Action::Undo { change } => Some(change.clone()),
             _ => None,
         };
+        let mut held_by = None;
         let (kind, names, goal) = match order.action {
             Action::SetFlags { flags, lasting } => (ChangeKind::Flag, names_in(&flags), set(policy, flags, lasting)?),
+            Action::SetHeldFlag { holder, flag, value, at_most } => {
+                held_by = Some(holder);
+                (ChangeKind::Flag, vec![flag.clone()], set(policy, vec![(flag, value)], Some(at_most))?)
+            }
             Action::RestoreFlag { flag, only } => {
                 let target = Target::flag(&flag, policy.flag(&flag)?);
                 (ChangeKind::Restore, vec![flag], Goal::Restore { target, only })
@@ -113,7 +127,7 @@ impl Intent {
             services.push(Service::new(name, policy.service(name)?));
         }
         services.iter().try_for_each(|service| service.ensure_allowed(&policy.home))?;
-        let change = Change { why, undoes, ..Change::new(order.id, kind, names, &order.by) };
+        let change = Change { why, undoes, held_by, run: order.run, ..Change::new(order.id, kind, names, &order.by) };
         Ok((change, Self { goal, services, force: order.force }))
     }
 
@@ -152,7 +166,7 @@ fn real_path(target: &Target) -> PathBuf {
     symlinks::resolve(&target.declared).unwrap_or_else(|_| target.declared.clone())
 }
 
-fn set(policy: &Policy, flags: Vec<(String, String)>, lasting: Option<Span>) -> anyhow::Result<Goal> {
+pub fn set(policy: &Policy, flags: Vec<(String, String)>, lasting: Option<Span>) -> anyhow::Result<Goal> {
     ensure!(!flags.is_empty(), "a set needs at least one flag");
     ensure!(lasting.is_none_or(|span| span.ms() > 0), "--for must be longer than 0s");
     let mut settings = Vec::new();

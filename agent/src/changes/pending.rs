@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lantern_base::names::ChangeId;
+use lantern_jobs::change::Change;
 use parking_lot::Mutex;
 
 use super::order::{Goal, Intent};
@@ -45,6 +46,8 @@ enum Kind {
     /// A restore or an undo.
     TakeBack,
     Restart,
+    /// An experiment's set or a readout's undo, which outranks no operator's order.
+    OfARun,
     /// It carries out an old order, so it outranks no other's value and waits in no line.
     Revert,
 }
@@ -82,7 +85,7 @@ impl Order {
     /// Whether nothing would be left of `older` after this.
     fn replaces(&self, older: &Self) -> bool {
         match (older.kind, self.kind) {
-            (Kind::Revert, _) | (_, Kind::Revert) => false,
+            (Kind::Revert, _) | (_, Kind::Revert | Kind::OfARun) => false,
             (Kind::Restart, _) => self.services == older.services,
             (_, Kind::Overwrite) => {
                 older.subjects.iter().all(|theirs| self.subjects.iter().any(|own| own.includes(theirs)))
@@ -132,20 +135,22 @@ impl Table {
 }
 
 impl Pending {
-    pub fn enter(&self, id: &ChangeId, intent: &Intent) -> anyhow::Result<Ticket> {
+    pub fn enter(&self, change: &Change, intent: &Intent) -> anyhow::Result<Ticket> {
         let mut subjects = Vec::new();
         for target in intent.goal.targets() {
             let path = symlinks::resolve(&target.declared)?;
             subjects.push(Subject { name: target.name.clone(), path, key: target.key_name().map(String::from) });
         }
         let kind = match intent.goal {
+            Goal::Set { .. } | Goal::Undo { .. } if change.run.is_some() => Kind::OfARun,
             Goal::Set { .. } | Goal::Install { .. } => Kind::Overwrite,
             Goal::Restore { .. } | Goal::Undo { .. } | Goal::Refuse { .. } => Kind::TakeBack,
             Goal::Restart => Kind::Restart,
             Goal::Revert { .. } => Kind::Revert,
         };
         let services = intent.services.iter().map(|service| service.name.clone()).collect();
-        let order = Order { id: id.clone(), kind, is_forced: intent.force, subjects, services, superseded: None };
+        let order =
+            Order { id: change.id.clone(), kind, is_forced: intent.force, subjects, services, superseded: None };
         let mut table = self.0.lock();
         table.issued += 1;
         let number = table.issued;
@@ -169,7 +174,7 @@ impl Ticket {
     pub fn took_effect(&self) {
         self.pending.0.lock().supersede(self.number, |older, latest| {
             let shared = older.shared_with(latest);
-            if shared.is_empty() || older.kind == Kind::Revert || latest.kind == Kind::Revert {
+            if shared.is_empty() || older.kind == Kind::Revert || matches!(latest.kind, Kind::Revert | Kind::OfARun) {
                 return None;
             }
             let mut how = format!("a later order for {}", shared.join(" and "));

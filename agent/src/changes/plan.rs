@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use lantern_base::names::ChangeId;
 use lantern_base::span::Span;
 use lantern_base::stop::Halt;
+use lantern_jobs::change::ChangeKind;
 
 use super::detail::{Edit, Entry, Target, digest};
 use super::draft::{Draft, Recipe};
@@ -22,6 +23,8 @@ use crate::symlinks;
 pub struct Plan {
     pub drafts: Vec<Draft>,
     pub lasting: Option<Span>,
+    /// It is a set that lasts as long as a hold, and `lasting` is only the most that this can be.
+    pub is_held: bool,
     /// To be said after what the drafts do.
     note: Option<String>,
 }
@@ -50,6 +53,14 @@ impl Plan {
     pub fn services(&self, intent: &Intent) -> Vec<Service> {
         let mut changed: Vec<&Target> = Vec::new();
         for draft in &self.drafts {
+            if let (Recipe::Reinstate(reversals), [edit]) = (&draft.recipe, &draft.edits[..]) {
+                // The service runs on the last arm's value, or on what it has read of an edit by hand.
+                let last_arm = reversals.first().map(|reversal| &reversal.edit.after.value);
+                if edit.before.value != edit.after.value || last_arm != Some(&edit.after.value) {
+                    changed.push(&edit.target);
+                }
+                continue;
+            }
             let edits: Vec<&Edit> = match &draft.recipe {
                 // A file that was put back by hand still needs its restart: the service may not have had one.
                 Recipe::TakeBack(reversals, _) => reversals.iter().map(|reversal| &reversal.edit).collect(),
@@ -69,12 +80,13 @@ impl Plan {
 
     /// What to say of the edits if all goes well.
     pub fn summary(&self) -> String {
+        let lasting = if self.is_held { None } else { self.lasting };
         let mut told = Vec::new();
         for draft in &self.drafts {
             match &draft.recipe {
-                Recipe::Set(_) => told.extend(draft.edits.iter().map(|edit| told_set(edit, self.lasting))),
+                Recipe::Set(_) => told.extend(draft.edits.iter().map(|edit| told_set(edit, lasting))),
                 Recipe::Replace(_) => told.extend(draft.edits.iter().map(told_install)),
-                Recipe::TakeBack(reversals, _) => {
+                Recipe::TakeBack(reversals, _) | Recipe::Reinstate(reversals) => {
                     for Edit { target, after, .. } in draft.edits.iter().filter(|edit| edit.target.key.is_some()) {
                         told.push(format!("{} is {} again", target.name, shown(&after.value)));
                     }
@@ -128,7 +140,7 @@ fn set(records: &Records, settings: &[Setting], lasting: Option<Span>) -> anyhow
         }
         drafts.push(draft);
     }
-    Ok(Plan { drafts, lasting, note: None })
+    Ok(Plan { drafts, lasting, ..Plan::default() })
 }
 
 fn install(files: &[Candidate]) -> anyhow::Result<Plan> {
@@ -163,6 +175,14 @@ fn undo(records: &Records, targets: &[Target], of: &ChangeId) -> anyhow::Result<
 
 fn revert(records: &Records, targets: &[Target], of: &ChangeId) -> anyhow::Result<Plan> {
     let original = Entry::load(records, of)?;
+    // An install is the operator's word on every flag in its file.
+    if original.change.held_by.is_some()
+        && let Some(edit) = original.timed_edits().next()
+        && history::later_than(records, of, &[ChangeKind::Install])?.is_none()
+    {
+        let chain = Chain { edit: edit.clone(), entries: history::with_extended(records, original.clone(), edit)? };
+        return drafted(&[chain], Recipe::Reinstate);
+    }
     let mut chains = Vec::new();
     let mut conflict = None;
     for edit in original.timed_edits().filter(|edit| is_among(edit, targets)) {
@@ -184,11 +204,15 @@ fn is_among(edit: &Edit, targets: &[Target]) -> bool {
 }
 
 fn take_back(chains: &[Chain], lost: LostBackup) -> anyhow::Result<Plan> {
+    drafted(chains, |reversals| Recipe::TakeBack(reversals, lost))
+}
+
+fn drafted(chains: &[Chain], recipe: impl Fn(Vec<Reversal>) -> Recipe) -> anyhow::Result<Plan> {
     ensure!(!chains.is_empty(), "there is nothing to take back");
     let mut drafts = Vec::new();
     for (path, chains) in by_file(chains, |chain| &chain.edit.target)? {
         let targets = chains.iter().map(|chain| chain.edit.target.clone()).collect();
-        let mut draft = Draft::new(path, targets, Recipe::TakeBack(reversals(&chains), lost))?;
+        let mut draft = Draft::new(path, targets, recipe(reversals(&chains)))?;
         for (edit, chain) in draft.edits.iter_mut().zip(chains) {
             edit.links.reverses = chain.entries.iter().map(|entry| entry.change.id.clone()).collect();
         }

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::bail;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
+use lantern_jobs::change::ChangeKind;
 
-use super::check;
 use super::claims::{Claim, Resource};
 use super::draft::Draft;
-use super::order::Intent;
-use super::pending::Ticket;
+use super::order::{Goal, Intent};
+use super::pending::{Superseded, Ticket};
 use super::plan::Plan;
 use super::service::Service;
 use super::swap::{MOST_TRIES, Overtaken};
 use super::work::Work;
+use super::{check, history};
 use crate::gate::{MASTER_IS_OFF, master_is_off};
 
 const SWITCH_POLL: Duration = Duration::from_millis(20);
@@ -23,7 +25,7 @@ impl Work<'_> {
     /// Records a success itself, and leaves a failure to the caller.
     pub fn carry_out(&mut self, intent: &Intent, stop: &Stop) -> anyhow::Result<()> {
         self.may_go_on(stop)?;
-        let ticket = Arc::new(self.changes.pending.enter(&self.entry.change.id, intent)?);
+        let ticket = Arc::new(self.changes.pending.enter(&self.entry.change, intent)?);
         self.ticket = Some(ticket.clone());
         let result = self.plan_and_apply(intent, &ticket, stop);
         self.ticket = None;
@@ -42,7 +44,7 @@ impl Work<'_> {
         loop {
             // Before the plan, which the later order may have made impossible.
             ticket.check()?;
-            let plan = Plan::of(&intent.goal, self.changes)?;
+            let plan = self.plan(&intent.goal)?;
             let services = plan.services(intent);
             // The files may be different once the order ahead has ended, so any of the services may be needed then.
             let is_behind = awaited.is_empty() && ticket.ahead().is_some();
@@ -71,6 +73,26 @@ impl Work<'_> {
                 other => return other,
             }
         }
+    }
+
+    /// What a run orders is made only if nothing else has changed the flag or file meanwhile.
+    fn plan(&self, goal: &Goal) -> anyhow::Result<Plan> {
+        let change = &self.entry.change;
+        if let Goal::Undo { of, .. } = goal
+            && change.run.is_some()
+            && let Some(later) =
+                history::later_than(&self.changes.records, of, &[ChangeKind::Flag, ChangeKind::Install])?
+        {
+            bail!(Superseded { by: later.id, how: format!("which came after the change {of} and still stands") });
+        }
+        let mut plan = Plan::of(goal, self.changes)?;
+        if let Goal::Set { .. } = goal
+            && let Some(holder) = &change.held_by
+        {
+            self.changes.holds.approve(holder, &plan)?;
+            plan.is_held = true;
+        }
+        Ok(plan)
     }
 
     fn wait_and_claim(

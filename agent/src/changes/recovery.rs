@@ -123,7 +123,7 @@ impl Work<'_> {
                 }
             }
         };
-        finished.map_err(|cause| self.roll_back(format!("{cause:#}")))
+        finished.or_else(|cause| self.recover_from(format!("{cause:#}")))
     }
 
     /// Sees to a write of the application's that the kill caught on its way out of place.

@@ -81,15 +81,25 @@ fn one(reversal: &Reversal, current: Option<Vec<u8>>, lost: LostBackup) -> anyho
         ))
         .into());
     }
-    let current = current.unwrap_or_default();
+    if *whole_file
+        && found == edit.after.digest
+        && let Ok(earlier) = backups::earlier_bytes(edit)
+    {
+        return Ok(earlier);
+    }
+    key_put_back(edit, &current.unwrap_or_default(), lost).map(Some)
+}
+
+/// The file with the edit's flag as it was before, whatever value it has now.
+pub fn key_put_back(edit: &Edit, current: &[u8], lost: LostBackup) -> anyhow::Result<Vec<u8>> {
+    let key = edit.target.key.as_ref().with_context(|| format!("{} is not a flag", edit.target.name))?;
     let edited = match (backups::earlier_bytes(edit), &edit.before.value) {
-        (Ok(earlier), _) if *whole_file && found == edit.after.digest => return Ok(earlier),
-        (Ok(earlier), _) => key.put_back(&current, &earlier.unwrap_or_default()),
+        (Ok(earlier), _) => key.put_back(current, &earlier.unwrap_or_default()),
         (Err(cause), _) if lost == LostBackup::Refuse => return Err(cause),
-        (Err(_), Some(was)) => key.set(&current, was, JsonType::fitting(&[was])),
-        (Err(_), None) => key.put_back(&current, b""),
+        (Err(_), Some(was)) => key.set(current, was, JsonType::fitting(&[was])),
+        (Err(_), None) => key.put_back(current, b""),
     };
-    edited.map(Some).with_context(|| format!("cannot edit {path}"))
+    edited.with_context(|| format!("cannot edit {}", edit.target.declared.display()))
 }
 
 /// What the reversals in one file came to, given its digests before and after them.

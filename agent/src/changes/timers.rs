@@ -1,4 +1,4 @@
-//! Ending each `--for`. A revert has a thread of its own and one record, however often it has to try.
+//! Ending each `--for` and each hold. A revert has a thread of its own and one record, however often it has to try.
 
 use std::collections::HashMap;
 use std::thread::ScopedJoinHandle;
@@ -66,7 +66,12 @@ pub fn run(changes: &Changes, stop: &Stop) {
             let now = Deadline::now();
             for Entry { change, detail } in &timers {
                 let Some(deadline) = &detail.deadline else { continue };
-                if let Ok(left_ms) = u64::try_from(deadline.left_ms(&now)) {
+                let is_let_go = change.held_by.as_ref().is_some_and(|holder| !changes.holds.keeps(holder));
+                if is_let_go && deadline.left_ms(&now) > 0 {
+                    // As below, only the time that is shown depends on it.
+                    let _ = realign(changes, &change.id, now.clone());
+                }
+                if !is_let_go && let Ok(left_ms) = u64::try_from(deadline.left_ms(&now)) {
                     pause = pause.min(Duration::from_millis(left_ms + 1));
                     if let Some(aligned) = deadline.realigned(&now) {
                         // Only the time that is shown depends on it, and the next tick tries again.
@@ -127,7 +132,12 @@ fn try_revert(changes: &Changes, of: &ChangeId, stop: &Stop) -> anyhow::Result<O
         Some(record) => Entry::parse(record)?,
         None if original.change.revert_at.is_none() || stop.check().is_err() => return Ok(None),
         None => Entry::new(Change {
-            why: Some(format!("the --for {} of change {of} ended", original.detail.lasting.unwrap_or_default())),
+            why: Some(match &original.change.run {
+                Some(run) => format!("the run {run} no longer holds the flag"),
+                None => format!("the --for {} of change {of} ended", original.detail.lasting.unwrap_or_default()),
+            }),
+            run: original.change.run.clone(),
+            held_by: original.change.held_by.clone(),
             undoes: Some(of.clone()),
             ..Change::new(id, ChangeKind::Revert, names, "agent")
         }),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
-use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::change::{Change, ChangeKind, SUPERSEDED_BY};
 
 use super::deadline::Deadline;
 use super::detail::{Edit, Entry, Phase};
@@ -98,6 +98,7 @@ impl<'a> Work<'a> {
         entry.show_timer();
         history::commit(self.changes, &mut entry)?;
         self.entry = entry;
+        self.changes.holds.note(&self.entry);
         if let Some(ticket) = &self.ticket {
             ticket.took_effect();
             for service in &self.entry.detail.services {
@@ -117,7 +118,7 @@ impl<'a> Work<'a> {
             None => State::Failed,
         };
         if let Some(Superseded { by, .. }) = cause.downcast_ref() {
-            change.facts.insert("superseded_by".into(), by.to_string().into());
+            change.facts.insert(SUPERSEDED_BY.into(), by.to_string().into());
         }
         let untouched = if detail.phase == Phase::Preparing { ". Nothing was changed or restarted" } else { "" };
         change.outcome = format!("{cause:#}{untouched}");

@@ -44,8 +44,11 @@ impl Work<'_> {
             self.enter(Phase::Writing, WRITING.into())?;
         }
         let mut staged = Vec::new();
-        for (index, draft) in plan.drafts.iter().enumerate().filter(|(_, draft)| draft.changes_bytes()) {
+        for (index, draft) in plan.drafts.iter().enumerate() {
             self.back_up(draft)?;
+            if !draft.changes_bytes() {
+                continue;
+            }
             let mut editable = None;
             if let Some(new) = &draft.new {
                 let file = live::stage(&self.entry.staging_path(&draft.path), &draft.path, new, draft.access())?;

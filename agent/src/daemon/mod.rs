@@ -79,6 +79,7 @@ fn spawn(agent: &Arc<Agent>, work: impl FnOnce(&Arc<Agent>) + Send + 'static) {
 /// Lets running work finish for the policy's `drain`, or until a second signal.
 async fn drain(agent: &Agent, interrupts: &mut Interrupts) {
     agent.start_draining();
+    agent.changes.end_holds("the agent was shut down while it held the flag");
     let patience = agent.last_good_policy().drain;
     tracing::info!("stopping: running work has {patience} to finish");
     tokio::select! {

@@ -89,7 +89,7 @@ impl Records {
         self.select("WHERE change ->> 'kind' IN (SELECT value FROM json_each(?1)) ORDER BY seq DESC", [kinds])
     }
 
-    /// The write-backs that a run made, and their undos.
+    /// The changes that a run made, and their undos.
     pub fn of_run(&self, run: &RunId) -> anyhow::Result<Vec<Record>> {
         let made = "SELECT id FROM changes WHERE change ->> 'run' = ?1";
         self.select(&format!("WHERE id IN ({made}) OR change ->> 'undoes' IN ({made}) ORDER BY seq"), [&**run])

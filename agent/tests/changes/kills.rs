@@ -37,7 +37,7 @@ pub fn kill(
     step
 }
 
-fn nth(count: usize) -> impl Fn(Step) -> bool + Send + Sync {
+pub fn nth(count: usize) -> impl Fn(Step) -> bool + Send + Sync {
     let passed = AtomicUsize::new(0);
     move |_| passed.fetch_add(1, Ordering::Relaxed) == count
 }

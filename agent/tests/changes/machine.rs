@@ -220,8 +220,8 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-fn order(action: Action) -> Order {
-    Order { id: ChangeId::random(), by: "operator".into(), why: None, force: false, action }
+pub fn order(action: Action) -> Order {
+    Order { id: ChangeId::random(), by: "operator".into(), why: None, force: false, run: None, action }
 }
 
 pub fn set(flag: &str, value: &str) -> Order {

@@ -3,6 +3,7 @@
 mod backups;
 mod flags;
 mod health;
+mod holds;
 mod installs;
 mod kills;
 mod machine;

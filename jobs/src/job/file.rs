@@ -51,7 +51,7 @@ pub(super) struct Shared {
     catch_up: Option<CatchUp>,
     /// Skip a run that cannot start within this long of its time.
     deadline: Option<Span>,
-    /// The longest that an attempt may take. 1h unless set, or 12h for a readout.
+    /// The longest that an attempt may take. 1h unless set, or 12h for a readout or an experiment.
     timeout: Option<Span>,
     /// How long a program has to save its work after a timeout or a cancel. 10s unless set.
     grace: Option<Span>,
@@ -137,6 +137,10 @@ impl Shared {
             keyed("timezone", self.timezone.as_deref().map(moment::zone))?.unwrap_or_else(|| default_zone.clone());
         let trigger = self.trigger(&zone)?;
         kind.check(self.agent.is_some())?;
+        if kind.may_undo() && !matches!(trigger.followed(), Some(Followed::Change(_))) {
+            let cause = "`act` undoes the change that a readout follows; add after = { change = \"AGENT/NAME\" }";
+            return Err(Invalid::new("act", cause));
+        }
         for (key, span) in [("timeout", self.timeout), ("deadline", self.deadline), ("period", self.period)] {
             if span.is_some_and(|span| span.ms() == 0) {
                 return Err(Invalid::new(

@@ -124,8 +124,14 @@ impl Job {
         match &self.host {
             Host::Agent(name) => name == agent,
             Host::Group(pattern) => glob_matches(pattern, agent),
-            Host::Bench => self.snapshots().iter().any(|store| store.agent == *agent),
+            Host::Bench => self.agents_asked().any(|asked| asked == agent),
         }
+    }
+
+    /// The agents that its work on the bench asks for a snapshot or a flag.
+    pub fn agents_asked(&self) -> impl Iterator<Item = &PeerName> {
+        let flag = self.kind.held_flag().map(|(flag, _)| flag);
+        self.snapshots().iter().chain(flag).map(|target| &target.agent)
     }
 
     /// The period of a run due at `until`. `since` is a start that the run itself carries.
@@ -152,7 +158,7 @@ impl Job {
     /// Hashes its definition, its judges and the files that its rules rest on, as they are now.
     pub fn seal(&self, home: &Path, judges: JudgeDigests) -> anyhow::Result<Seal> {
         let Some(rules) = self.kind.rules() else {
-            anyhow::bail!("{} is not a readout, and only a readout is frozen", self.name)
+            anyhow::bail!("{} is not a readout or an experiment, and only those are frozen", self.name)
         };
         Seal::take(
             home,

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lantern_base::names::JobName;
+use lantern_base::names::{ChangeId, JobName, Target};
 use lantern_base::stop::Stop;
 use lantern_proto::v1::Outcome;
 
+use super::flags::{Acted, FollowedChange, HeldFlag};
 use super::snapshots::Snapshots;
 use crate::chain::{RowsFile, RunFile};
 use crate::freeze::Freeze;
@@ -62,10 +63,33 @@ pub trait Bench {
     fn run_program(&self, argv: &[String], cwd: &Path) -> anyhow::Result<Outcome>;
 
     /// Runs a program in the home, in a dry run too, on private copies of the snapshots, which it may write to.
-    fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome>;
+    fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome> {
+        self.run_on_copies_with(argv, &[])
+    }
+
+    /// The same with more variables, which take the place of the usual ones of their names. Each call has fresh copies.
+    fn run_on_copies_with(&self, argv: &[String], variables: &[(&str, String)]) -> anyhow::Result<Outcome>;
 
     /// Fails if [`Self::run_on_copies`] could not start it.
     fn ensure_startable(&self, argv: &[String]) -> anyhow::Result<()>;
+
+    /// Says what it is doing now, in `status` and in the run's reason and log.
+    fn tell_progress(&self, words: &str);
+
+    /// Waits until no other run has the flag. It fails if the flag could not be set to each of the values.
+    fn hold_flag(&self, flag: &Target, values: &[&str]) -> anyhow::Result<Box<dyn HeldFlag>>;
+
+    /// Fails where [`Self::hold_flag`] would. Gives the run that it would wait for.
+    fn could_hold_flag(&self, flag: &Target, values: &[&str]) -> anyhow::Result<Option<String>>;
+
+    /// Sets the flag for good, unless an order has touched it since that change.
+    fn leave_flag_at(&self, flag: &Target, value: &str, since: &ChangeId, why: &str) -> anyhow::Result<Acted>;
+
+    /// `None` unless the run follows a change.
+    fn followed_change(&self) -> anyhow::Result<Option<FollowedChange>>;
+
+    /// Undoes that change, unless a later one of the same flag or file stands.
+    fn undo_followed(&self, why: &str) -> anyhow::Result<Acted>;
 
     /// Opens a budget with the judge of this name in `lantern.toml`.
     fn judge(&self, name: &str) -> anyhow::Result<Box<dyn Labeller + '_>>;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ending;
+mod flags;
 mod result;
 mod snapshots;
 
@@ -21,6 +22,7 @@ use crate::period::Period;
 use crate::review::{self, Reviewed};
 pub use bench::{Bench, Follows, Labeller, RunContext};
 pub use ending::Ending;
+pub use flags::{Acted, FlagAfter, FollowedChange, HeldFlag, Interrupted, Released};
 pub use result::TypedResult;
 pub use snapshots::Snapshots;
 
@@ -101,6 +103,16 @@ pub trait Kind: Named + Debug + Send + Sync {
     /// The one of those that it writes to.
     fn written_store(&self) -> Option<&str> {
         None
+    }
+
+    /// The flag that is its alone while it runs, with the values that it sets.
+    fn held_flag(&self) -> Option<(&Target, Vec<&str>)> {
+        None
+    }
+
+    /// Whether it may undo the change that it follows, and so must follow one.
+    fn may_undo(&self) -> bool {
+        false
     }
 
     // How it may be run.

@@ -7,6 +7,7 @@ mod list;
 
 pub mod audit;
 pub mod command;
+pub mod experiment;
 pub mod readout;
 pub mod report;
 pub mod writeback;
@@ -18,6 +19,7 @@ pub use list::Listed;
 list::kinds! {
     command,
     audit => Audit(audit::AuditResult),
+    experiment => Experiment(Box<experiment::ExperimentResult>),
     readout => Readout(Box<readout::ReadoutResult>),
     writeback => Writeback(Box<writeback::WritebackResult>),
     report => Report(report::ReportResult),

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use crate::kinds::RunResult;
+use crate::kinds::readout::ReadoutResult;
 pub use crate::missed::Missed;
 use crate::outline::{Outline, Section};
 use crate::purge::Purge;
@@ -27,6 +28,15 @@ impl RunResult {
             snapshots: Vec<Source>,
         }
         serde_json::from_str::<Dated>(json).ok()?.snapshots.iter().map(|source| source.taken_at).min()
+    }
+
+    /// That of a readout, or the same part of an experiment's.
+    pub fn readout(&self) -> Option<&ReadoutResult> {
+        match self {
+            Self::Readout(result) => Some(result),
+            Self::Experiment(result) => Some(&result.readout),
+            _ => None,
+        }
     }
 
     /// As it is stored, and as users see it.

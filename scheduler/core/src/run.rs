@@ -114,6 +114,9 @@ pub struct Detail {
     /// Set once it has stopped for the operator's labels. Every later dispatch only finishes it.
     #[serde(skip_serializing_if = "is_default")]
     pub review: Option<Review>,
+    /// While it runs, its reason says how far it has got.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tells_progress: bool,
     /// Why it was told to stop.
     #[serde(skip_serializing_if = "is_default")]
     pub cancel: Option<String>,

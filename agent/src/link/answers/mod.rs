@@ -1,5 +1,6 @@
 //! Answering the coordinator's questions: flags, changes, snapshots and inspections.
 
+mod holds;
 mod orders;
 mod stores;
 
@@ -20,7 +21,7 @@ use crate::uploader::Uploader;
 
 /// Returns at once. An error in the work is the asker's mistake, unless the answer says otherwise.
 pub(super) fn answer(agent: &Arc<Agent>, uploader: &Uploader, ask: v1::Ask) {
-    let stop = Stop::never();
+    let stop = holds::stop_of(agent, ask.question.as_ref()).unwrap_or_else(Stop::never);
     // Listed here, in the order of arrival, so that a cancel right behind an order finds it.
     let listed = match &ask.question {
         Some(Question::Order(order)) => Some((Task::Change(order.id.clone()), None)),
@@ -45,7 +46,7 @@ fn unable(reason: impl Into<String>) -> Answer {
     Answer::Unable(outcome::new(State::Failed, reason))
 }
 
-fn respond(agent: &Agent, uploader: &Uploader, question: Option<Question>, stop: &Stop) -> anyhow::Result<Answer> {
+fn respond(agent: &Arc<Agent>, uploader: &Uploader, question: Option<Question>, stop: &Stop) -> anyhow::Result<Answer> {
     let policy = || agent.policy().map_err(anyhow::Error::msg);
     Ok(match question.context("this agent does not know that request; upgrade it")? {
         Question::Ping(_) => Answer::PongMs(uptime_ms(agent)),
@@ -56,6 +57,7 @@ fn respond(agent: &Agent, uploader: &Uploader, question: Option<Question>, stop:
         Question::Forecast(action) => orders::forecast(agent, &*policy()?, action)?,
         Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
         Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
+        Question::HoldFlag(asked) => holds::respond(agent, asked)?,
         Question::Inspect(inspect) => {
             policy().and_then(|policy| stores::look_at(agent, &policy, inspect)).unwrap_or_else(stores::misfit)
         }

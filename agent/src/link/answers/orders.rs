@@ -45,7 +45,8 @@ pub(super) fn change(agent: &Agent, policy: &Policy, order: v1::ChangeOrder, sto
         return Ok(unable("the agent is shutting down, so nothing was changed"));
     }
     let action = read_action(order.action)?;
-    let order = Order { id: order.id.parse()?, by: order.by, why: order.why, force: order.force, action };
+    let run = order.run.as_deref().map(str::parse).transpose()?;
+    let order = Order { id: order.id.parse()?, by: order.by, why: order.why, force: order.force, run, action };
     let ended = match &order.action {
         Action::Undo { change } if agent.writebacks.owns(change)? => {
             agent.writebacks.undo(order.id, change, &order.by, order.why, policy, stop)?
@@ -83,6 +84,9 @@ fn read_action(asked: Option<v1::ChangeAction>) -> anyhow::Result<Action> {
             flags: set.flags.into_iter().map(|each| (each.flag, each.value)).collect(),
             lasting: set.lasting.as_deref().map(str::parse).transpose()?,
         },
+        change_action::Action::SetHeldFlag(set) => {
+            Action::SetHeldFlag { holder: set.holder, flag: set.flag, value: set.value, at_most: set.at_most.parse()? }
+        }
         change_action::Action::RestoreFlag(flag) => Action::RestoreFlag { flag, only: None },
         change_action::Action::RestoreSet(restore) => {
             Action::RestoreFlag { flag: restore.flag, only: Some(restore.set.parse()?) }

@@ -15,6 +15,7 @@ mod result;
 mod score;
 mod spec;
 mod spot;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod work;
@@ -23,3 +24,8 @@ pub use entry::Marks;
 pub use result::{Decision, Details, Frozen, MetricFigures, ReadoutResult, Scoring, Tested};
 pub use score::{Scored, score_source};
 pub use spec::{IntervalMethod, Spec};
+
+// An experiment is a readout whose rows come from several calls.
+pub(super) use score::{miscount, stopped_mid_row};
+pub(super) use steps::{Concluded, Provenance, begin, conclude};
+pub(super) use work::dry_run;

@@ -14,6 +14,9 @@ use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext, Series};
 impl Kind for Spec {
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
         kind::refuse_agent(has_agent)?;
+        if self.act && self.revert_if.is_empty() {
+            return Err(Invalid::new("act", "a readout acts only on the decision `revert`; add `revert_if`"));
+        }
         self.validate()
     }
 
@@ -41,12 +44,20 @@ impl Kind for Spec {
         Some(Rules { frozen: &self.frozen, baseline: self.baseline.as_ref(), run: &self.run })
     }
 
+    fn may_undo(&self) -> bool {
+        self.act
+    }
+
     fn extension(&self) -> Option<Span> {
         self.extend
     }
 
     fn consequence(&self) -> Option<&'static str> {
-        Some("A valid result becomes its series' headline.")
+        Some(if self.act {
+            "A valid result becomes its series' headline. On `revert`, it undoes the change that it follows."
+        } else {
+            "A valid result becomes its series' headline."
+        })
     }
 
     fn series(&self) -> Option<Series<'_>> {

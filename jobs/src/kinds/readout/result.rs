@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use lantern_base::names::ChangeId;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
@@ -26,7 +27,12 @@ pub struct ReadoutResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub followed_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub followed_change: Option<ChangeId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub gap_seconds: Option<f64>,
+    /// The change by which `act` carried the decision out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<ChangeId>,
     /// Its rules were frozen again after an earlier result.
     pub refrozen: bool,
     pub frozen: Option<Frozen>,
@@ -222,6 +228,7 @@ impl TypedResult for ReadoutResult {
             scoring.outline_figures(outline);
         }
         outline.fact("followed_at", self.followed_at).fact("gap_seconds", self.gap_seconds);
+        outline.fact("followed_change", &self.followed_change).fact("change", &self.change);
         outline.fact("refrozen", self.refrozen);
         if let Some(scoring) = &self.scoring {
             scoring.outline_tables(outline);
@@ -234,13 +241,17 @@ impl TypedResult for ReadoutResult {
     }
 
     fn purged(self, purge: &Purge<'_>) -> Self {
-        let Self { scoring, followed_at, gap_seconds, refrozen, frozen, sources } = self;
+        let Self { scoring, followed_at, followed_change, gap_seconds, change, refrozen, frozen, sources } = self;
         let scoring = scoring.map(|scoring| scoring.purged(purge));
-        Self { scoring, followed_at, gap_seconds, refrozen, frozen, sources }
+        Self { scoring, followed_at, followed_change, gap_seconds, change, refrozen, frozen, sources }
     }
 
     fn snapshots(&self) -> &[Source] {
         &self.sources.snapshots
+    }
+
+    fn change(&self) -> Option<&ChangeId> {
+        self.change.as_ref()
     }
 }
 

@@ -97,7 +97,7 @@ fn score_any(
         format: FORMAT,
         ..Scoring::default()
     };
-    if let Some((reason, too_few_rows)) = miscount(spec, counts) {
+    if let Some((reason, too_few_rows)) = miscount(spec, counts.rows) {
         return Ok(Scored::Void { reason, result, too_few_rows });
     }
     if let Some(reason) = flaw(spec, counts, &mut answers) {
@@ -120,7 +120,7 @@ fn keep_copy(baseline: &Path, out: &Path) -> anyhow::Result<()> {
 }
 
 /// Whether the fault is only that the file breaks off inside a row, well short of `expect_rows`.
-fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool {
+pub fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool {
     let Some(Location { file: Some(file), line }) = error.downcast_ref() else { return false };
     let is_unfinished = || -> std::io::Result<bool> {
         let mut lines = BufReader::new(File::open(file)?);
@@ -133,8 +133,8 @@ fn stopped_mid_row(spec: &Spec, whole_rows: u64, error: &anyhow::Error) -> bool 
 
 /// Why the number of rows is wrong, and whether that is for want of time. This comes before every other rule, because
 /// missing rows also leave families in one phase and groups empty, and those would be the wrong thing to report.
-fn miscount(spec: &Spec, counts: Counts) -> Option<(String, bool)> {
-    let rows = counts.rows?;
+pub fn miscount(spec: &Spec, rows: Option<u64>) -> Option<(String, bool)> {
+    let rows = rows?;
     let counted = lantern_base::text::counted(rows, "row");
     match (spec.min_rows, spec.expect_rows) {
         (Some(least), _) if rows < least => Some((format!("too few rows: {counted}, and min_rows is {least}"), true)),

@@ -55,6 +55,9 @@ pub struct Spec {
     /// Otherwise the decision is `revert` if any of these holds.
     #[serde(deserialize_with = "one_or_many")]
     pub revert_if: Vec<String>,
+    /// Carry the decision out. A readout undoes the change that it follows on `revert`, and an experiment leaves its
+    /// flag at the winner's value.
+    pub act: bool,
     /// A valid result becomes the headline of this series.
     pub series: Option<String>,
     /// The version of the test suite. Suites never share a trend line.

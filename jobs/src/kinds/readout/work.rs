@@ -1,62 +1,51 @@
-//! A readout's work: check the frozen rules, take a snapshot, run, score, and check the rules again.
+//! A readout's work: check the frozen rules, take a snapshot, run, score, check the rules again, and act.
 
-use jiff::Timestamp;
-use lantern_base::moment::{self, ms_between};
+use std::ops::ControlFlow;
+
 use lantern_base::outcome;
-use lantern_base::span::Span;
 use lantern_base::state::State;
 use lantern_proto::v1::Outcome;
 
 use super::Spec;
 use super::rehearse::rehearse;
-use super::result::{Frozen, ReadoutResult};
+use super::result::Decision;
 use super::score::{Scored, score};
-use crate::freeze::Freeze;
+use super::steps::{self, Provenance};
 use crate::kind::{Bench, Ending, RunContext, Snapshots};
 use crate::sql;
 
 pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
-    let began = moment::now();
-    let freezes = bench.freezes()?;
-    if let Some(reason) = bench.unfrozen(&freezes) {
-        return Ok(outcome::new(State::Void, reason).into());
-    }
+    let mut provenance = match steps::begin(run, bench)? {
+        ControlFlow::Break(outcome) => return Ok(outcome.into()),
+        ControlFlow::Continue(provenance) => provenance,
+    };
     if run.dry_run {
         let outcome = dry_run(spec, run, bench)?;
         return Ok(bench.snapshots().unfinished(outcome));
     }
     bench.take_snapshots(true)?;
     let program = if spec.run.is_empty() { None } else { Some(bench.run_on_copies(&spec.run)?) };
-    let exit_code = program.as_ref().and_then(|program| program.exit_code);
+    provenance.ran(bench.snapshots(), program.as_ref().and_then(|program| program.exit_code));
     let scored = match program {
         Some(program) if !outcome::succeeded(&program) => Err(anyhow::Error::msg(program.reason)),
         _ => score_rows(spec, run, bench.snapshots()),
     };
-    let mut result = provenance(run, &freezes, began, bench.snapshots());
-    let mut ending = Ending { has_result: scored.is_ok(), ..Ending::default() };
-    let mut outcome = match (bench.unfrozen_since(&freezes), scored) {
-        (Some(changed), _) => outcome::new(State::Void, format!("its rules changed while it ran: {changed}")),
-        (None, Err(error)) => outcome::of_error(&error, &run.stop),
-        (None, Ok(Scored::Void { reason, result: scoring, too_few_rows })) => {
-            ending.too_few_rows = too_few_rows;
-            result.scoring = Some(scoring);
-            outcome::new(State::Void, reason)
-        }
-        (None, Ok(Scored::Valid { summary, result: scoring, headline })) => {
-            ending.headline = headline;
-            result.scoring = Some(scoring);
-            outcome::new(State::Succeeded, summary)
-        }
-    };
-    outcome.exit_code = exit_code;
-    if let Some(follows) = &run.follows {
-        outcome.reason += &format!("; {} after {}", Span::roughly(ms_between(follows.at, began)), follows.what);
+    Ok(finish(spec, &provenance, scored, run, bench))
+}
+
+/// From what the rows came to, to the run's end.
+fn finish(
+    spec: &Spec,
+    provenance: &Provenance,
+    scored: anyhow::Result<Scored>,
+    run: &RunContext,
+    bench: &dyn Bench,
+) -> Ending {
+    let mut concluded = steps::conclude(provenance, scored, run, bench);
+    if spec.act && concluded.decision() == Some(Decision::Revert) {
+        concluded.acted(bench.undo_followed(&format!("the readout {} decided to revert", run.job)));
     }
-    if result.refrozen {
-        outcome.reason += "; its rules were frozen again after an earlier result";
-    }
-    ending.outcome = Ending::with_result(outcome, &result).outcome;
-    Ok(ending)
+    concluded.into_ending(|result| result)
 }
 
 fn score_rows(spec: &Spec, run: &RunContext, snapshots: &Snapshots) -> anyhow::Result<Scored> {
@@ -65,7 +54,7 @@ fn score_rows(spec: &Spec, run: &RunContext, snapshots: &Snapshots) -> anyhow::R
 }
 
 /// It never runs `run`, which would spend the sealed questions.
-fn dry_run(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Outcome> {
+pub fn dry_run(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Outcome> {
     rehearse(spec, &run.home)?;
     bench.take_snapshots(false)?;
     let snapshots = bench.snapshots();
@@ -88,23 +77,4 @@ fn dry_run(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Resu
         checked.push("the rehearsal passed".into());
     }
     Ok(outcome::new(State::Succeeded, format!("dry run: {}", checked.join(", "))))
-}
-
-/// A result that says when it ran and under which rules, and as yet nothing of its rows.
-fn provenance(run: &RunContext, freezes: &[Freeze], began: Timestamp, snapshots: &Snapshots) -> ReadoutResult {
-    let frozen = |freeze: &Freeze| Frozen {
-        at: freeze.at,
-        by: freeze.by.clone(),
-        digest: freeze.seal.digest(),
-        times: freezes.len(),
-    };
-    let followed_at = run.follows.as_ref().map(|follows| follows.at);
-    ReadoutResult {
-        scoring: None,
-        followed_at,
-        gap_seconds: followed_at.map(|event| ms_between(event, began) as f64 / 1000.0),
-        refrozen: freezes.iter().any(|freeze| freeze.after_a_result),
-        frozen: freezes.last().map(frozen),
-        sources: snapshots.sources(),
-    }
 }

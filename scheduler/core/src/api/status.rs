@@ -73,7 +73,7 @@ fn readout_warnings(
                 Err(cause) => Some(format!("{cause:#}")),
             }
         });
-        warnings.extend(void.map(|why| format!("the readout {}{due} would be void: {why}", job.name)));
+        warnings.extend(void.map(|why| format!("the {} {}{due} would be void: {why}", job.kind.name(), job.name)));
     }
     Ok(warnings)
 }

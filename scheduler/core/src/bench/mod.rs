@@ -1,6 +1,8 @@
 //! Doing the work of the jobs that run on the bench, whatever their kind. Each dispatch has a thread of its own.
 
+pub mod hold;
 mod inputs;
+mod orders;
 mod run_bench;
 mod services;
 
@@ -40,10 +42,9 @@ impl Running {
         let running = self.0.clone();
         running.lock().insert(dispatch.clone(), stop.clone());
         services.runtime().clone().spawn_blocking(move || {
-            let ending =
-                catch_unwind(AssertUnwindSafe(|| perform(&*services, &job, &run, stop))).unwrap_or_else(|_| {
-                    outcome::new(State::Failed, "the coordinator hit a bug; its log has the details").into()
-                });
+            let ending = catch_unwind(AssertUnwindSafe(|| perform(&services, &job, &run, stop))).unwrap_or_else(|_| {
+                outcome::new(State::Failed, "the coordinator hit a bug; its log has the details").into()
+            });
             // The result waits here for as long as the ledger cannot take it.
             while running.lock().contains_key(&dispatch) {
                 match services.record(dispatch.clone(), ending.clone()) {
@@ -73,10 +74,10 @@ impl Running {
     }
 }
 
-fn perform(services: &dyn Services, job: &Job, run: &Run, stop: Stop) -> Ending {
+fn perform(services: &Arc<dyn Services>, job: &Job, run: &Run, stop: Stop) -> Ending {
     let folder = RunFolder::of(services.home(), &run.dispatch());
-    let mut context = context(services, job, run, &folder, stop);
-    let inputs = folder.prepare().and_then(|()| Inputs::take(services, job, run, &folder, &mut context));
+    let mut context = context(&**services, job, run, &folder, stop);
+    let inputs = folder.prepare().and_then(|()| Inputs::take(&**services, job, run, &folder, &mut context));
     let mut bench = RunBench::new(services, job, run, &context, &folder);
     let done = inputs.and_then(|inputs| {
         bench.add_inputs(inputs);

@@ -4,20 +4,24 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Context;
 use lantern_base::moment::{self, plus_ms};
-use lantern_base::names::Target;
+use lantern_base::names::{ChangeId, Target};
 use lantern_host::command;
 use lantern_host::log::Log;
 use lantern_host::process::{Inherits, Program};
 use lantern_host::run_folder::RunFolder;
 use lantern_jobs::freeze::Freeze;
-use lantern_jobs::job::Job;
-use lantern_jobs::kind::{Bench, Labeller, RunContext, Snapshots};
+use lantern_jobs::job::{Followed, Job};
+use lantern_jobs::kind::{Acted, Bench, FollowedChange, HeldFlag, Labeller, RunContext, Snapshots};
 use lantern_jobs::sources::{Content, Source};
 use lantern_jobs::stores::Store;
 use lantern_proto::v1::Outcome;
+use lantern_proto::v1::change_action::Action;
 
+use super::hold::Wanted;
 use super::inputs::Inputs;
+use super::orders::{self, Orders};
 use super::services::{Fetched, Services};
 use crate::judges;
 use crate::run::Run;
@@ -25,7 +29,7 @@ use crate::settings::Settings;
 use crate::vault::Snapshot;
 
 pub struct RunBench<'a> {
-    services: &'a dyn Services,
+    services: &'a Arc<dyn Services>,
     settings: Arc<Settings>,
     job: &'a Job,
     run: &'a Run,
@@ -40,7 +44,7 @@ pub struct RunBench<'a> {
 
 impl<'a> RunBench<'a> {
     pub fn new(
-        services: &'a dyn Services,
+        services: &'a Arc<dyn Services>,
         job: &'a Job,
         run: &'a Run,
         context: &'a RunContext,
@@ -63,6 +67,18 @@ impl<'a> RunBench<'a> {
     pub fn add_inputs(&mut self, inputs: Inputs) {
         inputs.tables.iter().for_each(|table| self.snapshots.add_table(table.clone()));
         self.inputs = inputs;
+    }
+
+    fn wanted<'b>(&'b self, flag: &'b Target, values: &'b [&'b str]) -> Wanted<'b> {
+        Wanted { services: self.services, run: self.run, flag, values, stop: &self.context.stop }
+    }
+
+    /// The flag or file whose changes the job follows.
+    fn followed_target(&self) -> Option<&Target> {
+        match self.job.trigger.followed()? {
+            Followed::Change(target) => Some(target),
+            Followed::Job(..) => None,
+        }
     }
 
     /// With the run's variables, and without lantern's own secrets.
@@ -88,13 +104,6 @@ impl<'a> RunBench<'a> {
             _ => plus_ms(moment::now(), -self.settings.retention.files.ms()),
         };
         judges::Answers::new(&self.context.home, self.folder, since)
-    }
-
-    /// In the run's reason, and in its log.
-    fn tell_progress(&self, words: &str) {
-        let mut log = Log::new(self.folder.log());
-        log.write(format!("[lantern: {words}]\n").as_bytes());
-        self.services.tell_progress(self.run.dispatch(), words.to_owned());
     }
 }
 
@@ -130,13 +139,16 @@ impl Bench for RunBench<'_> {
         command::run(self.services.supervisors(), &program, self.context.dry_run, self.folder, &self.context.stop)
     }
 
-    fn run_on_copies(&self, argv: &[String]) -> anyhow::Result<Outcome> {
+    fn run_on_copies_with(&self, argv: &[String], more: &[(&str, String)]) -> anyhow::Result<Outcome> {
         let mut program = self.program(argv, &self.context.home);
+        program.env.extend(more.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
+        // No call finds what an earlier one left, such as the log of a copy that it wrote to.
+        let copies = self.folder.empty_scratch("snapshots")?;
         let stores = self.job.snapshots();
         let variables = snapshot_variables(stores);
         for (index, snapshot) in self.in_vault.iter().enumerate() {
             let name = format!("{index}-{}.{}", plain(&stores[index].name), snapshot.format.ending());
-            let copy = self.folder.scratch().join(name);
+            let copy = copies.join(name);
             snapshot.private_copy(&copy, &self.context.stop)?;
             if index == 0 {
                 program.env.insert("LANTERN_SNAPSHOT".into(), copy.display().to_string());
@@ -148,6 +160,37 @@ impl Bench for RunBench<'_> {
 
     fn ensure_startable(&self, argv: &[String]) -> anyhow::Result<()> {
         command::ensure_startable(&self.program(argv, &self.context.home))
+    }
+
+    fn tell_progress(&self, words: &str) {
+        let mut log = Log::new(self.folder.log());
+        log.write(format!("[lantern: {words}]\n").as_bytes());
+        self.services.tell_progress(self.run.dispatch(), words.to_owned());
+    }
+
+    fn hold_flag(&self, flag: &Target, values: &[&str]) -> anyhow::Result<Box<dyn HeldFlag>> {
+        Ok(Box::new(self.wanted(flag, values).take()?))
+    }
+
+    fn could_hold_flag(&self, flag: &Target, values: &[&str]) -> anyhow::Result<Option<String>> {
+        self.wanted(flag, values).rehearse()
+    }
+
+    fn leave_flag_at(&self, flag: &Target, value: &str, since: &ChangeId, why: &str) -> anyhow::Result<Acted> {
+        self.wanted(flag, &[value]).leave_at(value, since, why)
+    }
+
+    fn followed_change(&self) -> anyhow::Result<Option<FollowedChange>> {
+        let Some((target, at)) = self.followed_target().zip(self.run.detail.followed_at) else { return Ok(None) };
+        self.services.change_followed(target, at)
+    }
+
+    fn undo_followed(&self, why: &str) -> anyhow::Result<Acted> {
+        let followed = self.followed_target().zip(self.followed_change()?);
+        let (target, change) = followed.context("the change that it follows is not on record")?;
+        let orders =
+            Orders { services: &**self.services, run: self.run, agent: &target.agent, stop: &self.context.stop };
+        orders::acted(orders.make(Action::Undo(change.id.to_string()), why)?)
     }
 
     fn judge(&self, name: &str) -> anyhow::Result<Box<dyn Labeller + '_>> {

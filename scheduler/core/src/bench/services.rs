@@ -2,17 +2,22 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lantern_base::names::{JobName, Target};
+use lantern_base::names::{ChangeId, JobName, PeerName, Target};
 use lantern_base::stop::Stop;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::process::Supervisors;
+use lantern_jobs::change::Change;
 use lantern_jobs::freeze::Freeze;
 use lantern_jobs::job::Job;
-use lantern_jobs::kind::Ending;
+use lantern_jobs::kind::{Ending, FollowedChange};
 use lantern_jobs::stores::Contents;
-use lantern_proto::v1::Outcome;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
+use lantern_proto::v1::{ChangeOrder, Outcome};
 
 use crate::chain::Gathered;
 use crate::ledger::KeptSnapshot;
@@ -44,6 +49,18 @@ pub trait Services: Send + Sync {
 
     /// The results of the same job's successes that were due earlier, newest first.
     fn results_before(&self, run: &Run, most: u32) -> anyhow::Result<Vec<serde_json::Value>>;
+
+    /// Sends the question, unless the agent is offline. The channel closes if the link ends before the answer.
+    fn ask(&self, agent: &PeerName, question: Question) -> Option<Receiver<Answer>>;
+
+    /// Comes before the order is sent, and fails unless this coordinator leads.
+    fn record_order(&self, agent: &PeerName, id: &ChangeId, order: &ChangeOrder) -> anyhow::Result<()>;
+
+    /// As its agent last reported it.
+    fn change(&self, id: &ChangeId) -> anyhow::Result<Option<Change>>;
+
+    /// The change to that flag or file which the jobs that come after it follow from that time.
+    fn change_followed(&self, target: &Target, at: Timestamp) -> anyhow::Result<Option<FollowedChange>>;
 
     /// Shows how the work is going, if the ledger can take it.
     fn tell_progress(&self, dispatch: Dispatch, words: String);

@@ -20,6 +20,8 @@ use crate::client::{self, Client};
 /// Long enough for a restart of the coordinator, or for a standby to take over.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(15);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(6);
+/// Work on the bench is sure to stop, but an experiment first sees its flag back through a restart.
+const BENCH_CANCEL_PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn run(context: &Context, client: &mut Client, request: v1::RunRequest) -> anyhow::Result<u8> {
     let detach = request.detach;
@@ -155,13 +157,17 @@ pub async fn logs(context: &Context, client: &mut Client, id: String, follow: bo
 pub async fn cancel(context: &Context, client: &mut Client, order: v1::NamedOrder) -> anyhow::Result<u8> {
     let mut run = client.cancel_run(order).await?.into_inner();
     let mut updates = client.watch_run(named(&run.id)).await?.into_inner();
-    let deadline = Instant::now() + CANCEL_PATIENCE;
+    let deadline = Instant::now() + if run.agent.is_some() { CANCEL_PATIENCE } else { BENCH_CANCEL_PATIENCE };
     while let Ok(Ok(Some(update))) = tokio::time::timeout_at(deadline, updates.message()).await {
         run = update;
     }
     context.say(&run, || format!("{} {}: {}", run.id, run.state, run.reason));
     Ok(match run.state.parse()? {
         State::Cancelled => 0,
+        State::Running if run.agent.is_none() => {
+            note("The cancel is on record, and the run is still stopping.");
+            UNREACHABLE
+        }
         State::Running => {
             note(
                 "The cancel is on record, but the agent has not confirmed it. The run stops once the agent is reached.",

@@ -92,6 +92,7 @@ fn job_row(context: &Context, job: &JobStatus) -> [String; 5] {
     if job.running > 0 {
         now.push(format!("{} running", job.running));
     }
+    now.extend(job.progress.clone());
     if job.waiting > 1 {
         now.push(format!("{} waiting", job.waiting));
     }

@@ -2,14 +2,20 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 
-use lantern_base::names::{JobName, Target};
+use jiff::Timestamp;
+use lantern_base::names::{ChangeId, JobName, PeerName, Target};
 use lantern_base::stop::Stop;
 use lantern_host::dispatch::Dispatch;
 use lantern_host::process::Supervisors;
+use lantern_jobs::change::Change;
 use lantern_jobs::freeze::Freeze;
 use lantern_jobs::job::Job;
-use lantern_jobs::kind::Ending;
+use lantern_jobs::kind::{Ending, FollowedChange};
+use lantern_proto::v1::ChangeOrder;
+use lantern_proto::v1::answer::Answer;
+use lantern_proto::v1::ask::Question;
 
 use super::Coordinator;
 use super::fetch::Purpose;
@@ -58,6 +64,28 @@ impl Services for Coordinator {
 
     fn results_before(&self, run: &Run, most: u32) -> anyhow::Result<Vec<serde_json::Value>> {
         self.read_blocking(|ledger| ledger.earlier_results(&run.job, run.scheduled_at, most))
+    }
+
+    fn ask(&self, agent: &PeerName, question: Question) -> Option<Receiver<Answer>> {
+        let answer = self.links.session(agent)?.ask(question);
+        let (reply, replied) = std::sync::mpsc::channel();
+        self.runtime.spawn(async move { answer.await.map(|answer| reply.send(answer).is_ok()) });
+        Some(replied)
+    }
+
+    fn record_order(&self, agent: &PeerName, id: &ChangeId, order: &ChangeOrder) -> anyhow::Result<()> {
+        let agent = agent.clone();
+        let id = id.clone();
+        let order = order.clone();
+        Ok(self.act_blocking(move |engine| engine.records().change_requested(&agent, &id, &order))?)
+    }
+
+    fn change(&self, id: &ChangeId) -> anyhow::Result<Option<Change>> {
+        Ok(self.read_blocking(|ledger| ledger.change(id))?.map(|found| found.change))
+    }
+
+    fn change_followed(&self, target: &Target, at: Timestamp) -> anyhow::Result<Option<FollowedChange>> {
+        self.read_blocking(|ledger| ledger.change_followed(target, at))
     }
 
     fn tell_progress(&self, dispatch: Dispatch, words: String) {

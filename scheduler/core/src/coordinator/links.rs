@@ -195,6 +195,7 @@ impl Coordinator {
                         cause = self.listen(&session, &mut inbound, heartbeat) => Status::unavailable(cause),
                         never = beat(&session, heartbeat) => never,
                         never = self.pass_on_purges(&session) => never,
+                        never = self.release_stray_holds(&session) => never,
                         withdrawn = self.until_withdrawn(&peer.key) => withdrawn,
                         _ = closing.changed() => Status::unavailable(closing.borrow().clone().unwrap_or_default()),
                     }

@@ -8,6 +8,7 @@ mod driver;
 mod fetch;
 mod file_reads;
 mod files;
+mod holds;
 mod housekeeping;
 mod inboxes;
 mod leadership;

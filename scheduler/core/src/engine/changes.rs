@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::names::{PeerName, Target};
 use lantern_base::state::State;
-use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::change::Change;
 use lantern_proto::v1;
 use lantern_proto::v1::to_agent::Message;
 
@@ -23,7 +23,7 @@ pub fn read(json: &str) -> Option<Change> {
     u32::try_from(change.revision).is_ok().then_some(change)
 }
 
-/// Gives the change back if this report is the first of its success.
+/// Gives the change back if this report is the first of its success. A held set counts once it is made lasting.
 pub fn store(batch: &mut Batch, agent: &PeerName, mut change: Change) -> anyhow::Result<Option<Change>> {
     let stored = v1::ChangeStored { id: change.id.to_string(), revision: change.revision };
     batch.send(agent, Message::ChangeStored(stored));
@@ -34,8 +34,9 @@ pub fn store(batch: &mut Batch, agent: &PeerName, mut change: Change) -> anyhow:
     keep_purged(batch, agent, &mut change, known.as_ref())?;
     batch.ledger.save_change(agent, &change, batch.now())?;
     batch.after_commit(Effect::Changed(Topic::Change(change.id.clone())));
-    let had_succeeded = known.is_some_and(|known| known.change.state == State::Succeeded);
-    Ok((change.state == State::Succeeded && !had_succeeded).then_some(change))
+    let is_made = |change: &Change| change.state == State::Succeeded && !change.is_held();
+    let was_made = known.is_some_and(|known| is_made(&known.change));
+    Ok((is_made(&change) && !was_made).then_some(change))
 }
 
 /// Purges a report that belongs to a purged run, and has the agent purge its own copy. An undo that was
@@ -67,24 +68,20 @@ fn keep_purged(
 
 /// When a delay after this change begins, on this coordinator's clock. It is never early, whatever the agent's
 /// clock says: a time from its future is taken as now.
-pub fn followed_from(change: &Change, skew_ms: i64, now: Timestamp) -> Option<Timestamp> {
+pub fn follow(batch: &mut Batch, agent: &PeerName, change: &Change, skew_ms: i64) -> anyhow::Result<Option<Timestamp>> {
+    let Some(changed_at) = change.changed_at() else { return Ok(None) };
     let behind_ms = if skew_ms < -1000 { skew_ms.saturating_neg() } else { 0 };
-    Some(moment::plus_ms(changed_at(change)?, behind_ms).min(now))
+    let at = moment::plus_ms(changed_at, behind_ms).min(batch.now());
+    if at != changed_at {
+        batch.ledger.note_followed_from(agent, change, at)?;
+    }
+    Ok(Some(at))
 }
 
 pub fn last_to(batch: &mut Batch, target: &Target) -> anyhow::Result<Option<Timestamp>> {
     let changes = batch.ledger.changes(RECENT_CHANGES)?;
     let mut to_target =
         changes.iter().filter(|found| found.agent == target.agent && found.change.affects(&target.name));
-    Ok(to_target.find_map(|found| followed_from(&found.change, 0, batch.now())))
-}
-
-/// When a flag was set or a file installed, if the change really wrote anything. Putting the old bytes
-/// back is not something to follow up.
-fn changed_at(change: &Change) -> Option<Timestamp> {
-    if change.state != State::Succeeded || !matches!(change.kind, ChangeKind::Flag | ChangeKind::Install) {
-        return None;
-    }
-    let at: Timestamp = change.facts.get("changed_at")?.as_str()?.parse().ok()?;
-    Some(moment::from_ms(at.as_millisecond()))
+    let Some(last) = to_target.find(|found| found.change.changed_at().is_some()) else { return Ok(None) };
+    follow(batch, &target.agent, &last.change, 0)
 }

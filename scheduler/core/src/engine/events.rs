@@ -117,7 +117,7 @@ impl Engine {
         };
         let Some(made) = changes::store(&mut self.batch, agent, change)? else { return Ok(()) };
         let skew_ms = self.agents.link(agent).map_or(0, |link| link.skew_ms);
-        if let Some(at) = changes::followed_from(&made, skew_ms, self.now()) {
+        if let Some(at) = changes::follow(&mut self.batch, agent, &made, skew_ms)? {
             self.schedules.change_made(agent, &made, at);
         }
         let Some(job) = self.schedules.would_redo(agent, &made) else { return Ok(()) };

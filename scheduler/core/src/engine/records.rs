@@ -6,6 +6,9 @@ use jiff::Timestamp;
 use lantern_base::names::{ChangeId, PeerName, RunId};
 use lantern_base::span::Span;
 use lantern_proto::token::Role;
+use lantern_proto::v1::ChangeOrder;
+use lantern_proto::v1::change_action::Action;
+use serde_json::json;
 
 use super::enrolment;
 use crate::ledger::{AgentChange, ChannelState, KeptSnapshot, Ledger, Message};
@@ -55,8 +58,10 @@ impl<'a> Records<'a> {
     }
 
     /// The bench's own record of who asked for what, which the agent's machine cannot edit.
-    pub fn change_requested(self, agent: &PeerName, id: &ChangeId, asked: &serde_json::Value) -> anyhow::Result<()> {
-        self.ledger.record(self.now, "change.requested", &format!("{agent}/{id}"), asked).map(drop)
+    pub fn change_requested(self, agent: &PeerName, id: &ChangeId, order: &ChangeOrder) -> anyhow::Result<()> {
+        let what = describe(order.action.as_ref().and_then(|action| action.action.as_ref()));
+        let asked = json!({ "by": order.by, "why": order.why, "force": order.force, "what": what });
+        self.ledger.record(self.now, "change.requested", &format!("{agent}/{id}"), &asked).map(drop)
     }
 
     pub fn add_snapshot(self, snapshot: &KeptSnapshot) -> anyhow::Result<()> {
@@ -130,5 +135,25 @@ impl<'a> Records<'a> {
             Fate::Sent => self.ledger.settle(message, None, self.now),
             Fate::Refused(cause) => self.ledger.settle(message, Some(cause), self.now),
         }
+    }
+}
+
+fn describe(action: Option<&Action>) -> serde_json::Value {
+    match action {
+        Some(Action::SetFlag(set)) => json!({ "set": set.flag, "value": set.value, "for": set.lasting }),
+        Some(Action::SetFlags(set)) => {
+            let flags: Vec<_> = set.flags.iter().map(|each| [&each.flag, &each.value]).collect();
+            json!({ "set_flags": flags, "for": set.lasting })
+        }
+        Some(Action::SetHeldFlag(set)) => json!({ "set": set.flag, "value": set.value, "held_by": set.holder }),
+        Some(Action::RestoreFlag(flag)) => json!({ "restore": flag }),
+        Some(Action::RestoreSet(restore)) => json!({ "restore": restore.flag }),
+        Some(Action::Restart(service)) => json!({ "restart": service }),
+        Some(Action::Undo(change)) => json!({ "undo": change }),
+        Some(Action::Install(install)) => {
+            let files = install.files.iter().map(|file| (&file.name, blake3::hash(&file.content).to_string()));
+            json!({ "install": files.collect::<Vec<_>>() })
+        }
+        None => json!(null),
     }
 }

@@ -38,6 +38,7 @@ pub fn of_job(name: &JobName, schedule: &Schedule, runs: &ActiveRuns, now: Times
             .or(runs.in_review_of(name).next())
             .map(|run| run.reason.clone())
             .or_else(|| awaited(schedule)),
+        progress: runs.running_of(name).find(|run| run.detail.tells_progress).map(|run| run.reason.clone()),
         late: late && !outside_window,
         last_run: memory.last.as_ref().map(|(id, ..)| id.to_string()),
         last_state: memory.last.as_ref().map(|(_, state, _)| state.to_string()),

@@ -30,6 +30,7 @@ pub enum Warning {
 pub enum Offering {
     Command,
     Store,
+    Flag,
     FlagOrFile,
 }
 
@@ -39,6 +40,7 @@ impl Offering {
         match self {
             Self::Command => is_among(&offer.commands),
             Self::Store => is_among(&offer.stores),
+            Self::Flag => is_among(&offer.flags),
             Self::FlagOrFile => is_among(&offer.flags) || is_among(&offer.files),
         }
     }
@@ -51,6 +53,7 @@ impl fmt::Display for Warning {
                 let what = match what {
                     Offering::Command => "command",
                     Offering::Store => "store",
+                    Offering::Flag => "flag",
                     Offering::FlagOrFile => "flag or file",
                 };
                 write!(f, "job {job}: {agent} offers no {what} {name:?}; add it to its agent.toml")
@@ -126,6 +129,7 @@ fn named_by(job: &Job) -> Vec<(&PeerName, Offering, &str)> {
         named.extend(job.kind.agent_command().map(|name| (agent, Offering::Command, name)));
         named.extend(job.kind.agent_stores().into_iter().map(|name| (agent, Offering::Store, name)));
     }
+    named.extend(job.kind.held_flag().map(|(flag, _)| (&flag.agent, Offering::Flag, flag.name.as_str())));
     if let Some(Followed::Change(target)) = job.trigger.followed() {
         named.push((&target.agent, Offering::FlagOrFile, &target.name));
     }

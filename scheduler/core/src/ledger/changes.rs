@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use lantern_base::names::{PeerName, RunId};
+use lantern_base::names::{PeerName, RunId, Target};
 use lantern_jobs::change::{Change, ChangeKind};
 use serde_json::{Map, Value};
 
@@ -91,6 +91,13 @@ impl Ledger {
         }
         found.retain(|found| found.change.may_quote_a_store());
         Ok(found)
+    }
+
+    /// Those that name the flag or file, oldest first.
+    pub(super) fn changes_to(&mut self, target: &Target) -> anyhow::Result<Vec<Change>> {
+        let select = "SELECT agent, change FROM changes WHERE agent = ?1 AND change LIKE ?2 ORDER BY seq";
+        let found = self.all(select, cells![&*target.agent, format!("%\"{}\"%", target.name)], change)?;
+        Ok(found.into_iter().map(|found| found.change).filter(|change| change.names.contains(&target.name)).collect())
     }
 
     /// The two databases read JSON differently, so the field is looked for as text.

@@ -6,6 +6,7 @@ mod channels;
 mod copy;
 mod database;
 mod events;
+mod followed;
 mod jobs;
 mod notes;
 mod outbox;

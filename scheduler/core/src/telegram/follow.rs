@@ -117,7 +117,7 @@ impl Reply {
                 }
                 Ok(run) => {
                     let lines = vec![run.reason.clone(), format!("To stop it: /cancel {id}")];
-                    self.show_progress(&run.state, lines, run.agent.as_deref()).await;
+                    self.tell_progress(&run.state, lines, run.agent.as_deref()).await;
                 }
                 Err(status) if status.code() == Code::NotFound => return self.unknown("/status"),
                 Err(_) => {}
@@ -143,7 +143,7 @@ impl Reply {
                     let AgentChange { agent, change } = known.reported;
                     let mut lines = vec![change.outcome.clone()];
                     lines.extend(withdrawal_obstacle(&change).is_none().then(|| format!("To stop it: /cancel {id}")));
-                    self.show_progress(change.state.as_str(), lines, Some(&*agent)).await;
+                    self.tell_progress(change.state.as_str(), lines, Some(&*agent)).await;
                 }
                 Err(status) if status.code() == Code::NotFound && self.began.elapsed() > REPORT_PATIENCE => {
                     return Some(self.unknown("/changes"));
@@ -193,14 +193,14 @@ impl Reply {
                 (None, None) if is_overdue || left > REPORT_PATIENCE => return None,
                 (revert, _) if is_overdue => {
                     let lines = revert.map(|revert| revert.outcome).into_iter().collect();
-                    self.show_progress("its revert is overdue", lines, Some(&*set.reported.agent)).await;
+                    self.tell_progress("its revert is overdue", lines, Some(&*set.reported.agent)).await;
                 }
                 _ => {}
             }
         }
     }
 
-    async fn show_progress(&mut self, state: &str, mut lines: Vec<String>, agent: Option<&str>) {
+    async fn tell_progress(&mut self, state: &str, mut lines: Vec<String>, agent: Option<&str>) {
         if self.began.elapsed() < QUIET {
             return;
         }

@@ -3,6 +3,7 @@
 mod asking;
 mod audits;
 mod changes;
+mod experiment;
 mod phone;
 mod readouts;
 mod report;
@@ -32,6 +33,7 @@ pub fn take(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     let retirement = writebacks::retirement(operator)?;
     changes::flag(operator)?;
     phone::order(operator)?;
+    experiment::evidence_card(operator)?;
     changes::restart(operator)?;
     readouts::trial(operator)?;
     let install = changes::install(operator)?;

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use lantern_tests::{Machine, Program, processes, wait_for, wait_for_some};
 
 use super::pair::Pair;
+use crate::experiments::rig;
 
 fn wait_to_stand_by(old_leader: &Machine) {
     wait_for("the old leader to stand by", || old_leader.log().contains("it is a standby"));
@@ -162,4 +163,20 @@ fn a_coordinator_that_is_restarted_does_not_wait_for_its_own_lease() {
     pair.lab.bench.kill();
     pair.query("UPDATE lease SET expires_ms = expires_ms + 3600000");
     pair.lab.start_bench();
+}
+
+#[test]
+fn a_standby_that_takes_over_has_an_experiments_flag_put_back() {
+    let Some(pair) = Pair::start() else { return };
+    let lab = &pair.lab;
+    rig::furnish_bench(&lab.bench);
+    rig::furnish_agent(&lab.agent);
+    pair.job("trial", rig::JOB);
+    lab.cli(&["freeze", "trial"]).ok();
+    pair.start_standby();
+    let run = rig::in_treated_arm(lab);
+    lab.bench.kill();
+    pair.wait_for_standby_to_lead();
+    rig::await_back(lab);
+    assert_eq!(pair.standby.json(&["show", &run])["state"], "lost");
 }

@@ -3,7 +3,7 @@
 use lantern_tests::Lab;
 use serde_json::json;
 
-const KINDS: [&str; 5] = ["command", "audit", "readout", "writeback", "report"];
+const KINDS: [&str; 6] = ["command", "audit", "experiment", "readout", "writeback", "report"];
 
 #[test]
 fn a_new_job_of_each_kind_is_commented_valid_and_not_yet_scheduled() {
@@ -16,7 +16,7 @@ fn a_new_job_of_each_kind_is_commented_valid_and_not_yet_scheduled() {
         assert!(text.contains(&format!("lantern run my-{kind}")), "{text}");
         assert_eq!(lab.json(&["next", &format!("my-{kind}")]), json!([]));
     }
-    lab.cli(&["check"]).ok().says("5 jobs are valid");
+    lab.cli(&["check"]).ok().says("6 jobs are valid");
     lab.start_bench();
     assert_eq!(lab.run("my-command")["state"], "succeeded");
 }
@@ -57,7 +57,8 @@ fn a_schema_takes_one_string_for_a_list_only_where_the_parser_does() {
         ("job", "/allOf/0/then/properties/alert", &either),
         ("job", "/allOf/0/then/properties/after/properties/delay", &either),
         ("job", "/allOf/1/then/properties/snapshot", &either),
-        ("job", "/allOf/3/then/properties/outcome/properties/key", &either),
+        ("job", "/allOf/2/then/properties/keep_if", &either),
+        ("job", "/allOf/4/then/properties/outcome/properties/key", &either),
         ("agent", "/properties/stores/additionalProperties/properties/writable", &either),
         ("agent", "/properties/services/additionalProperties/properties/busy", &list),
         ("lantern", "/properties/judges/additionalProperties/properties/argv", &either),

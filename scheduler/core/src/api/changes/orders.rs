@@ -9,7 +9,6 @@ use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
 use lantern_proto::v1::change_action::Action;
-use serde_json::json;
 use tokio::time::Instant;
 use tonic::Status;
 
@@ -37,6 +36,9 @@ impl Api {
         if request.force && why.is_none() {
             return Err(Status::invalid_argument("--force needs --reason, since the override is recorded"));
         }
+        if let Some(Action::SetHeldFlag(_)) = action(&request.action) {
+            return Err(Status::invalid_argument("only an experiment holds a flag"));
+        }
         let agent = self.agent_for(&request).await?;
         let order = Order { id, agent, why, force: request.force, action: request.action };
         if let Some(Action::Undo(undone)) = action(&order.action)
@@ -57,19 +59,21 @@ impl Api {
     ) -> Result<impl Future<Output = Option<Answer>> + use<>, Status> {
         let Order { id, agent, why, force, action } = order;
         let (session, pong_ms) = self.reach(agent).await?;
-        let asked = json!({ "by": self.by, "why": why, "force": force, "what": describe(action) });
-        let to = agent.clone();
-        let change = id.clone();
-        let recording = self.coordinator.act(move |engine| engine.records().change_requested(&to, &change, &asked));
-        recording.await?;
-        Ok(session.ask(Question::Order(v1::ChangeOrder {
+        let sent = v1::ChangeOrder {
             id: id.to_string(),
             by: self.by.clone(),
             why: why.clone(),
             force: *force,
             action: action.clone(),
             pong_ms,
-        })))
+            run: None,
+        };
+        let to = agent.clone();
+        let change = id.clone();
+        let asked = sent.clone();
+        let recording = self.coordinator.act(move |engine| engine.records().change_requested(&to, &change, &asked));
+        recording.await?;
+        Ok(session.ask(Question::Order(sent)))
     }
 
     /// The change itself arrives through the ledger. The answer only matters if it is a refusal.
@@ -140,23 +144,4 @@ impl Api {
 
 fn action(asked: &Option<v1::ChangeAction>) -> Option<&Action> {
     asked.as_ref()?.action.as_ref()
-}
-
-fn describe(asked: &Option<v1::ChangeAction>) -> serde_json::Value {
-    match action(asked) {
-        Some(Action::SetFlag(set)) => json!({ "set": set.flag, "value": set.value, "for": set.lasting }),
-        Some(Action::SetFlags(set)) => {
-            let flags: Vec<_> = set.flags.iter().map(|each| [&each.flag, &each.value]).collect();
-            json!({ "set_flags": flags, "for": set.lasting })
-        }
-        Some(Action::RestoreFlag(flag)) => json!({ "restore": flag }),
-        Some(Action::RestoreSet(restore)) => json!({ "restore": restore.flag }),
-        Some(Action::Restart(service)) => json!({ "restart": service }),
-        Some(Action::Undo(change)) => json!({ "undo": change }),
-        Some(Action::Install(install)) => {
-            let files = install.files.iter().map(|file| (&file.name, blake3::hash(&file.content).to_string()));
-            json!({ "install": files.collect::<Vec<_>>() })
-        }
-        None => json!(null),
-    }
 }

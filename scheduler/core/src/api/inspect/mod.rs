@@ -41,8 +41,9 @@ impl Api {
 
     pub(super) async fn inspect(&self, catalog: &Catalog) -> Result<v1::Findings, Status> {
         // Asking the agents makes errors of these, with their files and lines.
-        let is_asked =
-            |warning: &Warning| matches!(warning, Warning::Unoffered { what: Offering::Store | Offering::Command, .. });
+        let is_asked = |warning: &Warning| {
+            matches!(warning, Warning::Unoffered { what: Offering::Store | Offering::Command | Offering::Flag, .. })
+        };
         let status = self.status_with(move |warning| !is_asked(warning)).await?;
         let agents: Vec<PeerName> = status.agents.iter().filter_map(|agent| agent.name.parse().ok()).collect();
         let mut warnings = IndexSet::<String>::from_iter(status.warnings);
@@ -56,7 +57,7 @@ impl Api {
                 Some((key, subject)) => self.inspect_on_agents(job, key, subject, &agents).await,
                 None => self.inspect_sql(job, &mut schemas).await,
             };
-            for fault in faults {
+            for fault in faults.into_iter().chain(self.inspect_flag(job).await) {
                 match fault {
                     Fault::Invalid(invalid) => {
                         findings.errors.push(catalog::located(job, &invalid));
@@ -98,6 +99,24 @@ impl Api {
             });
         }
         faults
+    }
+
+    async fn inspect_flag(&self, job: &Job) -> Option<Fault> {
+        let (flag, values) = job.kind.held_flag()?;
+        let found = match self.read_flags(&flag.to_string()).await {
+            Ok(mut found) => found.pop()?,
+            Err(why) if why.code() == Code::InvalidArgument => {
+                return Some(refused(&flag.agent, "flag", why.message()));
+            }
+            Err(why) => return Some(Fault::Unchecked(why)),
+        };
+        if let Some(cause) = &found.error {
+            return Some(refused(&flag.agent, "flag", cause));
+        }
+        let wrong = values.into_iter().find(|value| !found.values.iter().any(|allowed| allowed == value))?;
+        let cause =
+            format!("{wrong:?} is not a value of the flag {}; use one of: {}", flag.name, found.values.join(", "));
+        Some(refused(&flag.agent, "arms", &cause))
     }
 
     /// `None` too if the file is yet to come, as a run's file may be.

@@ -94,7 +94,7 @@ fn against_the_record(
             && let Some(why) =
                 job.unfrozen(home, &ledger.freezes(&job.name)?, &catalog.settings.judge_digests(home, job))
         {
-            findings.warnings.push(format!("the readout {} would be void: {why}", job.name));
+            findings.warnings.push(format!("the {} {} would be void: {why}", job.kind.name(), job.name));
         }
         if let Err(cause) = job.kind.check_files(home) {
             findings.warnings.push(format!("the {} {} could not run: {cause:#}", job.kind.name(), job.name));

@@ -90,7 +90,7 @@ pub struct Confirmation {
 pub enum Carried {
     /// As they stand now, which may be before their end.
     Runs(Vec<v1::Run>),
-    Job(v1::JobStatus),
+    Job(Box<v1::JobStatus>),
     /// The change, until it ends.
     Change(Feed<v1::Change>),
     /// The change that was told to stop waiting.
@@ -135,9 +135,11 @@ impl Api {
             }
             Order::Pause { job, lasting } => {
                 let lasting = lasting.map(|span| span.to_string());
-                return self.pause(v1::PauseRequest { job, lasting, reason }).await.map(Carried::Job);
+                return self.pause(v1::PauseRequest { job, lasting, reason }).await.map(Box::new).map(Carried::Job);
             }
-            Order::Resume { job } => return self.resume(v1::NamedOrder { name: job, reason }).await.map(Carried::Job),
+            Order::Resume { job } => {
+                return self.resume(v1::NamedOrder { name: job, reason }).await.map(Box::new).map(Carried::Job);
+            }
             Order::Cancel { run } => {
                 return Ok(Carried::Runs(vec![self.cancel(v1::NamedOrder { name: run, reason }).await?]));
             }

@@ -115,6 +115,10 @@ impl ActiveRuns {
         self.waiting.get(job).map_or(0, BTreeMap::len)
     }
 
+    pub fn running_of(&self, job: &JobName) -> impl Iterator<Item = &Run> {
+        self.running.get(job).into_iter().flat_map(BTreeMap::values)
+    }
+
     pub fn count_running(&self, job: &JobName) -> usize {
         self.running.get(job).map_or(0, BTreeMap::len)
     }
@@ -142,8 +146,7 @@ impl ActiveRuns {
 
     /// The runs that a new one for this member of the job's group would overlap.
     pub(super) fn running_in_lane(&self, job: &JobName, member: Option<&PeerName>) -> Vec<RunId> {
-        let running = self.running.get(job).into_iter().flat_map(BTreeMap::values);
-        let in_lane = running.filter(|run| !run.detail.dry_run && run.detail.member.as_ref() == member);
+        let in_lane = self.running_of(job).filter(|run| !run.detail.dry_run && run.detail.member.as_ref() == member);
         in_lane.filter(|run| run.detail.review.is_none()).map(|run| run.id.clone()).collect()
     }
 }

@@ -120,6 +120,11 @@ impl Dispatcher {
 
     fn conclude(&mut self, context: &mut Context<'_>, mut run: Run, mut ending: Ending) -> anyhow::Result<()> {
         self.awaiting_input.remove(&run.id);
+        run.detail.tells_progress = false;
+        // A job whose file has gone or changed may have had a flag too.
+        if run.sent_to().is_none() {
+            context.schedules.touch_flag_holders();
+        }
         if let Some(held) = &ending.held {
             return self.set_aside(context, run, held.disputes.len(), &ending);
         }
@@ -135,7 +140,9 @@ impl Dispatcher {
         let Some(job) = context.schedules.definition(&run.job) else {
             return self.finish(context, run, state, reason);
         };
-        let may_repeat = run.detail.cancel.is_none() && matches!(state, State::Failed | State::TimedOut | State::Lost);
+        // One that has its score, and failed only to act on it, must not spend its questions again.
+        let is_done = run.detail.cancel.is_some() || ending.headline.is_some();
+        let may_repeat = !is_done && matches!(state, State::Failed | State::TimedOut | State::Lost);
         if may_repeat && state == State::Lost && ending.harmless && run.detail.restarts < RESTARTS {
             run.detail.restarts += 1;
             return self.try_again(context, run, state, reason, HELD_REST_MS);

@@ -62,5 +62,5 @@ pub fn runs_on<'a>(job: &'a Job, member: Option<&'a PeerName>) -> Option<&'a Pee
 }
 
 fn needed<'a>(job: &'a Job, member: Option<&'a PeerName>) -> impl Iterator<Item = &'a PeerName> {
-    runs_on(job, member).into_iter().chain(job.snapshots().iter().map(|store| &store.agent))
+    runs_on(job, member).into_iter().chain(job.agents_asked())
 }

@@ -144,7 +144,8 @@ impl Dispatcher {
         if is_stopping || !self.runs.is_running(dispatch, None) {
             return Ok(());
         }
-        let Some(run) = self.runs.take_running(&dispatch.run) else { return Ok(()) };
+        let Some(mut run) = self.runs.take_running(&dispatch.run) else { return Ok(()) };
+        run.detail.tells_progress = true;
         self.store(context, Run { reason: format!("running on the bench: {words}"), ..run })
     }
 

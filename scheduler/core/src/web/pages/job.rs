@@ -83,6 +83,7 @@ fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
                 (fact("Due", job.trigger.to_string()))
                 (fact("Limits", html! { "timeout " (job.timeout) ", retries " (job.retries) @if let Some(deadline) = job.deadline { ", deadline " (deadline) } }))
                 @if let Some(until) = time(&status.paused_until) { (fact("Resumes", visit.both(until))) }
+                @if let Some(progress) = &status.progress { (fact("Progress", prose(progress))) }
                 @if let Some(awaited) = &status.waiting_for { (fact("Now", prose(awaited))) }
                 (fact("Last success", time(&status.last_success_at).map_or(html! { "none" }, |at| visit.both(at))))
                 @if !coming.is_empty() {

@@ -1,0 +1,35 @@
+//! Which change a run follows. A run knows only the flag or file, and the time from which it counts.
+
+use jiff::Timestamp;
+use lantern_base::names::{ChangeId, PeerName, Target};
+use lantern_base::state::State;
+use lantern_jobs::change::Change;
+use lantern_jobs::kind::FollowedChange;
+
+use super::Ledger;
+
+fn key(agent: &PeerName, name: &str, at: Timestamp) -> String {
+    format!("change to {agent}/{name} followed from {}", at.as_millisecond())
+}
+
+impl Ledger {
+    /// For a change that counts from another time than its own, because its agent's clock is off.
+    pub fn note_followed_from(&mut self, agent: &PeerName, change: &Change, at: Timestamp) -> anyhow::Result<()> {
+        change.names.iter().try_for_each(|name| self.set_note(&key(agent, name, at), &change.id))
+    }
+
+    pub fn change_followed(&mut self, target: &Target, at: Timestamp) -> anyhow::Result<Option<FollowedChange>> {
+        let noted: Option<ChangeId> = self.note(&key(&target.agent, &target.name, at))?;
+        let changes = self.changes_to(target)?;
+        let is_it = |change: &&Change| noted.as_ref().map_or(change.changed_at() == Some(at), |id| *id == change.id);
+        let Some(followed) = changes.iter().find(is_it) else { return Ok(None) };
+        // One flag of several can go back alone, which leaves the set as a whole standing.
+        let takes_it_back = |change: &&Change| {
+            change.undoes.as_ref() == Some(&followed.id)
+                && change.state == State::Succeeded
+                && change.undone_by.is_none()
+        };
+        let in_part = changes.iter().find(takes_it_back).map(|change| change.id.clone());
+        Ok(Some(FollowedChange { id: followed.id.clone(), undone_by: followed.undone_by.clone().or(in_part) }))
+    }
+}

@@ -1,0 +1,6 @@
+//! Experiments and readouts that act, through both programs: their results, and every way in which they can end.
+
+mod acting;
+mod endings;
+mod results;
+pub mod rig;
