@@ -21,6 +21,7 @@ const FILES: &[(&str, &str)] = embed![
     "bench/jobs/evidence-card.toml",
     "bench/jobs/insight-check.toml",
     "bench/jobs/insight-verifier.toml",
+    "bench/jobs/memory-growth.toml",
     "bench/jobs/memory-sample.toml",
     "bench/jobs/monday.toml",
     "bench/jobs/outcome-labels.toml",
