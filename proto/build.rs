@@ -47,6 +47,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         builder = builder
             .field_attribute(format!(".lantern.v1.{field}"), r#"#[serde(serialize_with = "crate::embed_json")]"#);
     }
+    builder = builder
+        .message_attribute(".lantern.v1.SnapshotFile", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .field_attribute(".lantern.v1.SnapshotFile.bad_lines", r#"#[serde(skip_serializing_if = "Option::is_none")]"#)
+        .field_attribute(".lantern.v1.Snapshot.files", r#"#[serde(skip_serializing_if = "Vec::is_empty")]"#);
     // JSON has each state as its word alone.
     builder
         .field_attribute(".lantern.v1.Switch.state", "#[serde(skip)]")

@@ -9,7 +9,7 @@ use lantern_proto::v1;
 
 use crate::gate;
 use crate::policy::{Policy, Section, Store};
-use crate::snapshot;
+use crate::snapshot::{self, StoreKind};
 use crate::switch::{self, Position};
 use crate::writeback::engine::locate_extension;
 
@@ -84,7 +84,8 @@ fn switches(policy: &Policy) -> Vec<v1::Switch> {
 
 /// What `agent.toml` names that is not there now. None of it is an error, since it may come later.
 pub fn warnings(policy: &Policy) -> Vec<String> {
-    let stores = policy.stores.iter().map(|(name, store)| (format!("store {name}"), store.path.as_path()));
+    let databases = policy.stores.iter().filter(|(_, store)| is_database(store));
+    let stores = databases.map(|(name, store)| (format!("store {name}"), store.path.as_path()));
     let flags = policy.flags.iter().map(|(name, flag)| (format!("flag {name}"), durable::folder_of(&flag.file)));
     let files = policy.files.iter().map(|(name, file)| (format!("file {name}"), durable::folder_of(&file.path)));
     let folders =
@@ -106,8 +107,12 @@ pub fn warnings(policy: &Policy) -> Vec<String> {
         .collect()
 }
 
+fn is_database(store: &Store) -> bool {
+    matches!(store.declared().kind(), Ok(StoreKind::Database(_)))
+}
+
 fn unusable_stores(policy: &Policy) -> impl Iterator<Item = String> {
-    let present = policy.stores.iter().filter(|(_, store)| store.path.exists());
+    let present = policy.stores.iter().filter(|(_, store)| store.path.exists() || !is_database(store));
     present.filter_map(|(name, store)| Some(format!("store {name}: {:#}", look_into(store).err()?)))
 }
 
@@ -115,10 +120,12 @@ fn look_into(store: &Store) -> anyhow::Result<()> {
     for extension in &store.extensions {
         locate_extension(extension).with_context(|| format!("the extension {}", extension.display()))?;
     }
-    let database = snapshot::open_read_only(&store.path)?;
-    if snapshot::is_log(&store.path) {
-        return Ok(());
+    if let StoreKind::Files(selection) = store.declared().kind()? {
+        let path = store.path.display();
+        let (_, warning) = selection.inspect().with_context(|| format!("cannot open {path}"))?;
+        return warning.map_or(Ok(()), |warning| Err(anyhow::anyhow!("{path}: {warning}")));
     }
+    let database = snapshot::open_read_only(&store.path)?;
     let mut columns = database.prepare(
         "SELECT 1 FROM sqlite_schema t JOIN pragma_table_info(t.name) c
          WHERE t.type = 'table' AND t.rootpage > 0 AND t.name || '.' || c.name = ?1 COLLATE NOCASE",

@@ -34,6 +34,11 @@ pub fn resolve(declared: &Path) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
+/// The folder that `declared` leads to, which need not exist.
+pub fn resolve_folder(declared: &Path) -> anyhow::Result<PathBuf> {
+    follow(&std::path::absolute(declared)?, &mut 0)
+}
+
 /// Opens what `declared` leads to, for reading. If there is nothing, the error is an `io::Error` that says so.
 pub fn open(declared: &Path) -> anyhow::Result<File> {
     let path = follow(&std::path::absolute(declared)?, &mut 0)?;
@@ -100,14 +105,23 @@ pub struct Folder(File);
 impl Folder {
     /// The folder that holds a path from `resolve`.
     pub fn of(path: &Path) -> io::Result<Self> {
+        Self::at(folder_of(path))
+    }
+
+    /// The folder at a path from `resolve_folder`.
+    pub fn at(path: &Path) -> io::Result<Self> {
         let mut folder = open_itself(CWD, Path::new("/"))?;
-        for part in folder_of(path).components() {
+        for part in path.components() {
             folder = open_itself(&folder, part.as_ref())?;
             if folder.metadata()?.is_symlink() {
                 return Err(io::Error::other("a folder above it has been replaced by a symlink"));
             }
         }
         Ok(Self(folder))
+    }
+
+    pub fn list(&self) -> io::Result<fs::ReadDir> {
+        fs::read_dir(self.entry(Path::new("")))
     }
 
     /// The entry of `path`'s name, be it a symlink. Unlike closing a file that was read, this drops no POSIX lock.

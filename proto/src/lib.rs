@@ -5,6 +5,7 @@ pub mod bounds;
 pub mod credentials;
 pub mod dial;
 mod enrolment;
+pub mod listing;
 pub mod pages;
 pub mod token;
 pub mod version;

@@ -117,6 +117,7 @@ fn the_figures_are_those_that_were_simulated() {
     let expected = [
         json!({ "queue.origin": "schedule", "queue.rows": 35, "queue.explored": 4, "queue.open": 31 }),
         json!({ "insights.active": 132, "insights.cite_derived": 46, "insights.cite_deleted": 11 }),
+        json!({ "workers.results": 799, "workers.timed_out": 12, "events.rotated_questions": 120 }),
         json!({ "off_switch.state": "skipped", "flag.during": "off", "flag.byte_identical": true }),
         json!({ "phone.by": "phone", "phone.reverted": true }),
         json!({ "restart.starts_while_busy": 1, "restart.starts_after": 2, "install.backup_is_the_old_file": true }),

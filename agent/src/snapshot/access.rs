@@ -10,7 +10,7 @@ use lantern_base::durable::folder_of;
 use lantern_jobs::stores::sqlite::MAGIC as SQLITE_MAGIC;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
-use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, CWD};
 
 use super::guarded_files;
 use super::sqlite_file::SqliteFile;
@@ -18,6 +18,10 @@ use crate::symlinks::{self, Folder};
 
 const HEADER_BYTES: usize = 100;
 const CAP_CHOWN: u64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it does not exist; correct its path in agent.toml")]
+pub(super) struct Missing;
 
 /// Fails unless `path` is an SQLite store that this user can open without locking its owner out, and
 /// reach by the rules of `symlinks`, to which it then holds SQLite. It creates and locks nothing.
@@ -27,28 +31,22 @@ pub fn check_access(path: &Path) -> anyhow::Result<()> {
 
 /// The file behind any symbolic links, which is where SQLite keeps its other files.
 pub(super) fn locate(path: &Path) -> anyhow::Result<(PathBuf, fs::Metadata)> {
-    let missing = "it does not exist; correct its path in agent.toml";
     let real = match symlinks::resolve(path) {
-        Err(_) if !folder_of(path).try_exists().unwrap_or(true) => bail!(missing),
+        Err(_) if !folder_of(path).try_exists().unwrap_or(true) => bail!(Missing),
         other => other?,
     };
     let found = match Folder::of(&real)?.look_at(&real) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(missing),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(Missing),
         other => other?,
     };
     ensure!(found.is_file(), "it is not a regular file; correct its path in agent.toml");
-    rustix::fs::accessat(CWD, &real, Access::READ_OK, AtFlags::EACCESS)
-        .map_err(std::io::Error::from)
-        .with_context(|| format!("only its owner (uid {}) can read it; run the agent as that user", found.uid()))?;
+    match rustix::fs::accessat(CWD, &real, Access::READ_OK, AtFlags::EACCESS) {
+        Err(rustix::io::Errno::NOENT) => bail!(Missing),
+        other => other
+            .map_err(std::io::Error::from)
+            .with_context(|| format!("only its owner (uid {}) can read it; run the agent as that user", found.uid()))?,
+    }
     Ok((real, found))
-}
-
-/// A log, opened for reading by the rules of `symlinks`.
-pub fn open_log(path: &Path) -> anyhow::Result<fs::File> {
-    let (real, _) = locate(path)?;
-    let file = Folder::of(&real)?.open(&real, OFlags::RDONLY, Mode::empty())?;
-    ensure!(file.metadata()?.is_file(), "it is not a regular file; correct its path in agent.toml");
-    Ok(file)
 }
 
 /// A checked, read-only connection that has not yet taken a lock or touched the WAL.
@@ -67,7 +65,7 @@ pub(super) fn connect(path: &Path) -> anyhow::Result<Connection> {
     let whole = SqliteFile::database(&connection)?.read_at(&mut header, 0)?;
     ensure!(
         header.starts_with(SQLITE_MAGIC),
-        "it is not an SQLite database; correct its path in agent.toml (a log's name must end in .jsonl)"
+        "it is not an SQLite database; correct its path in agent.toml, or give its `format` there"
     );
     ensure!(whole, super::sqlite_file::TRUNCATED);
 

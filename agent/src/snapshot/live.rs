@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use lantern_base::stop::Stop;
-use lantern_jobs::stores::Format;
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::spool::Spool;
@@ -19,21 +18,9 @@ const LOCK_WAIT: Duration = Duration::from_secs(60);
 const LOCK_POLL: Duration = Duration::from_millis(1);
 const INDEX_TRIES: u32 = 20;
 
-/// Whether the store is read as lines rather than as a database.
-pub fn is_log(path: &Path) -> bool {
-    Format::of(path).table().is_some()
-}
-
-/// Opens a live store so that nothing can change it. A log opens as an empty `log` table.
+/// Opens a live database so that nothing can change it.
 pub fn open_read_only(path: &Path) -> anyhow::Result<impl DerefMut<Target = Connection> + use<>> {
     let open = || {
-        if let Some(table) = Format::of(path).table() {
-            access::locate(path)?;
-            let connection = Connection::open_in_memory()?;
-            connection.execute_batch(table)?;
-            connection.pragma_update(None, "query_only", true)?;
-            return Ok(connection);
-        }
         let connection = access::connect(path)?;
         begin(&connection, Duration::from_secs(5), &Stop::never())?;
         connection.execute_batch("ROLLBACK")?;

@@ -1,9 +1,10 @@
 //! Reading one committed state of a live store, and sending the bench the pages that it lacks.
 
 mod access;
+mod declared;
+mod files;
 mod guarded_files;
 mod live;
-mod log;
 mod packer;
 mod sender;
 mod spool;
@@ -12,13 +13,29 @@ mod sqlite_file;
 mod tests;
 mod wal;
 
-pub use access::{check_access, open_log};
+use std::sync::Arc;
+
+use lantern_jobs::stores::Format;
+use lantern_jobs::stores::files::Listing;
+
+pub use access::check_access;
+pub use declared::{Declared, StoreKind};
+pub use files::Selection;
 pub use guarded_files::install as guard_sqlite;
-pub use live::{is_log, open_read_only};
+pub use live::open_read_only;
 pub use sender::send;
 
 /// The bytes of one state of a store.
 trait Source: Send {
+    fn format(&self) -> Format {
+        Format::Sqlite
+    }
+
+    /// For a store of files.
+    fn listing(&self) -> Option<Arc<Listing>> {
+        None
+    }
+
     fn bytes(&self) -> u64;
 
     /// Fills the buffer. Both ends of the range are on a segment's edge or at the end of the file.

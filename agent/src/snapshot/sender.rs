@@ -1,24 +1,26 @@
 //! The agent's end of the exchange in `snapshot.proto`.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::stores::Format;
-use lantern_jobs::stores::jsonl::Rewritten;
+use lantern_jobs::stores::files::Listing;
 use lantern_proto::pages::{
     self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES,
 };
-use lantern_proto::v1::snapshot_down::Step as Down;
-use lantern_proto::v1::snapshot_up::{Ask, End, Offer, Ready, Segment, Step as Up};
+use lantern_proto::v1::snapshot_down::{Basis, Step as Down};
+use lantern_proto::v1::snapshot_up::{Ask, End, Offer, Ready, Segment, Shape, Step as Up};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use parking_lot::Mutex;
 
+use super::files::{LargeLogs, Rewritten};
 use super::packer::Packer;
-use super::{Source, live, log};
+use super::{Declared, Source, StoreKind, live};
 
 /// The WAL grows for as long as it is being read.
 const LONGEST_WAL_READ: Duration = Duration::from_secs(15 * 60);
@@ -26,41 +28,42 @@ const LONGEST_WAL_READ: Duration = Duration::from_secs(15 * 60);
 const REPORT_EVERY_SEGMENTS: u32 = 8;
 const OUT_OF_TURN: &str = "the bench broke the snapshot protocol; run the same version of lantern on both machines";
 
-/// Sends one committed state of the store at `path`. A rollback-journal store is first copied to
-/// a nameless file in the folder `spool`.
+/// Sends one committed state of the store. What cannot be read in place is first copied to a nameless file in the
+/// folder `spool`.
 pub fn send(
-    path: &Path,
+    store: &Declared,
     spool: &Path,
     wire: &mut dyn Wire<SnapshotUp, SnapshotDown>,
     stop: &Stop,
 ) -> anyhow::Result<()> {
-    send_within(path, spool, wire, stop, LONGEST_WAL_READ).map_err(|error| {
+    send_within(store, spool, wire, stop, LONGEST_WAL_READ).map_err(|error| {
         if error.is::<Halt>() || error.is::<Broken>() {
             return error;
         }
-        error.context(format!("cannot snapshot the store {}", path.display()))
+        error.context(format!("cannot snapshot the store {}", store.path.display()))
     })
 }
 
 pub(super) fn send_within(
-    path: &Path,
+    store: &Declared,
     spool: &Path,
     wire: &mut dyn Wire<SnapshotUp, SnapshotDown>,
     stop: &Stop,
     longest_wal_read: Duration,
 ) -> anyhow::Result<()> {
-    let format = Format::of(path);
-    let mut sender = Sender { wire, stop, format, packer: Packer::new()?, passes: 0 };
+    let mut sender = Sender { wire, stop, packer: Packer::new()?, passes: 0 };
     loop {
         sender.send(Up::Ready(Ready {}))?;
         let Down::Basis(basis) = sender.receive()? else { bail!(OUT_OF_TURN) };
         sender.passes += 1;
-        let source = match format {
-            Format::Jsonl => log::capture(path, stop),
-            Format::Sqlite => live::capture(path, spool, stop),
+        let source: Box<dyn Source> = match store.kind()? {
+            StoreKind::Database(path) => live::capture(path, spool, stop)?,
+            StoreKind::Files(files) => {
+                let large_logs = if sender.passes == 1 { LargeLogs::ReadInPlace } else { LargeLogs::Copied };
+                Box::new(files.capture(spool, large_logs, &|| Ok(stop.check()?))?)
+            }
         };
-        match source.and_then(|source| hold(source, longest_wal_read, |held| sender.deliver(held, basis.segment_sums)))
-        {
+        match hold(source, longest_wal_read, |held| sender.deliver(held, basis)) {
             Err(error) if error.is::<Rewritten>() && sender.passes < MOST_PASSES => {}
             other => return other,
         }
@@ -70,6 +73,8 @@ pub(super) fn send_within(
 /// A source that is taken away when its time is up.
 struct Held {
     source: Mutex<Option<Box<dyn Source>>>,
+    format: Format,
+    listing: Option<Arc<Listing>>,
     bytes: u64,
 }
 
@@ -88,7 +93,12 @@ fn hold(
     work: impl FnOnce(&Held) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let pins_wal = source.pins_wal();
-    let held = &Held { bytes: source.bytes(), source: Mutex::new(Some(source)) };
+    let held = &Held {
+        format: source.format(),
+        listing: source.listing(),
+        bytes: source.bytes(),
+        source: Mutex::new(Some(source)),
+    };
     std::thread::scope(|scope| {
         let (_working, finished) = mpsc::sync_channel::<()>(0);
         if pins_wal {
@@ -112,7 +122,6 @@ struct Theirs {
 struct Sender<'a> {
     wire: &'a mut dyn Wire<SnapshotUp, SnapshotDown>,
     stop: &'a Stop,
-    format: Format,
     packer: Packer,
     passes: u32,
 }
@@ -126,8 +135,12 @@ impl Sender<'_> {
         self.wire.receive()?.step.context(OUT_OF_TURN)
     }
 
-    fn deliver(&mut self, held: &Held, mut segment_sums: Vec<u64>) -> anyhow::Result<()> {
+    fn deliver(&mut self, held: &Held, basis: Basis) -> anyhow::Result<()> {
         ensure!(held.bytes <= LARGEST_STORE_BYTES, "it is over the limit of {} GiB", LARGEST_STORE_BYTES >> 30);
+        let mut segment_sums = match &held.listing {
+            Some(listing) => self.list(listing, basis)?.segment_sums,
+            None => basis.segment_sums,
+        };
         loop {
             self.pass(held, Theirs { segment_sums, page_sums: None })?;
             self.passes += 1;
@@ -139,8 +152,22 @@ impl Sender<'_> {
         }
     }
 
+    /// Gives what the bench holds once it has moved the files that it knows.
+    fn list(&mut self, listing: &Listing, basis: Basis) -> anyhow::Result<Basis> {
+        let Some(known) = &basis.known_files else {
+            let is_plain_log = listing.format() == Format::Jsonl && listing.shape() == Shape::Joined;
+            ensure!(is_plain_log, "the bench takes no such store; upgrade the coordinator");
+            return Ok(basis);
+        };
+        for files in listing.messages(&known.sums) {
+            self.send(Up::Files(files))?;
+        }
+        let Down::Basis(moved) = self.receive()? else { bail!(OUT_OF_TURN) };
+        Ok(moved)
+    }
+
     fn pass(&mut self, held: &Held, mut theirs: Theirs) -> anyhow::Result<()> {
-        self.send(Up::Offer(Offer { format: self.format.number(), bytes: held.bytes }))?;
+        self.send(Up::Offer(Offer { format: held.format.number(), bytes: held.bytes }))?;
         let mut digest = blake3::Hasher::new();
         let mut buffer = Vec::new();
         for index in 0..pages::segment_count(held.bytes) {

@@ -11,7 +11,7 @@ use lantern_proto::wire::Wire;
 use rusqlite::Connection;
 
 use super::spool::Spool;
-use super::{Source, access, live, sender};
+use super::{Declared, Source, access, live, sender};
 
 fn wal_store(path: &Path) -> Connection {
     let writer = Connection::open(path).unwrap();
@@ -42,7 +42,8 @@ fn a_stalled_link_holds_up_the_wal_only_until_the_limit() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("store.db");
     let mut wire = Stalled(wal_store(&path));
-    let sent = sender::send_within(&path, folder.path(), &mut wire, &Stop::never(), Duration::from_millis(20));
+    let sent =
+        sender::send_within(&Declared::at(&path), folder.path(), &mut wire, &Stop::never(), Duration::from_millis(20));
     assert!(sent.unwrap_err().to_string().contains("took too long"));
 }
 

@@ -35,7 +35,7 @@ impl Writebacks {
         let watch = watch(gate, stop, rehearses);
         let scratch = self.scratch()?;
         let mut target = stores::target(policy, &order.spec.store)?;
-        let bad_lines = stores::attach(&mut target, policy, &order.spec.attach, scratch.path(), Some(&watch))?;
+        let gaps = stores::attach(&mut target, policy, &order.spec.attach, scratch.path(), Some(&watch))?;
         self.await_recovery(&target, &watch)?;
         let input = order.input.take();
         let work = Work {
@@ -59,6 +59,9 @@ impl Writebacks {
         if order.spec.keep_copy && report.proof.is_some() {
             summary += &format!("; the copy is the run's file {COPY_NAME}");
         }
+        for gap in &gaps.in_words {
+            summary += &format!("; {gap}");
+        }
         let Report { changes, tally, unmatched_input, lock_ms, proof } = report;
         let result = WritebackResult {
             changed: changes.changed,
@@ -70,7 +73,7 @@ impl Writebacks {
             proof,
             change,
             rehearsal: rehearses,
-            bad_lines,
+            bad_lines: gaps.bad_lines,
         };
         Ok(Done { summary, result: json!(result) })
     }

@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use indexmap::IndexMap;
-use lantern_jobs::stores::jsonl;
-use rusqlite::Connection;
+use lantern_jobs::stores::Contents;
+use lantern_jobs::stores::files::Files;
 
 use super::engine::{Store, Target, Watch};
 use crate::policy::Policy;
-use crate::snapshot::{check_access, is_log};
+use crate::snapshot::{Selection, StoreKind, check_access};
 use crate::symlinks;
 
 pub fn target(policy: &Policy, name: &str) -> anyhow::Result<Target> {
     let store = policy.store(name)?;
-    ensure!(!is_log(&store.path), "the store {name} is a log, which can be attached but not written");
+    ensure!(
+        matches!(store.declared().kind()?, StoreKind::Database(_)),
+        "the store {name} is a log or other files, which can be attached but not written"
+    );
     Ok(Target {
         store: Store { name: name.to_owned(), path: locate(name, &store.path)?, timezone: store.timezone.clone() },
         writable: store.writable.clone(),
@@ -22,6 +25,7 @@ pub fn target(policy: &Policy, name: &str) -> anyhow::Result<Target> {
         extensions: store.extensions.clone(),
         foreign_keys: store.foreign_keys,
         attached: Vec::new(),
+        attached_files: Vec::new(),
     })
 }
 
@@ -30,43 +34,56 @@ pub fn locate(name: &str, path: &Path) -> anyhow::Result<PathBuf> {
     check_access(path).and_then(|()| symlinks::resolve(path)).with_context(|| format!("the store {name}"))
 }
 
-/// A log becomes a database in `scratch`, which stays empty without a `watch` to read it under.
-/// Returns the number of lines that are not JSON, for each log that has any.
+/// What the tables of the attached stores of files lack.
+#[derive(Default)]
+pub struct Gaps {
+    /// For each store that has any.
+    pub bad_lines: IndexMap<String, u64>,
+    /// For the run's reason.
+    pub in_words: Vec<String>,
+}
+
+/// A store of files is copied into `scratch`, so that every pass sees the same rows. Without a `watch` to read it
+/// under, the copy has none.
 pub fn attach(
     target: &mut Target,
     policy: &Policy,
     names: &[String],
     scratch: &Path,
     watch: Option<&Watch>,
-) -> anyhow::Result<IndexMap<String, u64>> {
-    let mut bad_lines = IndexMap::new();
+) -> anyhow::Result<Gaps> {
+    let mut gaps = Gaps::default();
     for (number, name) in names.iter().enumerate() {
         let store = policy.store(name)?;
-        let path = if is_log(&store.path) {
-            let path = scratch.join(format!("log-{number}.db"));
-            let bad = load_log(&store.path, &path, watch)
-                .with_context(|| format!("cannot read the store {name} ({})", store.path.display()))?;
-            bad_lines.extend((bad > 0).then(|| (name.clone(), bad)));
-            path
-        } else {
-            locate(name, &store.path)?
-        };
+        let at = |path| Store { name: name.clone(), path, timezone: store.timezone.clone() };
+        match store.declared().kind()? {
+            StoreKind::Database(path) => target.attached.push(at(locate(name, path)?)),
+            StoreKind::Files(selection) => {
+                let path = scratch.join(format!("files-{number}"));
+                let files = save(&selection, &path, scratch, watch)
+                    .with_context(|| format!("cannot read the store {name} ({})", store.path.display()))?;
+                if let Some(bad_lines @ 1..) = files.line_counts().map(|counts| counts.bad_lines) {
+                    gaps.bad_lines.insert(name.clone(), bad_lines);
+                }
+                gaps.in_words.extend(files.caveat().map(|caveat| format!("in {name}, {caveat}")));
+                target.attached_files.push(at(path));
+            }
+        }
         // The job's SQL may read its virtual tables.
         for extension in &store.extensions {
             if !target.extensions.contains(extension) {
                 target.extensions.push(extension.clone());
             }
         }
-        target.attached.push(Store { name: name.clone(), path, timezone: store.timezone.clone() });
     }
-    Ok(bad_lines)
+    Ok(gaps)
 }
 
-fn load_log(path: &Path, database: &Path, watch: Option<&Watch>) -> anyhow::Result<u64> {
-    let file = crate::snapshot::open_log(path)?;
+fn save(selection: &Selection, path: &Path, scratch: &Path, watch: Option<&Watch>) -> anyhow::Result<Files> {
     let Some(watch) = watch else {
-        Connection::open(database)?.execute_batch(jsonl::TABLE)?;
-        return Ok(0);
+        let empty = Files::empty(selection.inspect()?.0);
+        empty.save(path, &|| Ok(()))?;
+        return Ok(empty);
     };
-    Ok(jsonl::fill(database, file, &|| Ok(watch.poll()?))?.bad_lines)
+    selection.save(path, scratch, &|| Ok(watch.poll()?))
 }

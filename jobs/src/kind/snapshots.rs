@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_base::moment;
 use lantern_base::stop::Stop;
-use lantern_base::text::counted;
 use lantern_proto::v1::Outcome;
 
 use super::ending::Ending;
@@ -68,11 +67,12 @@ impl Snapshots {
     }
 
     fn source_in_words(&self, source: &Source) -> String {
-        let mut words = format!("{} as of {}", source.store, self.local(source.taken_at));
-        if let Some(bad_lines @ 1..) = source.content.as_ref().and_then(|content| content.bad_lines) {
-            words += &format!(" ({} left out)", counted(bad_lines, "bad line"));
-        }
-        words
+        format!("{} as of {}", source.store, self.local(source.taken_at))
+    }
+
+    /// What the stores' tables lack, such as bad lines. Every run's reason ends with these.
+    pub fn caveats(&self) -> impl Iterator<Item = String> {
+        self.stores.iter().filter_map(Store::caveat)
     }
 
     fn local(&self, time: Timestamp) -> String {

@@ -54,6 +54,11 @@ impl RunResult {
     /// What `purge` leaves of a stored result: its figures, and `"purged": true`.
     pub fn purge_stored(json: &str, purge: &Purge<'_>) -> String {
         let mut kept = Self::read(json).map_or_else(|| json!({}), |result| result.purged(purge).json());
+        // Of what any kind says of its snapshots, only the names of their files come from a store.
+        let snapshots = kept.get_mut("snapshots").and_then(|snapshots| snapshots.as_array_mut());
+        for snapshot in snapshots.into_iter().flatten().filter_map(|snapshot| snapshot.as_object_mut()) {
+            snapshot.shift_remove("files");
+        }
         kept["purged"] = true.into();
         kept.to_string()
     }

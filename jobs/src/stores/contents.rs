@@ -1,15 +1,9 @@
-//! What each format of store is given, and what it makes of that.
+//! What each format makes of a store's bytes.
 
 use lantern_base::names::Target;
+use lantern_proto::v1::SnapshotFile;
 use rusqlite::Connection;
-
-/// The bytes of one state of a store, wherever they lie.
-pub trait Image: Send + Sync {
-    fn bytes(&self) -> u64;
-
-    /// Fills the buffer. The range must lie inside the image.
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> anyhow::Result<()>;
-}
+use serde::{Deserialize, Serialize};
 
 /// One state of a store, ready for SQL.
 pub trait Contents: Send + Sync {
@@ -28,19 +22,29 @@ pub trait Contents: Send + Sync {
         Ok(())
     }
 
-    /// For a store that is read by lines.
+    /// For a store of files.
     fn line_counts(&self) -> Option<&LineCounts> {
+        None
+    }
+
+    /// For a store of files, in the order of their rows.
+    fn files(&self) -> Option<Vec<SnapshotFile>> {
+        None
+    }
+
+    /// What the table lacks, which a run's reason must say.
+    fn caveat(&self) -> Option<String> {
         None
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LineCounts {
-    /// Lines that are not blank, the bad ones among them.
+    /// The table's rows, and the bad lines.
     pub lines: u64,
     /// Lines that cannot be read, and so are not in the table.
     pub bad_lines: u64,
-    /// The numbers of the first few, counting from 1 as an editor does.
+    /// The numbers of the first few, each counting from 1 within its file, as an editor does.
     pub first_bad_lines: Vec<u64>,
 }
 

@@ -46,6 +46,13 @@ pub struct Store {
     pub zone: TimeZone,
 }
 
+impl Store {
+    /// What its table lacks, such as bad lines.
+    pub fn caveat(&self) -> Option<String> {
+        Some(format!("in {}, {}", self.target, self.contents.caveat()?))
+    }
+}
+
 /// One job's connection. Its limits are those of the thread that opened it, so it cannot be sent to another.
 pub struct Database {
     connection: Connection,

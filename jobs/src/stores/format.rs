@@ -3,82 +3,105 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::ensure;
 use lantern_base::stop::Stop;
-use lantern_proto::v1::snapshot_up;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{Contents, Image, jsonl, sqlite};
+use super::files::{Files, Listing, Syntax, json, jsonl, text};
+use super::{Contents, Image, sqlite};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Each one's number is the one on the wire and in a kept snapshot's map.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
-    Sqlite,
-    Jsonl,
+    Sqlite = 1,
+    Jsonl = 2,
+    Json = 3,
+    Text = 4,
 }
 
-impl Format {
-    const ALL: [Self; 2] = [Self::Sqlite, Self::Jsonl];
+struct Entry {
+    format: Format,
+    /// How the names of its files end. A copy's ends in the first.
+    endings: &'static [&'static str],
+    /// How its files are cut into rows. A database has tables of its own instead.
+    syntax: Option<&'static Syntax>,
+}
 
-    /// By the file's name. A database can have any name.
-    pub fn of(path: &Path) -> Self {
-        let ending = path.extension().unwrap_or_default();
-        let claims = |format: &Self| format.endings().iter().any(|known| ending.eq_ignore_ascii_case(known));
-        Self::ALL.into_iter().find(claims).unwrap_or(Self::Sqlite)
+/// In the order of their numbers.
+static FORMATS: [Entry; 4] = [
+    Entry { format: Format::Sqlite, endings: &["db"], syntax: None },
+    Entry { format: Format::Jsonl, endings: &["jsonl", "ndjson"], syntax: Some(&jsonl::SYNTAX) },
+    Entry { format: Format::Json, endings: &["json"], syntax: Some(&json::SYNTAX) },
+    Entry { format: Format::Text, endings: &["log", "txt", "out", "err"], syntax: Some(&text::SYNTAX) },
+];
+
+impl Format {
+    fn entry(self) -> &'static Entry {
+        &FORMATS[self as usize - 1]
+    }
+
+    /// The format that a file's name ends in, if any.
+    pub fn named_by(name: &Path) -> Option<Self> {
+        let ending = name.extension()?;
+        let claims = |entry: &&Entry| entry.endings.iter().any(|known| ending.eq_ignore_ascii_case(known));
+        FORMATS.iter().find(claims).map(|entry| entry.format)
     }
 
     /// How the name of a copy ends.
     pub fn ending(self) -> &'static str {
-        self.endings()[0]
+        self.entry().endings[0]
     }
 
-    fn endings(self) -> &'static [&'static str] {
-        match self {
-            Self::Sqlite => &["db"],
-            Self::Jsonl => &["jsonl", "ndjson"],
-        }
-    }
-
-    /// Its number on the wire, which is also the one in a kept snapshot's map.
     pub fn number(self) -> i32 {
-        let known = match self {
-            Self::Sqlite => snapshot_up::Format::Sqlite,
-            Self::Jsonl => snapshot_up::Format::Jsonl,
-        };
-        known.into()
+        self as i32
     }
 
     pub fn with_number(number: i32) -> Option<Self> {
-        Self::ALL.into_iter().find(|format| format.number() == number)
+        FORMATS.iter().map(|entry| entry.format).find(|format| format.number() == number)
     }
 
-    /// The statement that makes the one table that it reads as. A database has tables of its own instead, and only
-    /// those can be written.
-    pub fn table(self) -> Option<&'static str> {
-        match self {
-            Self::Sqlite => None,
-            Self::Jsonl => Some(jsonl::TABLE),
-        }
+    /// `None` for a database, which is the only kind of store that can be written.
+    pub fn syntax(self) -> Option<&'static Syntax> {
+        self.entry().syntax
     }
 
-    /// Fails if no store of this format has that size.
-    pub fn check_size(self, bytes: u64) -> anyhow::Result<()> {
-        match self {
-            Self::Sqlite => sqlite::check_size(bytes),
-            Self::Jsonl => Ok(()),
+    /// Fails if no store of this format has that size, and that listing or none.
+    pub fn check_size(self, bytes: u64, listing: Option<&Listing>) -> anyhow::Result<()> {
+        if let Some(listing) = listing {
+            ensure!(listing.format() == self && listing.bytes() == bytes, "its offer does not match its listing");
         }
+        self.syntax().map_or_else(|| sqlite::check_size(bytes), |_| Ok(()))
     }
 
     /// Fails if no store of this format starts so.
     pub fn check_start(self, start: &[u8]) -> anyhow::Result<()> {
-        match self {
-            Self::Sqlite => sqlite::check_start(start),
-            Self::Jsonl => Ok(()),
-        }
+        self.syntax().map_or_else(|| sqlite::check_start(start), |_| Ok(()))
     }
 
     /// Makes a snapshot ready for SQL, without a copy. This may read all of it.
-    pub fn read(self, image: Arc<dyn Image>, stop: &Stop) -> anyhow::Result<Arc<dyn Contents>> {
-        Ok(match self {
-            Self::Sqlite => Arc::new(sqlite::InImage::new(image)?),
-            Self::Jsonl => Arc::new(jsonl::Log::survey(image, stop)?),
+    pub fn read(
+        self,
+        image: Arc<dyn Image>,
+        listing: Option<&Listing>,
+        stop: &Stop,
+    ) -> anyhow::Result<Arc<dyn Contents>> {
+        Ok(match self.syntax() {
+            None => Arc::new(sqlite::InImage::new(image)?),
+            Some(_) => Arc::new(Files::survey(self, image, listing, &|| Ok(stop.check()?))?),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_format_is_listed_at_its_number() {
+        for (number, entry) in (1..).zip(&FORMATS) {
+            assert_eq!(entry.format.number(), number);
+        }
     }
 }

@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = embed![
     "bench/jobs/recent-events.toml",
     "bench/jobs/retire.toml",
     "bench/jobs/trial.toml",
+    "bench/jobs/worker-results.toml",
     "bench/judges/keywords.sh",
     "bench/sealed/PREREG.md",
     "bench/sealed/ask.sh",

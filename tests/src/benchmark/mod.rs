@@ -2,6 +2,7 @@
 //! them, and prints the rows of a Markdown table. Durability stays on throughout.
 
 mod dispatch;
+mod files;
 mod fleet;
 mod gauge;
 mod operator;
@@ -31,6 +32,8 @@ enum Part {
     Snapshots,
     /// A 5 GB store, which needs 11 GB of disk
     Large,
+    /// A store of 10,000 files
+    Files,
     /// A busy writer beside a snapshot
     Stalls,
     /// Latency, throughput, lateness and memory, beside Temporal if it is installed
@@ -56,6 +59,7 @@ pub fn main() -> anyhow::Result<()> {
         match part {
             Part::Snapshots => snapshots::usual(),
             Part::Large => snapshots::large(),
+            Part::Files => files::measure(),
             Part::Stalls => stalls::measure(),
             Part::Dispatch => dispatch::measure(),
             Part::Routines => routines::measure(),

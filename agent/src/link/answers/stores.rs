@@ -8,6 +8,7 @@ use lantern_base::stop::Stop;
 use lantern_base::stream::{self, Guard, StreamWire};
 use lantern_host::run_folder::SCRATCH_FOLDER;
 use lantern_jobs::sql;
+use lantern_jobs::stores::files;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::{self, inspect};
 use lantern_proto::wire::Broken;
@@ -16,6 +17,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::agent::Agent;
 use crate::policy::Policy;
+use crate::snapshot::StoreKind;
 use crate::uploader::Uploader;
 use crate::{snapshot, work};
 
@@ -38,7 +40,7 @@ pub(super) fn send_snapshot(
     let sent = guard.wait(opening).and_then(|opened| {
         let inbound = opened.map_err(|_| stream::broken())?.into_inner();
         snapshot::send(
-            &store.path,
+            &store.declared(),
             &agent.home.join(SCRATCH_FOLDER),
             &mut StreamWire { outbound, inbound, guard },
             stop,
@@ -81,7 +83,15 @@ pub(super) fn misfit(error: anyhow::Error) -> Answer {
 fn columns(policy: &Policy, name: &str) -> anyhow::Result<v1::Columns> {
     let store = policy.store(name)?;
     let timezone = store.timezone.clone().unwrap_or_default();
-    let database = snapshot::open_read_only(&store.path)?;
+    let declared = store.declared();
+    let database = match declared.kind()? {
+        StoreKind::Database(path) => snapshot::open_read_only(path)?,
+        StoreKind::Files(selection) => {
+            let inspected = selection.inspect();
+            let (format, _) = inspected.with_context(|| format!("cannot open the store {}", store.path.display()))?;
+            return Ok(v1::Columns { tables: vec![files::table_of(format)], timezone, ..Default::default() });
+        }
+    };
     let names = |query: &str| -> rusqlite::Result<Vec<String>> {
         database.prepare(query)?.query_map([], |row| row.get(0))?.collect()
     };
@@ -89,7 +99,7 @@ fn columns(policy: &Policy, name: &str) -> anyhow::Result<v1::Columns> {
     let mut columns = v1::Columns { timezone, ..Default::default() };
     for name in tables.map_err(sql::explain)? {
         match names(&format!("SELECT name FROM pragma_table_xinfo('{}')", name.replace('\'', "''"))) {
-            Ok(names) => columns.tables.push(v1::Table { name, columns: names }),
+            Ok(names) => columns.tables.push(v1::Table { name, columns: names, format: None }),
             Err(_) => {
                 let defined = "SELECT type = 'view', sql FROM sqlite_schema WHERE name = ?1 AND type != 'trigger'";
                 let (is_view, sql) = database.query_row(defined, [&name], |row| row.try_into())?;

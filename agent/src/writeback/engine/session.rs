@@ -7,6 +7,8 @@ use anyhow::{Context, anyhow, ensure};
 use jiff::tz::TimeZone;
 use lantern_base::moment;
 use lantern_jobs::sql::{self, explain, quote};
+use lantern_jobs::stores::Contents;
+use lantern_jobs::stores::files::Files;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
 
@@ -115,8 +117,16 @@ impl Session {
             let attached = connection.execute(&format!("ATTACH ?1 AS {}", quote(&other.name)), [uri]);
             attached.map_err(explain).with_context(|| Unopened(other.cannot("open")))?;
         }
+        for other in &target.attached_files {
+            let attach = || {
+                let files = Files::load(&other.path)?;
+                connection.execute("ATTACH ?1 AS ?2", [&files.uri(), &other.name]).map_err(explain)?;
+                files.add_tables(&connection, &other.name).map_err(explain)
+            };
+            attach().with_context(|| Unopened(other.cannot("open")))?;
+        }
         let mut zones = Vec::new();
-        for store in std::iter::once(store).chain(&target.attached) {
+        for store in std::iter::once(store).chain(&target.attached).chain(&target.attached_files) {
             zones.push((store.name.clone(), store.timezone.as_deref().map_or(Ok(TimeZone::UTC), moment::zone)?));
         }
         sql::add_instant(&connection, &zones)?;

@@ -24,6 +24,8 @@ pub struct Target {
     /// Whether the application turns foreign keys on, if the policy says.
     pub foreign_keys: Option<bool>,
     pub attached: Vec<Store>,
+    /// Stores of files. Each path is that of a saved copy, which nothing changes.
+    pub attached_files: Vec<Store>,
 }
 
 impl Target {

@@ -40,7 +40,7 @@ impl Api {
                 };
                 coordinator
                     .fetch(&store, Purpose::ByHand, &stop, &mut report)
-                    .map(|fetched| fetched.kept)
+                    .map(|fetched| KeptSnapshot { files: fetched.contents.files().unwrap_or_default(), ..fetched.kept })
                     .map_err(classify)
             });
             let kept = fetching.await?;
@@ -114,11 +114,24 @@ pub(super) fn classify(error: anyhow::Error) -> anyhow::Error {
 }
 
 pub(super) fn view(kept: KeptSnapshot) -> v1::Snapshot {
-    let KeptSnapshot { store, taken_at, digest, bytes, bytes_sent, run, pinned, lines, bad_lines, .. } = kept;
+    let KeptSnapshot {
+        store,
+        taken_at,
+        digest,
+        bytes,
+        bytes_sent,
+        run,
+        pinned,
+        lines,
+        bad_lines,
+        file_count,
+        files,
+        ..
+    } = kept;
     let store = store.to_string();
     let taken_at = taken_at.to_string();
     let run = run.map(|run| run.to_string());
-    v1::Snapshot { store, taken_at, digest, bytes, bytes_sent, run, pinned, lines, bad_lines }
+    v1::Snapshot { store, taken_at, digest, bytes, bytes_sent, run, pinned, lines, bad_lines, file_count, files }
 }
 
 struct Chunks(Outlet<v1::Chunk>);

@@ -118,7 +118,8 @@ impl Question {
             let part = |rows: &[u8]| v1::SqlAnswer { rows: rows.to_vec().into(), ..Default::default() };
             rows.chunks(CHUNK_BYTES).map(part).try_for_each(&send)
         };
-        send(v1::SqlAnswer { columns: query.columns.clone(), snapshots, ..Default::default() })?;
+        let caveats = stores.iter().filter_map(Store::caveat).collect();
+        send(v1::SqlAnswer { columns: query.columns.clone(), snapshots, caveats, ..Default::default() })?;
         let mut rows = Vec::new();
         let mut sent_bytes = 0;
         query.each_row(|columns, row| {

@@ -95,6 +95,9 @@ fn perform(services: &Arc<dyn Services>, job: &Job, run: &Run, stop: Stop) -> En
         Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
         Err(error) => bench.snapshots().unfinished(outcome::of_error(&error, &context.stop)),
     });
+    for caveat in bench.snapshots().caveats() {
+        ending.outcome.reason += &format!("; {caveat}");
+    }
     debug_assert!(!is_mistaken(&ending, job), "this result reads as another kind's; see the list of kinds");
     let kept = folder.seal().and_then(|()| digests::record_all(&folder));
     ending.has_files = *kept.as_ref().unwrap_or(&true);

@@ -122,6 +122,8 @@ impl Bench for RunBench<'_> {
                 lines: kept.lines,
                 bad_lines: kept.bad_lines,
                 first_bad_lines: kept.first_bad_lines,
+                file_count: kept.file_count,
+                files: kept.files,
             };
             let source = Source { store: store.to_string(), taken_at: kept.taken_at, content: Some(content) };
             self.snapshots.add(Store { target: kept.store, contents, zone }, source);
@@ -147,9 +149,8 @@ impl Bench for RunBench<'_> {
         let stores = self.job.snapshots();
         let variables = snapshot_variables(stores);
         for (index, snapshot) in self.in_vault.iter().enumerate() {
-            let name = format!("{index}-{}.{}", plain(&stores[index].name), snapshot.format.ending());
-            let copy = copies.join(name);
-            snapshot.private_copy(&copy, &self.context.stop)?;
+            let stem = format!("{index}-{}", plain(&stores[index].name));
+            let copy = snapshot.copy_into(&copies, &stem, &self.context.stop)?;
             if index == 0 {
                 program.env.insert("LANTERN_SNAPSHOT".into(), copy.display().to_string());
             }

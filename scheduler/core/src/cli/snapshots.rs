@@ -37,11 +37,20 @@ pub async fn take(context: &Context, client: &mut Client, store: &Target, out: O
             ("taken", Some(context.time(&snapshot.taken_at))),
             ("digest", Some(snapshot.digest.clone())),
             ("size", Some(format!("{}, of which {} was sent", size(snapshot.bytes), size(snapshot.bytes_sent)))),
+            ("files", snapshot.file_count.map(|count| files_in_words(count, &snapshot.files))),
             ("log", lines),
             ("written", out.map(|out| out.display().to_string())),
         ];
         layout::facts(facts)
     }))
+}
+
+fn files_in_words(count: u64, files: &[v1::SnapshotFile]) -> String {
+    match files {
+        [] => count.to_string(),
+        [only] => only.name.clone(),
+        [first, .., last] => format!("{count}, from {} to {}", first.name, last.name),
+    }
 }
 
 pub async fn list(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
@@ -56,6 +65,7 @@ pub async fn list(context: &Context, client: &mut Client) -> anyhow::Result<u8> 
             snapshot.digest.chars().take(16).collect(),
             snapshot.store.clone(),
             context.time(&snapshot.taken_at),
+            snapshot.file_count.map(|count| count.to_string()).unwrap_or_default(),
             size(snapshot.bytes),
             size(snapshot.bytes_sent),
             purpose,
@@ -63,7 +73,7 @@ pub async fn list(context: &Context, client: &mut Client) -> anyhow::Result<u8> 
     };
     Ok(context.say(&snapshots, || match snapshots.is_empty() {
         true => "No snapshot is kept here.".into(),
-        false => table(["DIGEST", "STORE", "TAKEN", "SIZE", "SENT", "FOR"], snapshots.iter().map(row)),
+        false => table(["DIGEST", "STORE", "TAKEN", "FILES", "SIZE", "SENT", "FOR"], snapshots.iter().map(row)),
     }))
 }
 

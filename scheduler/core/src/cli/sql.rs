@@ -46,6 +46,7 @@ pub async fn ask(context: &Context, client: &mut Client, arguments: Sql) -> anyh
         answer.rows.columns.extend(part.columns);
         answer.rows.lines.extend_from_slice(&part.rows);
         answer.snapshots.extend(part.snapshots);
+        part.caveats.into_iter().for_each(note);
     }
     if context.json {
         terminal::print_json(&answer);
@@ -100,11 +101,7 @@ fn read_within(path: &Path, room_bytes: usize) -> anyhow::Result<Vec<u8>> {
 /// Where and when it looked, which an answer of no rows must say too.
 fn in_words(context: &Context, snapshot: &v1::Snapshot) -> String {
     let digest: String = snapshot.digest.chars().take(16).collect();
-    let left_out = match snapshot.bad_lines {
-        Some(bad_lines @ 1..) => format!("; {} left out", counted(bad_lines, "bad line")),
-        _ => String::new(),
-    };
-    format!("{} as of {} ({digest}{left_out})", snapshot.store, context.time(&snapshot.taken_at))
+    format!("{} as of {} ({digest})", snapshot.store, context.time(&snapshot.taken_at))
 }
 
 impl Rows {

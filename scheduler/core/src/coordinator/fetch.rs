@@ -99,6 +99,9 @@ impl Coordinator {
         let zone = link.verdict.zone(&mut link.wire.guard)?;
         let contents = snapshot.contents(stop).with_context(|| format!("cannot read the snapshot of {store}"))?;
         let log = contents.line_counts();
+        let files = contents.files();
+        let file_count = files.as_ref().map(|files| files.len() as u64);
+        let mut files = files.unwrap_or_default();
         let kept = KeptSnapshot {
             store: store.clone(),
             taken_at: taken_at.unwrap_or_else(moment::now),
@@ -111,6 +114,8 @@ impl Coordinator {
             lines: log.map(|log| log.lines),
             bad_lines: log.map(|log| log.bad_lines),
             first_bad_lines: log.map(|log| log.first_bad_lines.clone()).unwrap_or_default(),
+            file_count,
+            files: files.split_off(files.len().saturating_sub(KeptSnapshot::NAMED_FILES)),
         };
         let _not_while_pruning = self.pruning.lock();
         let record = kept.clone();

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use lantern_base::names::{RunId, Target};
+use lantern_proto::v1::SnapshotFile;
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, cells};
@@ -21,18 +22,28 @@ pub struct KeptSnapshot {
     /// Of the store's timestamps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
-    /// For a JSON Lines log.
+    /// For a store of files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lines: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bad_lines: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_bad_lines: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_count: Option<u64>,
+    /// The last [`Self::NAMED_FILES`] of them. Their names may quote the store, so the snapshot's event has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<SnapshotFile>,
+}
+
+impl KeptSnapshot {
+    pub const NAMED_FILES: usize = 1000;
 }
 
 impl Ledger {
     pub fn add_snapshot(&mut self, snapshot: &KeptSnapshot, now: Timestamp) -> anyhow::Result<()> {
-        let seq = self.record(now, "snapshot.taken", &snapshot.digest, snapshot)?;
+        let nameless = KeptSnapshot { files: Vec::new(), ..snapshot.clone() };
+        let seq = self.record(now, "snapshot.taken", &snapshot.digest, &nameless)?;
         let insert = "INSERT INTO snapshots (seq, run, snapshot) VALUES (?1, ?2, ?3)";
         self.write(insert, cells![seq, snapshot.run.as_deref(), serde_json::to_string(snapshot)?])
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use lantern_base::durable;
 use lantern_jobs::stores::Format;
+use lantern_jobs::stores::files::Listing;
 use lantern_proto::pages::{self, NO_SUM, PAGE_BYTES, SEGMENT_PAGES, first_page};
 
 use super::map::{Header, Map, MapFile};
@@ -62,8 +63,8 @@ impl<'a> Draft<'a> {
         self.file.0.set_len(0)
     }
 
-    fn usable_base(&self) -> Option<&Map> {
-        if self.base_shunned { None } else { self.base.as_deref() }
+    pub fn usable_base(&self) -> Option<&Arc<Map>> {
+        if self.base_shunned { None } else { self.base.as_ref() }
     }
 
     /// How many pages there are entries for.
@@ -119,6 +120,27 @@ impl<'a> Draft<'a> {
         Ok(intact)
     }
 
+    /// Stores what these pages of a segment, at rising positions, are likely to hold. Segments must come in order from
+    /// the first. Gives the number of bytes that were new.
+    pub fn guess<'p>(&mut self, segment: u32, guesses: impl Iterator<Item = (u32, &'p [u8])>) -> anyhow::Result<usize> {
+        let first = first_page(segment);
+        let mut entries = self.entries(segment)?;
+        // One that stands for no page has a sum that none has.
+        entries.resize(SEGMENT_PAGES, Entry::default());
+        let is_new = |(position, page): &(u32, &[u8])| {
+            entries[*position as usize].sum != pages::page_sum(first + position, page)
+        };
+        let (changed, content): (Vec<u32>, Vec<&[u8]>) = guesses.filter(is_new).unzip();
+        let data = content.concat();
+        if !changed.is_empty() {
+            self.wasteful = true;
+            self.store(segment, &changed, &data, &mut entries)?;
+        }
+        self.file.write_entries(segment, &entries)?;
+        self.file_pages = self.file_pages.max(first + SEGMENT_PAGES as u32);
+        Ok(data.len())
+    }
+
     fn store(&mut self, segment: u32, changed: &[u32], data: &[u8], entries: &mut [Entry]) -> anyhow::Result<()> {
         self.write_right.require_room(data.len() as u64)?;
         self.touched = true;
@@ -151,16 +173,23 @@ impl<'a> Draft<'a> {
     }
 
     /// Makes it a kept snapshot, durably.
-    pub fn commit(self, format: Format, bytes: u64, digest: blake3::Hash) -> anyhow::Result<Arc<Map>> {
+    pub fn commit(
+        self,
+        format: Format,
+        bytes: u64,
+        digest: blake3::Hash,
+        listing: Option<&Listing>,
+    ) -> anyhow::Result<Arc<Map>> {
         let same = |base: &&Arc<Map>| !self.touched && base.header.digest == digest && base.header.format == format;
         if let Some(base) = self.base.as_ref().filter(same) {
             durable::remove(&self.write_right.store_folder.draft_path())?;
+            self.write_right.relist(&digest, listing)?;
             return Ok(base.clone());
         }
         let sequence = self.base.as_ref().map_or(1, |base| base.header.sequence + 1);
         let header = Header { format, bytes, sequence, digest };
         self.pool.sync()?;
         self.file.seal(&header)?;
-        self.write_right.publish(&header)
+        self.write_right.publish(&header, listing)
     }
 }

@@ -1,7 +1,9 @@
 //! The bench's kept snapshots. Those of one store share their unchanged pages.
 
 mod draft;
+mod listing_file;
 mod map;
+mod moves;
 mod pool;
 mod reader;
 mod receiver;
@@ -83,7 +85,7 @@ impl Vault {
             self.store_folders.lock().entry(path.clone()).or_insert_with(|| Arc::new(StoreFolder::new(path))).clone();
         let mut link = receiver::Link::new(wire, stop);
         let received = receiver::receive(&store_folder, &mut link, progress);
-        received.map(|map| Snapshot::new(map, link.received_bytes)).map_err(|error| {
+        received.map(|(map, listing)| Snapshot::new(map, listing, link.received_bytes)).map_err(|error| {
             if link.interrupted || error.is::<Halt>() || error.is::<Broken>() {
                 return error;
             }
@@ -97,7 +99,7 @@ impl Vault {
         if let Ok(digest) = blake3::Hash::from_hex(digest) {
             for store_folder in self.store_folders() {
                 match store_folder.open(&digest) {
-                    Ok(Some(map)) => return Ok(Snapshot::new(map, 0)),
+                    Ok(Some((map, listing))) => return Ok(Snapshot::new(map, listing, 0)),
                     Ok(None) => {}
                     Err(error) => failure = Some(error),
                 }

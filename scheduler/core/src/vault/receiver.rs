@@ -10,20 +10,23 @@ use bytes::Bytes;
 use lantern_base::durable;
 use lantern_base::stop::{Halt, Stop};
 use lantern_jobs::stores::Format;
+use lantern_jobs::stores::files::Listing;
+use lantern_proto::listing;
 use lantern_proto::pages::{
     self, ASK_SEGMENTS, LARGEST_STORE_BYTES, MOST_PASSES, PAGE_BYTES, SEGMENT_BYTES, SEGMENT_PAGES,
 };
-use lantern_proto::v1::snapshot_down::{Accepted, Basis, PageSums, Step as Down};
-use lantern_proto::v1::snapshot_up::{Offer, Segment, Step as Up};
+use lantern_proto::v1::snapshot_down::{Accepted, Basis, KnownFiles, PageSums, Step as Down};
+use lantern_proto::v1::snapshot_up::{Files, Offer, Segment, Step as Up};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::Wire;
 use prost::Message;
 
 use super::draft::Draft;
-use super::map::Map;
 use super::pool::Pool;
+use super::reader::Reader;
 use super::refusal::refusal;
-use super::store_folder::{StoreFolder, WriteRight};
+use super::store_folder::{Kept, StoreFolder, WriteRight};
+use super::{listing_file, moves};
 
 /// Pages are flushed in small amounts as they come, and the transfer waits if the disk falls behind. A
 /// commit of the ledger queues behind one such flush, so this bounds what a snapshot adds to it.
@@ -58,13 +61,13 @@ pub fn receive(
     store_folder: &StoreFolder,
     link: &mut Link<'_>,
     progress: &mut dyn FnMut(u64, u64),
-) -> anyhow::Result<Arc<Map>> {
+) -> anyhow::Result<Kept> {
     ensure!(matches!(link.receive()?, Up::Ready(_)), refusal("it did not begin at the beginning"));
     let outcome =
         store_folder.write_right(link.stop).and_then(|mut write_right| match transfer(&write_right, link, progress) {
-            Ok((map, wasteful)) => {
+            Ok((kept, wasteful)) => {
                 write_right.tidy = !wasteful;
-                Ok(map)
+                Ok(kept)
             }
             // Only an interruption is worth resuming. After a lie or a full disk, the space goes back.
             Err(error) if link.interrupted || error.is::<Halt>() => Err(error),
@@ -84,26 +87,46 @@ fn transfer(
     write_right: &WriteRight<'_>,
     link: &mut Link<'_>,
     progress: &mut dyn FnMut(u64, u64),
-) -> anyhow::Result<(Arc<Map>, bool)> {
+) -> anyhow::Result<(Kept, bool)> {
     let pool = &Pool::open(&write_right.store_folder.folder)?;
     let mut draft = Draft::open(write_right, pool)?;
-    let (format, bytes, digest) = thread::scope(|scope| {
+    let Pass { format, bytes, listing, digest, .. } = thread::scope(|scope| {
         let (flush, flushes) = mpsc::sync_channel(0);
         let flusher = thread::Builder::new().name("vault-flush".into());
         let flusher = flusher.spawn_scoped(scope, move || flushes.iter().try_for_each(|()| pool.sync()))?;
-        let verified = Receiver { link, write_right, draft: &mut draft, progress, flush, unflushed_bytes: 0 }.passes();
+        let flushing = Flushing { flush, unflushed_bytes: 0 };
+        let verified = Receiver { link, write_right, draft: &mut draft, progress, flushing, listing: None }.passes();
         // The kernel reports a failed write to one sync only, so this one's error must not be lost.
         flusher.join().map_err(|_| anyhow!("the thread that syncs pages failed"))??;
         verified
     })?;
     let wasteful = draft.wasteful;
-    Ok((draft.commit(format, bytes, digest)?, wasteful))
+    let map = draft.commit(format, bytes, digest.finalize(), listing.as_deref())?;
+    Ok(((map, listing), wasteful))
+}
+
+struct Flushing {
+    flush: SyncSender<()>,
+    unflushed_bytes: usize,
+}
+
+impl Flushing {
+    fn count(&mut self, written_bytes: usize) -> anyhow::Result<()> {
+        self.unflushed_bytes += written_bytes;
+        if self.unflushed_bytes >= FLUSH_EVERY_BYTES {
+            // The flusher ends early only with an error of its own, which is the one that is reported.
+            self.flush.send(()).context("the pages could not be synced")?;
+            self.unflushed_bytes = 0;
+        }
+        Ok(())
+    }
 }
 
 /// One pass over a file.
 struct Pass {
     format: Format,
     bytes: u64,
+    listing: Option<Arc<Listing>>,
     next_segment: u32,
     next_ask: u32,
     digest: blake3::Hasher,
@@ -112,7 +135,7 @@ struct Pass {
 }
 
 impl Pass {
-    fn new(offer: Offer) -> anyhow::Result<Self> {
+    fn new(offer: Offer, listing: Option<Arc<Listing>>) -> anyhow::Result<Self> {
         let format = Format::with_number(offer.format).ok_or_else(|| refusal("it offered an unknown format"))?;
         let bytes = offer.bytes;
         ensure!(
@@ -120,10 +143,10 @@ impl Pass {
             "its {bytes} bytes are over the limit of {} GiB",
             LARGEST_STORE_BYTES >> 30
         );
-        format.check_size(bytes).map_err(refusal)?;
+        format.check_size(bytes, listing.as_deref()).map_err(refusal)?;
         let digest = blake3::Hasher::new();
         let content = vec![0; SEGMENT_BYTES];
-        Ok(Self { format, bytes, next_segment: 0, next_ask: 0, digest, intact: true, content })
+        Ok(Self { format, bytes, listing, next_segment: 0, next_ask: 0, digest, intact: true, content })
     }
 
     /// The positions of a segment's changed pages, and their content.
@@ -158,42 +181,85 @@ struct Receiver<'r, 'l, 'd> {
     write_right: &'r WriteRight<'r>,
     draft: &'r mut Draft<'d>,
     progress: &'r mut dyn FnMut(u64, u64),
-    flush: SyncSender<()>,
-    unflushed_bytes: usize,
+    flushing: Flushing,
+    /// It holds for each pass until the agent abandons one.
+    listing: Option<Arc<Listing>>,
 }
 
 impl Receiver<'_, '_, '_> {
     /// Goes over the file until the digest matches: again for damaged pages, and then in full.
-    fn passes(mut self) -> anyhow::Result<(Format, u64, blake3::Hash)> {
+    fn passes(mut self) -> anyhow::Result<Pass> {
         for _ in 0..MOST_PASSES {
             let in_full = self.draft.known_pages() == 0;
             match self.pass()? {
                 Some((pass, claimed)) if pass.intact => {
-                    let digest = pass.digest.finalize();
-                    if digest.as_bytes() == &claimed[..] {
+                    if pass.digest.finalize().as_bytes() == &claimed[..] {
                         self.link.send(Down::Accepted(Accepted {}))?;
-                        return Ok((pass.format, pass.bytes, digest));
+                        return Ok(pass);
                     }
                     ensure!(!in_full, refusal("its pages do not match its digest"));
                     self.draft.start_over()?;
                 }
                 Some(_) => tracing::warn!("some kept pages of a snapshot were damaged; fetching them again"),
-                None => {}
+                None => self.listing = None,
             }
             self.draft.wasteful = true;
         }
         bail!("{MOST_PASSES} passes gave no copy that matches the agent's digest; check the disks of both machines")
     }
 
-    /// Gives the digest that the agent claims, or `None` if it abandons the pass.
-    fn pass(&mut self) -> anyhow::Result<Option<(Pass, Bytes)>> {
+    /// Gives the size of what it tells of.
+    fn send_basis(&mut self, known_files: Option<KnownFiles>) -> anyhow::Result<u64> {
         let known_bytes = (u64::from(self.draft.known_pages()) * PAGE_BYTES as u64).min(LARGEST_STORE_BYTES);
         let sums =
             (0..pages::segment_count(known_bytes)).map(|index| self.draft.page_sums(index).map(pages::segment_sum));
         let segment_sums = sums.collect::<io::Result<_>>()?;
-        self.link.send(Down::Basis(Basis { segment_sums }))?;
-        let mut pass = match self.link.receive()? {
-            Up::Offer(offer) => Pass::new(offer)?,
+        self.link.send(Down::Basis(Basis { segment_sums, known_files }))?;
+        Ok(known_bytes)
+    }
+
+    /// The latest snapshot, if it has a listing that is whole.
+    fn listed_base(&self) -> Option<(Reader, Arc<Listing>)> {
+        let map = self.draft.usable_base()?;
+        let listing = self.write_right.store_folder.listing(&map.header.digest).ok()??;
+        Some((Reader::new(map.clone()), listing))
+    }
+
+    /// Takes in a listing from its first message on, and moves the text that is here already.
+    fn take_listing(&mut self, first: Files, base: Option<(Reader, Arc<Listing>)>) -> anyhow::Result<()> {
+        let known = base.as_ref().map_or(&[][..], |(_, listing)| listing.files());
+        let mut first = Some(first);
+        let gathered = listing_file::gather(known, || match first.take() {
+            Some(files) => Ok(files),
+            None => match self.link.receive()? {
+                Up::Files(files) => Ok(files),
+                _ => bail!("it broke off its listing"),
+            },
+        });
+        let is_agents_fault = |error: &anyhow::Error| !self.link.interrupted && !error.is::<Halt>();
+        let listing = Arc::new(gathered.map_err(|error| if is_agents_fault(&error) { refusal(error) } else { error })?);
+        (self.progress)(0, listing.bytes());
+        if let Some((image, old)) = base {
+            let wrote = &mut |bytes| self.flushing.count(bytes);
+            moves::apply(self.draft, Arc::new(image), &old, &listing, self.link.stop, wrote)?;
+        }
+        self.listing = Some(listing);
+        Ok(())
+    }
+
+    /// Gives the digest that the agent claims, or `None` if it abandons the pass.
+    fn pass(&mut self) -> anyhow::Result<Option<(Pass, Bytes)>> {
+        let base = self.listed_base();
+        let sums = base.iter().flat_map(|(_, listing)| listing.files()).map(listing::sum).collect();
+        let mut known_bytes = self.send_basis(Some(KnownFiles { sums }))?;
+        let mut first = self.link.receive()?;
+        if let Up::Files(files) = first {
+            self.take_listing(files, base)?;
+            known_bytes = self.send_basis(None)?;
+            first = self.link.receive()?;
+        }
+        let mut pass = match first {
+            Up::Offer(offer) => Pass::new(offer, self.listing.clone())?,
             Up::Ready(_) => return Ok(None),
             _ => bail!(refusal("it sent pages before their size")),
         };
@@ -217,7 +283,7 @@ impl Receiver<'_, '_, '_> {
                     return Ok(Some((pass, end.digest)));
                 }
                 Up::Ready(_) => return Ok(None),
-                Up::Offer(_) => bail!(refusal("it changed the size part-way")),
+                Up::Offer(_) | Up::Files(_) => bail!(refusal("it changed the size part-way")),
             }
         }
     }
@@ -251,12 +317,7 @@ impl Receiver<'_, '_, '_> {
             pass.digest.update(content);
         }
         pass.next_segment += 1;
-        self.unflushed_bytes += data.len();
-        if self.unflushed_bytes >= FLUSH_EVERY_BYTES {
-            // The flusher ends early only with an error of its own, which is the one that is reported.
-            self.flush.send(()).context("the pages could not be synced")?;
-            self.unflushed_bytes = 0;
-        }
+        self.flushing.count(data.len())?;
         (self.progress)(pages::segment_offset(index) + content.len() as u64, pass.bytes);
         Ok(())
     }

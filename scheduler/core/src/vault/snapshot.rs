@@ -4,14 +4,16 @@ use std::fmt;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use lantern_base::durable;
 use lantern_base::stop::Stop;
+use lantern_jobs::stores::files::{self, Listing};
 use lantern_jobs::stores::{Contents, Format, Image};
 use lantern_proto::pages::{segment_bytes, segment_count, segment_offset};
+use lantern_proto::v1::snapshot_up::Shape;
 
 use super::map::Map;
 use super::reader::Reader;
@@ -26,17 +28,18 @@ pub struct Snapshot {
     pub bytes_sent: u64,
     pub format: Format,
     map: Arc<Map>,
+    listing: Option<Arc<Listing>>,
 }
 
 impl Snapshot {
-    pub(super) fn new(map: Arc<Map>, bytes_sent: u64) -> Self {
+    pub(super) fn new(map: Arc<Map>, listing: Option<Arc<Listing>>, bytes_sent: u64) -> Self {
         let header = map.header;
-        Self { digest: header.digest.to_string(), bytes: header.bytes, bytes_sent, format: header.format, map }
+        Self { digest: header.digest.to_string(), bytes: header.bytes, bytes_sent, format: header.format, map, listing }
     }
 
-    /// What SQL reads. For a log, this goes over every line.
+    /// What SQL reads. For a store of files, this goes over every line.
     pub fn contents(&self, stop: &Stop) -> anyhow::Result<Arc<dyn Contents>> {
-        self.format.read(Arc::new(Reader::new(self.map.clone())), stop)
+        self.format.read(Arc::new(Reader::new(self.map.clone())), self.listing.as_deref(), stop)
     }
 
     /// Writes the exact file. If this fails, what was written must be thrown away.
@@ -44,7 +47,20 @@ impl Snapshot {
         self.write_verified(out, &Stop::never())
     }
 
-    /// Writes a new file that its user may change: a database, or a log as JSON Lines.
+    /// Makes a copy that its user may change, in `folder` and named after `stem`, and gives its path. That of a glob or
+    /// a folder is a folder.
+    pub fn copy_into(&self, folder: &Path, stem: &str, stop: &Stop) -> anyhow::Result<PathBuf> {
+        let Some(listing) = self.listing.as_ref().filter(|listing| listing.shape() == Shape::Archive) else {
+            let path = folder.join(format!("{stem}.{}", self.format.ending()));
+            return self.private_copy(&path, stop).map(|()| path);
+        };
+        let path = folder.join(stem);
+        let unpacked = files::unpack(&Reader::new(self.map.clone()), listing, &path, &|| Ok(stop.check()?));
+        unpacked.with_context(|| format!("cannot copy the snapshot to {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Writes the exact file, as a new one that its user may change.
     pub fn private_copy(&self, path: &Path, stop: &Stop) -> anyhow::Result<()> {
         let context = || format!("cannot copy the snapshot to {}", path.display());
         let mut file =

@@ -11,8 +11,10 @@ use std::time::Duration;
 use anyhow::Context;
 use lantern_base::stop::Stop;
 use lantern_base::{disk, durable};
+use lantern_jobs::stores::files::Listing;
 use parking_lot::{Condvar, Mutex};
 
+use super::listing_file;
 use super::map::{Header, Map, MapFile};
 use super::pool::Pool;
 use super::slots::{Slots, runs};
@@ -20,6 +22,9 @@ use super::slots::{Slots, runs};
 /// How long an interrupted transfer is kept for the next one to build on.
 const DRAFT_LIFE: Duration = Duration::from_secs(24 * 3600);
 const STOP_POLL: Duration = Duration::from_millis(20);
+
+/// A snapshot's map, and for a store of files its listing.
+pub type Kept = (Arc<Map>, Option<Arc<Listing>>);
 
 pub struct StoreFolder {
     pub folder: PathBuf,
@@ -65,26 +70,51 @@ impl StoreFolder {
         self.folder.join(format!("{digest}.map"))
     }
 
+    fn listing_path(&self, digest: &blake3::Hash) -> PathBuf {
+        self.map_path(digest).with_extension(listing_file::ENDING)
+    }
+
+    pub fn listing(&self, digest: &blake3::Hash) -> anyhow::Result<Option<Arc<Listing>>> {
+        Ok(listing_file::read(&self.listing_path(digest))?.map(Arc::new))
+    }
+
     pub fn draft_path(&self) -> PathBuf {
         self.folder.join("draft")
     }
 
-    fn map_paths(&self) -> io::Result<Vec<PathBuf>> {
+    fn paths(&self) -> io::Result<Vec<PathBuf>> {
         let entries = unless_missing(fs::read_dir(&self.folder))?.into_iter().flatten();
-        let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        entries.map(|entry| Ok(entry?.path())).collect()
+    }
+
+    fn map_paths(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = self.paths()?;
         paths.retain(|path| path.extension().is_some_and(|end| end == "map"));
         Ok(paths)
+    }
+
+    /// Removes those whose maps have gone, and any that a crash left unfinished.
+    fn remove_stray_listings(&self) -> anyhow::Result<()> {
+        for path in self.paths()? {
+            let is_listing = path.extension().is_some_and(|end| end == listing_file::ENDING);
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if name.starts_with(durable::TEMPORARY_PREFIX) || (is_listing && !path.with_extension("map").exists()) {
+                durable::remove(&path)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn holds(&self, digest: &blake3::Hash) -> bool {
         self.map_path(digest).exists()
     }
 
-    pub fn open(&self, digest: &blake3::Hash) -> anyhow::Result<Option<Arc<Map>>> {
+    pub fn open(&self, digest: &blake3::Hash) -> anyhow::Result<Option<Kept>> {
         let path = self.map_path(digest);
         let Some(map) = unless_missing(self.pin(&mut self.state.lock(), &path))? else { return Ok(None) };
         let map = map.filter(|map| map.header.digest == *digest);
-        map.map(Some).with_context(|| format!("{} is damaged; take a new snapshot", path.display()))
+        let map = map.with_context(|| format!("{} is damaged; take a new snapshot", path.display()))?;
+        Ok(Some((map, self.listing(digest)?)))
     }
 
     /// Opens a map, which keeps it and its pages from being pruned. `None` if it is damaged.
@@ -151,6 +181,7 @@ impl StoreFolder {
         if !self.folder.exists() {
             return Ok(());
         }
+        self.remove_stray_listings()?;
         // A deleted map must not come back, after a power cut, without its pages.
         durable::sync_folder(&self.folder)?;
         let pool = Pool::open(&self.folder)?;
@@ -238,9 +269,16 @@ impl WriteRight<'_> {
         Ok(slots)
     }
 
+    /// For a kept snapshot whose text is the same, though its files' names or times may not be.
+    pub fn relist(&self, digest: &blake3::Hash, listing: Option<&Listing>) -> anyhow::Result<()> {
+        let _not_while_sweeping = self.store_folder.state.lock();
+        listing_file::write(&self.store_folder.listing_path(digest), listing)
+    }
+
     /// Makes the sealed draft a kept snapshot.
-    pub fn publish(&self, header: &Header) -> anyhow::Result<Arc<Map>> {
+    pub fn publish(&self, header: &Header, listing: Option<&Listing>) -> anyhow::Result<Arc<Map>> {
         let mut state = self.store_folder.state.lock();
+        listing_file::write(&self.store_folder.listing_path(&header.digest), listing)?;
         let path = self.store_folder.map_path(&header.digest);
         state.littered |= path.exists() || self.store_folder.map_paths()?.len() != state.maps;
         state.maps += 1;

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use lantern_base::moment::plus_ms;
 use serde_json::{Value, json};
@@ -14,6 +16,8 @@ use super::DAY_MS;
 pub const QUESTIONS: usize = 60;
 pub const FIRED: usize = 45;
 pub const RIGHT: usize = 41;
+/// From the oldest. Each has a week's questions from before the install.
+pub const PARTS: [&str; 2] = ["events.jsonl.2.gz", "events.jsonl.1"];
 
 pub struct Log(File);
 
@@ -22,11 +26,15 @@ impl Log {
         Ok(Self(File::options().append(true).create(true).open(folder.join("events.jsonl"))?))
     }
 
-    /// With older and worse picks, which a follow-up must leave out.
+    /// With older and worse picks, which a follow-up must leave out. They have been rotated, as by logrotate.
     pub fn create(folder: &Path, now: Timestamp) -> anyhow::Result<Self> {
-        let log = Self::open(folder)?;
-        log.questions(plus_ms(now, -3 * DAY_MS), 59, 39)?;
-        Ok(log)
+        let [compressed, plain] = PARTS.map(|part| folder.join(part));
+        Self(File::create(&plain)?).questions(plus_ms(now, -10 * DAY_MS), 59, 39)?;
+        let mut gzip = GzEncoder::new(File::create(compressed)?, Compression::fast());
+        std::io::copy(&mut File::open(&plain)?, &mut gzip)?;
+        gzip.finish()?;
+        Self(File::create(&plain)?).questions(plus_ms(now, -3 * DAY_MS), 59, 39)?;
+        Self::open(folder)
     }
 
     pub fn turn(&self, turn: i64, at: Timestamp) -> anyhow::Result<()> {

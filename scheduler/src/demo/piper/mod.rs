@@ -104,6 +104,7 @@ impl Stores {
         let now = moment::now();
         let mut random = fastrand::Rng::with_seed(SEED);
         let runs = work::runs(now, &mut random);
+        work::write_results(&folder.join("runs"), &runs)?;
         Ok(Self {
             memory: create(&folder.join("memory.db"), |store| memory::fill(store, now, &mut random))?,
             cards: create(&folder.join("cards.db"), |store| cards::fill(store, &runs, &mut random))?,

@@ -1,13 +1,16 @@
 //! The simulated work store: two weeks of worker runs, with the causes of their timeouts.
 
 use std::iter::repeat_n;
+use std::path::Path;
 
 use fastrand::Rng;
 use jiff::Timestamp;
 use lantern_base::moment::plus_ms;
 use rusqlite::{Connection, params};
+use serde_json::json;
 
 use super::{DAY_MS, HOUR_MS};
+use crate::demo::files::put;
 
 /// Runs that ended in a way that can be scored.
 pub const THIS_WEEK: usize = 799;
@@ -100,6 +103,17 @@ pub fn fill(store: &Connection, runs: &[Run]) -> anyhow::Result<()> {
             verifier,
             guarded
         ])?;
+    }
+    Ok(())
+}
+
+/// Each of this week's runs has a folder, with its result and a file that is no part of the store.
+pub fn write_results(folder: &Path, runs: &[Run]) -> anyhow::Result<()> {
+    for (id, Run { ending, started_at, .. }) in (1..).zip(&runs[..THIS_WEEK]) {
+        let result =
+            json!({ "task": ending.task, "started_at": started_at, "status": ending.status, "cause": ending.cause });
+        put(&folder.join(format!("{id:04}/result.json")), &format!("{result:#}\n"))?;
+        put(&folder.join(format!("{id:04}/output.log")), ending.log_tail)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod asking;
 mod audits;
 mod changes;
 mod experiment;
+mod files;
 mod phone;
 mod readouts;
 mod report;
@@ -28,6 +29,7 @@ pub fn take(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     audits::insights(operator)?;
     audits::samples(operator, memories)?;
     asking::questions(operator)?;
+    files::results_and_log(operator)?;
     writebacks::off_switch(operator)?;
     let labelling = writebacks::outcomes(operator)?;
     let retirement = writebacks::retirement(operator)?;

@@ -1,7 +1,8 @@
 //! Snapshots that lie on the wire, and snapshots whose own SQL is hostile.
 
+use lantern_jobs::stores::Format;
 use lantern_proto::TICKET_HEADER;
-use lantern_proto::v1::snapshot_up::{Format, Offer, Ready, Segment, Step};
+use lantern_proto::v1::snapshot_up::{Offer, Ready, Segment, Step};
 use lantern_proto::v1::{self, ask, to_agent};
 use lantern_tests::Lab;
 use tokio_stream::StreamExt;
@@ -15,7 +16,7 @@ fn a_page_beyond_the_end_or_a_huge_decompression_fails_only_its_run() {
     let lab = Lab::bench_only();
     let mut rogue = Rogue::join(&lab);
     lab.job("audit", "kind = 'audit'\nsnapshot = ['rogue/store']");
-    let offer = |bytes| Step::Offer(Offer { format: Format::Jsonl.into(), bytes });
+    let offer = |bytes| Step::Offer(Offer { format: Format::Jsonl.number(), bytes });
     let page = |index, data: Vec<u8>, compressed| {
         Step::Segment(Segment { index, changed: vec![1].into(), data: data.into(), compressed })
     };

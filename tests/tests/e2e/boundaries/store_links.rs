@@ -122,3 +122,35 @@ fn a_switch_that_she_links_to_roots_file_is_unclear_and_not_quoted() {
     assert_ended(&run, "skipped", "is unclear: it cannot be read: the symlink");
     assert!(!format!("{run}{}", her.lab.json(&["status"])).contains("hunter2"));
 }
+
+#[test]
+fn her_links_bring_no_file_of_roots_into_a_glob_a_folder_or_a_logs_parts() {
+    let Some(her) = HerMachine::new() else { return };
+    her.policy(
+        "[stores.glob]\npath = 'HERS/data/*/a.jsonl*'\n[stores.folder]\npath = 'HERS/data'
+         [stores.log]\npath = 'HERS/data/run/a.jsonl'",
+    );
+    let secret = her.lab.agent.write("private/a.jsonl", "\"hunter2\"\n");
+    her.lab.start();
+    fresh_folder(&her);
+    fs::create_dir(her.path("data/run")).unwrap();
+    give(&her.path("data/run"), HER);
+    fs::write(her.path("data/run/a.jsonl"), "1\n").unwrap();
+    let part = her.path("data/run/a.jsonl.1");
+    let stores = ["glob", "folder", "log"];
+
+    her.link("data/run/a.jsonl.1", &secret);
+    for store in stores {
+        snapshot(&her, store).exits(1).says("belongs to user 61001, who does not own");
+    }
+    fs::remove_file(&part).unwrap();
+    fs::hard_link(&secret, &part).unwrap();
+    for store in stores {
+        snapshot(&her, store).exits(1).says("is a hard link to a file of user 0");
+    }
+    fs::remove_file(&part).unwrap();
+    her.link("data/other", secret.parent().unwrap());
+    snapshot(&her, "glob").exits(1).says("belongs to user 61001, who does not own");
+    snapshot(&her, "folder").ok();
+    assert!(crate::routines::piper::files_holding(her.lab.bench.home(), "hunter2").is_empty());
+}

@@ -10,7 +10,7 @@ mod model;
 mod orders;
 mod outbox;
 pub mod phone;
-mod piper;
+pub mod piper;
 mod proxies;
 mod purge;
 mod raters;

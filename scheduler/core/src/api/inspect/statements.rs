@@ -1,11 +1,14 @@
 //! Trying a job's SQL without its stores.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 use lantern_jobs::period::Period;
 use lantern_jobs::rows::Table;
+use lantern_jobs::stores::files::Files;
+use lantern_jobs::stores::{Contents, Format};
 use lantern_jobs::{sql, stores};
 use lantern_proto::v1;
 
@@ -23,24 +26,8 @@ pub fn prepare(
     let folder = tempfile::tempdir()?;
     let mut empty = Vec::new();
     for (index, (target, store)) in schemas.iter().enumerate() {
-        let path = folder.path().join(index.to_string());
-        let database = rusqlite::Connection::open(&path)?;
-        database.execute_batch("PRAGMA synchronous = OFF; PRAGMA user_version = 1")?;
-        for v1::Table { name, columns } in &store.tables {
-            let columns: Vec<String> = columns.iter().map(|column| sql::quote(column)).collect();
-            database.execute(&format!("CREATE TABLE {} ({})", sql::quote(name), columns.join(", ")), [])?;
-        }
-        // Listed and not created, so that they are first read as a snapshot's are, under the guards.
-        database.pragma_update(None, "writable_schema", true)?;
-        for v1::Definition { name, is_view, sql } in &store.definitions {
-            let kind = if *is_view { "view" } else { "table" };
-            database.execute("INSERT INTO sqlite_schema VALUES (?1, ?2, ?2, 0, ?3)", (kind, name, sql))?;
-        }
-        empty.push(stores::Store {
-            target: target.clone(),
-            contents: stores::sqlite::in_file(&path)?,
-            zone: jiff::tz::TimeZone::UTC,
-        });
+        let contents = without_rows(store, &folder.path().join(index.to_string()))?;
+        empty.push(stores::Store { target: target.clone(), contents, zone: jiff::tz::TimeZone::UTC });
     }
     let nothing = folder.path().join("nothing");
     std::fs::write(&nothing, "")?;
@@ -66,4 +53,26 @@ pub fn prepare(
         is_real.then(|| Invalid::new(key, format!("{key}: {cause}")))
     });
     Ok(faults.collect())
+}
+
+/// A database is made at `path`.
+fn without_rows(store: &v1::Columns, path: &Path) -> anyhow::Result<Arc<dyn Contents>> {
+    if let [v1::Table { format: Some(number), .. }] = &store.tables[..]
+        && let Some(format) = Format::with_number(*number)
+    {
+        return Ok(Arc::new(Files::empty(format)));
+    }
+    let database = rusqlite::Connection::open(path)?;
+    database.execute_batch("PRAGMA synchronous = OFF; PRAGMA user_version = 1")?;
+    for v1::Table { name, columns, .. } in &store.tables {
+        let columns: Vec<String> = columns.iter().map(|column| sql::quote(column)).collect();
+        database.execute(&format!("CREATE TABLE {} ({})", sql::quote(name), columns.join(", ")), [])?;
+    }
+    // Listed and not created, so that they are first read as a snapshot's are, under the guards.
+    database.pragma_update(None, "writable_schema", true)?;
+    for v1::Definition { name, is_view, sql } in &store.definitions {
+        let kind = if *is_view { "view" } else { "table" };
+        database.execute("INSERT INTO sqlite_schema VALUES (?1, ?2, ?2, 0, ?3)", (kind, name, sql))?;
+    }
+    stores::sqlite::in_file(path)
 }

@@ -1,9 +1,10 @@
 //! A scripted agent that lies, against a vault that already keeps a good snapshot.
 
 use bytes::Bytes;
+use lantern_jobs::stores::Format;
 use lantern_proto::pages::LARGEST_STORE_BYTES;
-use lantern_proto::v1::snapshot_up::{Ask, End, Format, Offer, Ready, Segment, Step};
-use lantern_proto::v1::{SnapshotDown, SnapshotUp};
+use lantern_proto::v1::snapshot_up::{Ask, End, Files, Offer, Ready, Segment, Shape, Step, Whole};
+use lantern_proto::v1::{ListedFile, SnapshotDown, SnapshotUp};
 use lantern_proto::wire::Wire;
 
 use super::rig::{MIB, Rig, assert_says, exported};
@@ -28,7 +29,14 @@ impl Wire<SnapshotDown, SnapshotUp> for Script {
 }
 
 fn offer(format: Format, bytes: u64) -> Step {
-    Step::Offer(Offer { format: format.into(), bytes })
+    Step::Offer(Offer { format: format.number(), bytes })
+}
+
+fn listing(name: &str, text_bytes: u64) -> Step {
+    let format = Format::Jsonl.number();
+    let file = ListedFile { name: name.into(), format, text_bytes, ..Default::default() };
+    let whole = Whole { format, shape: Shape::Archive.into() };
+    Step::Files(lantern_proto::listing::tell(&[file], whole, &[]).remove(0))
 }
 
 fn segment(index: u32, changed: &[u8], data: &[u8], compressed: bool) -> Step {
@@ -56,11 +64,18 @@ fn each_lie_is_refused_and_leaves_the_vault_as_it_was() {
         (vec![Step::Ready(Ready {})], "4 passes"),
         (vec![log(4096)], "changed the size"),
         (vec![page()], "before their size"),
+        (vec![listing("../a", 1)], "is not a path below its folder"),
+        (vec![listing("/a", 1)], "is not a path below its folder"),
+        (vec![listing("a", u64::MAX)], "hold over 32 GiB"),
+        (vec![listing("a", 1), log(4096)], "does not match its listing"),
+        (vec![listing("a", 1)], "before their size"),
+        (vec![Step::Files(Files::default())], "does not move forward"),
+        (vec![Step::Files(Files { known_count: u32::MAX, ..Files::default() })], "not known"),
         (vec![log(u64::MAX)], "over the limit"),
         (vec![log(LARGEST_STORE_BYTES + 1)], "over the limit"),
         (vec![log(9 * MIB), end()], "left out pages"),
         (vec![log(4096), page(), end(), log(4096), page(), end()], "do not match its digest"),
-        (vec![offer(Format::Unspecified, 4096)], "unknown format"),
+        (vec![Step::Offer(Offer { format: 0, bytes: 4096 })], "unknown format"),
         (vec![offer(Format::Sqlite, 0)], "no SQLite database has"),
         (vec![offer(Format::Sqlite, 4096), page()], "not an SQLite database"),
         (vec![log(100), end(), log(100), segment(0, &[1], &[7; 100], false), end()], "before their size"),

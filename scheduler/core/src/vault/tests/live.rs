@@ -157,7 +157,7 @@ fn what_is_not_a_whole_store_gets_one_clear_error_and_is_not_created() {
         assert_says(&rig.agent_error(), cause);
     }
     assert_eq!(fs::read(rig.folder.join("store.db-wal")).unwrap(), b"precious");
-    assert_says(&Rig::at(&rig.folder.join("vault")).agent_error(), "not a regular file");
+    assert_says(&Rig::at(&rig.folder.join("vault")).agent_error(), "tells a format");
     assert_eq!(rig.vault_files().len(), 0);
 
     for (journal_mode, crashed) in [("wal", false), ("wal", true), ("delete", false)] {
@@ -173,11 +173,8 @@ fn what_is_not_a_whole_store_gets_one_clear_error_and_is_not_created() {
 }
 
 #[test]
-fn column_names_can_be_read_from_a_store_and_from_a_log() {
+fn column_names_can_be_read_from_a_store() {
     let columns = |connection: &Connection, sql| lantern_jobs::sql::columns(&connection.prepare(sql).unwrap());
     let (rig, _writer) = Rig::sqlite("wal", 1);
     assert_eq!(columns(&open_read_only(&rig.store).unwrap(), "SELECT * FROM t"), ["id", "n", "note", "noise"]);
-    let log = rig.folder.join("log.jsonl");
-    fs::write(&log, "").unwrap();
-    assert_eq!(columns(&open_read_only(&log).unwrap(), "SELECT * FROM log"), ["line", "json"]);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 
-use lantern_jobs::stores::jsonl::LONGEST_LINE_BYTES;
+use lantern_jobs::stores::files::LONGEST_LINE_BYTES;
 use lantern_jobs::stores::{Format, LineCounts};
 use lantern_proto::v1::snapshot_up::Step;
 use rusqlite::Connection;
@@ -31,10 +31,6 @@ fn counts(snapshot: &Snapshot) -> LineCounts {
 
 fn table(snapshot: &Snapshot) -> String {
     query(snapshot, "SELECT coalesce(group_concat(line || '=' || json, ' '), '') FROM log")
-}
-
-fn events(numbers: std::ops::Range<u64>) -> String {
-    numbers.map(|n| format!("{{\"n\":{n},\"id\":\"{}\"}}\n", blake3::hash(&n.to_le_bytes()))).collect()
 }
 
 #[test]
@@ -80,17 +76,13 @@ fn a_log_saved_on_windows_reads_like_a_clean_one() {
 }
 
 #[test]
-fn only_what_was_appended_travels_and_a_rotated_log_starts_afresh() {
+fn only_what_was_appended_travels() {
     let (rig, first) = take(events(0..30_000));
     let appended = events(30_000..30_100);
     fs::File::options().append(true).open(&rig.store).unwrap().write_all(appended.as_bytes()).unwrap();
     let second = rig.take();
     assert!(second.bytes_sent < appended.len() as u64);
     assert_eq!(query::<i64>(&second, "SELECT json ->> 'n' FROM log WHERE line = 30100"), 30_099);
-
-    fs::rename(&rig.store, rig.folder.join("log.jsonl.1")).unwrap();
-    fs::write(&rig.store, "[0]\n").unwrap();
-    assert_eq!(table(&rig.take()), "1=[0]");
     assert!(exported(&first) == events(0..30_000).as_bytes());
 }
 
@@ -144,4 +136,15 @@ fn a_page_that_is_damaged_after_the_survey_fails_the_query() {
     flip_byte(&rig.vault_file("pages"), 100_000);
     let scan = database.query_row("SELECT count(json) FROM log", [], |_| Ok(()));
     assert_says(&scan.unwrap_err().to_string(), "is damaged at byte 98304");
+}
+
+#[test]
+fn a_snapshot_without_a_listing_reads_as_one_file_and_says_what_it_lacks() {
+    let (rig, snapshot) = take("[1]\n[2]\n");
+    fs::remove_file(rig.vault_file(".files")).unwrap();
+    let earlier = rig.vault.get(&snapshot.digest).unwrap();
+    assert_eq!(table(&earlier), "1=[1] 2=[2]");
+    assert_says(&contents(&earlier).caveat().unwrap(), "upgrade the agent");
+    let named = database(&earlier).query_row("SELECT file FROM log", [], |_| Ok(()));
+    assert_says(&named.unwrap_err().to_string(), "upgrade the agent");
 }

@@ -2,8 +2,10 @@
 
 mod deltas;
 mod faults;
+mod folders;
 mod hostile;
 mod live;
 mod logs;
 mod other_process;
 mod rig;
+mod rotation;

@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use jiff::tz::TimeZone;
+use lantern_agent::snapshot::Declared;
 use lantern_base::stop::Stop;
-use lantern_jobs::stores::{self, Contents, Database, Store};
+use lantern_jobs::stores::{self, Contents, Database, Format, Store};
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use rusqlite::Connection;
@@ -48,6 +50,8 @@ pub struct Rig {
     pub folder: PathBuf,
     pub vault: Vault,
     pub store: PathBuf,
+    pub format: Option<Format>,
+    pub rotated: Option<bool>,
     _temporary: Option<tempfile::TempDir>,
 }
 
@@ -61,7 +65,14 @@ impl Rig {
     /// As after a restart.
     pub fn at(store: &Path) -> Self {
         let folder = store.parent().unwrap().to_owned();
-        Self { vault: Vault::open(folder.join("vault")).unwrap(), store: store.to_owned(), folder, _temporary: None }
+        Self {
+            vault: Vault::open(folder.join("vault")).unwrap(),
+            store: store.to_owned(),
+            format: None,
+            rotated: None,
+            folder,
+            _temporary: None,
+        }
     }
 
     /// A store with two rows of random bytes to a page, and a connection to it.
@@ -79,13 +90,25 @@ impl Rig {
         (rig, writer)
     }
 
+    /// Writes a file beside the store, making its folders.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.folder.join(from), self.folder.join(to)).unwrap();
+    }
+
     /// What the agent and the bench each make of one transfer.
     pub fn exchange(&self, tap: Tap<'_, SnapshotUp>, stop: &Stop) -> (anyhow::Result<()>, anyhow::Result<Snapshot>) {
         let ((up, ups), (down, downs)) = (sync_channel(1), sync_channel(1));
         std::thread::scope(|scope| {
             let agent = scope.spawn(move || {
                 let mut end = End { out: up, incoming: downs, tap: Some(tap) };
-                lantern_agent::snapshot::send(&self.store, &self.folder.join("spool"), &mut end, stop)
+                let store = Declared { path: self.store.clone(), format: self.format, rotated: self.rotated };
+                lantern_agent::snapshot::send(&store, &self.folder.join("spool"), &mut end, stop)
             });
             let received = self.receive(&mut End { out: down, incoming: ups, tap: None });
             (agent.join().unwrap(), received)
@@ -138,6 +161,25 @@ impl Rig {
         let pattern = regex::bytes::Regex::new(text).unwrap();
         self.vault_files().iter().any(|path| pattern.is_match(&fs::read(path).unwrap()))
     }
+}
+
+/// Lines that do not compress to nothing.
+pub fn events(numbers: std::ops::Range<u64>) -> String {
+    numbers.map(|n| format!("{{\"n\":{n},\"id\":\"{}\"}}\n", blake3::hash(&n.to_le_bytes()))).collect()
+}
+
+/// By the real program.
+pub fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut plain = tempfile::NamedTempFile::new().unwrap();
+    plain.write_all(content.as_ref()).unwrap();
+    let packed = std::process::Command::new("gzip").arg("-c1").arg(plain.path()).output().unwrap();
+    assert!(packed.status.success());
+    packed.stdout
+}
+
+/// Of its files, in the order of their rows.
+pub fn names(snapshot: &Snapshot) -> String {
+    contents(snapshot).files().unwrap().into_iter().map(|file| file.name).collect::<Vec<_>>().join(" ")
 }
 
 /// The exported file, checked against the digest.
