@@ -29,6 +29,7 @@ const PRINTED: &[&str] = &[
     "Status",
     "Switch",
     "TrendPoint",
+    "UnseenFailures",
 ];
 const HOLD_JSON: &[&str] = &["Change.facts", "Dispute.values", "Frozen.seal", "Run.result", "TrendPoint.values"];
 

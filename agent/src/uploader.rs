@@ -10,6 +10,7 @@ use anyhow::Context;
 use lantern_base::outcome;
 use lantern_base::terminal;
 use lantern_host::dispatch::Dispatch;
+use lantern_host::log::{HEAD_BYTES, Overflow};
 use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1::link_client::LinkClient;
 use lantern_proto::v1::{self, Outcome, from_agent};
@@ -116,11 +117,13 @@ impl Uploader {
 
     /// Sends what running dispatches have logged, as they log it.
     pub(crate) async fn follow_logs(self, active: Active) {
+        let mut overflow_ends: HashMap<Dispatch, u64> = HashMap::new();
         loop {
             active.until_busy().await;
             tokio::time::sleep(Duration::from_millis(100)).await;
             let running = active.runs();
             self.0.log_offsets.lock().retain(|dispatch, _| running.contains(dispatch));
+            overflow_ends.retain(|dispatch, _| running.contains(dispatch));
             for dispatch in running {
                 let log = RunFolder::of(&self.0.home, &dispatch).log();
                 let offset = self.log_offset(&dispatch);
@@ -128,9 +131,22 @@ impl Uploader {
                     && let Ok(Some(sent)) = self.send_file(&dispatch, &log, Path::new(""), offset, false).await
                 {
                     self.0.log_offsets.lock().insert(dispatch, sent);
+                } else if offset == HEAD_BYTES as u64
+                    && let Some(latest) = Overflow::latest(&log)
+                    && overflow_ends.get(&dispatch) != Some(&latest.end())
+                    && self.send_overflow(&dispatch, &latest).await.is_ok()
+                {
+                    overflow_ends.insert(dispatch, latest.end());
                 }
             }
         }
+    }
+
+    async fn send_overflow(&self, dispatch: &Dispatch, latest: &Overflow) -> Result<(), tonic::Status> {
+        let _call = self.call().await;
+        let overflow = Some(v1::LogOverflow { start: latest.start, data: latest.bytes.clone().into() });
+        let piece = v1::Piece { dispatch: Some(dispatch.message()), overflow, ..Default::default() };
+        self.bulk().deliver(piece).await.map(drop)
     }
 
     fn log_offset(&self, dispatch: &Dispatch) -> u64 {
@@ -193,6 +209,7 @@ impl Uploader {
                 offset,
                 data: data.into(),
                 last: at_end && complete,
+                overflow: None,
             };
             offset += length;
             let wanted = self.bulk().deliver(piece).await?.into_inner().wanted;

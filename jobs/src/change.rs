@@ -115,6 +115,13 @@ impl Change {
         Some(lantern_base::moment::from_ms(at.as_millisecond()))
     }
 
+    /// Of a write-back's undo that left some rows alone: how many are as they were, and how many it had to restore.
+    pub fn shortfall(&self) -> Option<(u64, u64)> {
+        let count = |fact: &str| self.facts.get(fact).and_then(serde_json::Value::as_u64).unwrap_or(0);
+        let back = count("restored").saturating_add(count("already_restored"));
+        (count("left_alone") > 0).then(|| (back, back.saturating_add(count("left_alone"))))
+    }
+
     pub fn is_purged(&self) -> bool {
         self.facts.contains_key(PURGED_FACT)
     }

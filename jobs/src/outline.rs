@@ -114,6 +114,7 @@ impl<'a> Outline<'a> {
                 let figure = number.as_f64().unwrap_or_default();
                 rounded(figure, if figure.abs() >= 0.001 { 4 } else { 9 })
             }
+            Value::Null => String::new(),
             other => verbatim(other),
         }
     }
@@ -126,21 +127,46 @@ fn row(fields: impl Serialize) -> Row {
     }
 }
 
+/// No two values look alike: a number has all its digits, and a text that could pass for something else is quoted
+/// as in SQL.
 fn verbatim(value: &Value) -> String {
     match value {
-        Value::Null => String::new(),
+        Value::Null => "NULL".into(),
+        Value::String(text) if is_mistakable(text) => format!("'{}'", text.replace('\'', "''")),
         Value::String(text) => text.clone(),
-        Value::Number(number) if number.is_f64() => rounded(number.as_f64().unwrap_or_default(), 9),
         Value::Array(items) => items.iter().map(verbatim).collect::<Vec<_>>().join(", "),
         Value::Object(columns) => {
-            columns.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+            let column = |(name, value): (&String, &Value)| match value {
+                Value::String(_) => format!("{name}={value}"),
+                Value::Array(_) | Value::Object(_) => format!("{name}=({})", verbatim(value)),
+                _ => format!("{name}={}", verbatim(value)),
+            };
+            columns.iter().map(column).collect::<Vec<_>>().join(" ")
         }
         other => other.to_string(),
     }
+}
+
+fn is_mistakable(text: &str) -> bool {
+    text.is_empty() || text == "NULL" || text.trim() != text || text.starts_with('\'') && text.ends_with('\'')
 }
 
 /// A figure that would round to nothing is shown whole.
 pub fn rounded(figure: f64, decimals: usize) -> String {
     let short: f64 = format!("{figure:.decimals$}").parse().unwrap_or(figure);
     if short == 0.0 { figure.to_string() } else { short.to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stores_values_are_shown_as_they_are() {
+        let values = json!([1.0000000001, 0.0004, 1.0, 1, null, "", "NULL", "''", " a", "it's", {"id": 3, "to": null}]);
+        let shown: Vec<String> = values.as_array().unwrap().iter().map(verbatim).collect();
+        let wanted =
+            ["1.0000000001", "0.0004", "1.0", "1", "NULL", "''", "'NULL'", "''''''", "' a'", "it's", "id=3 to=NULL"];
+        assert_eq!(shown, wanted);
+    }
 }

@@ -12,9 +12,14 @@ expect.set_options(timeout=PATIENCE_S * 1000)
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with sync_playwright() as playwright:
-        yield chromium(playwright)
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def browser(playwright):
+    return chromium(playwright)
 
 
 @pytest.fixture
@@ -28,17 +33,24 @@ def lab(tmp_path):
 
 
 @pytest.fixture
+def agent(lab):
+    """The home of the agent firefly, which is online."""
+    lab.add_agent()
+    return lab.agent
+
+
+@pytest.fixture
 def visit(browser, lab):
     """Opens a page with these options. A script's error on it fails the test."""
     contexts, errors = [], []
 
-    def open_page(path="/", **options):
+    def open_page(path="/", browser=browser, **options):
         contexts.append(browser.new_context(**options))
         contexts[-1].set_default_timeout(PATIENCE_S * 1000)
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: errors.append(error))
         if path:
-            page.goto(lab.cli("dashboard"))
+            page.request.get(lab.cli("dashboard"), max_redirects=0)
             page.goto(lab.url(path))
         return page
 

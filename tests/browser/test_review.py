@@ -36,7 +36,9 @@ def disputed_run(lab, log):
 
 def test_keys_label_skip_and_correct_rows_until_the_run_ends(lab, visit):
     run = disputed_run(lab, "<img src=x> timed out")
-    page = visit("/review")
+    page = visit()
+    page.locator("#needs").get_by_role("link", name="monday").click()
+    page.wait_for_url("**/review")
 
     def press(key, then):
         page.wait_for_load_state()

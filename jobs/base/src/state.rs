@@ -40,6 +40,11 @@ impl State {
         !matches!(self, Self::Waiting | Self::Running)
     }
 
+    /// It ended without doing what it was for, and not because anyone wanted that.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Lost | Self::Void)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",

@@ -30,10 +30,18 @@ pub fn obstacle(offer: &v1::Offer, job: &str, writes: Option<&str>) -> Option<St
     if offer.master_off {
         return Some(MASTER_IS_OFF.to_owned());
     }
-    let applies = |switch: &&v1::Switch| glob_matches(&switch.jobs, job) || writes == Some(&switch.store);
-    offer.switches.iter().filter(applies).find_map(|switch| match &switch.cause {
+    over(offer, job, writes).find_map(|switch| match &switch.cause {
         Some(cause) => Some(unclear_reason(&switch.file, cause)),
         None if state(switch) == SwitchState::Off => Some(off_reason(&switch.file)),
         None => None,
     })
+}
+
+/// The file of a switch that lets this write-back only rehearse.
+pub fn shadow<'a>(offer: &'a v1::Offer, job: &'a str, writes: &'a str) -> Option<&'a str> {
+    over(offer, job, Some(writes)).find(|switch| state(switch) == SwitchState::Shadow).map(|switch| &*switch.file)
+}
+
+fn over<'a>(offer: &'a v1::Offer, job: &'a str, writes: Option<&'a str>) -> impl Iterator<Item = &'a v1::Switch> {
+    offer.switches.iter().filter(move |switch| glob_matches(&switch.jobs, job) || writes == Some(&switch.store))
 }

@@ -3,9 +3,11 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, bail};
 use encoding_rs::{Encoding, UTF_8};
+use regex::Regex;
 
 /// How much of a file's start [`encoding_of`] needs.
 pub const MARK_BYTES: u64 = 4;
@@ -53,6 +55,24 @@ pub fn excerpt(text: &str, limit: usize) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// A program's output without a terminal's colours and other controls, and with only the last state of a line that
+/// was written over, as a progress bar is.
+pub fn as_displayed(output: &str) -> String {
+    /// ECMA-48's control sequences, its strings such as titles and links, its other escapes, and lone controls.
+    static CONTROLS: LazyLock<Regex> = LazyLock::new(|| {
+        let forms = [
+            r"\x1b\[[0-?]*[ -/]*[@-~]?",
+            r"\x1b[\]PX^_][^\x07\x1b\n]*",
+            r"\x1b[ -/]*[0-~]",
+            r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]",
+        ];
+        Regex::new(&forms.join("|")).expect("a valid pattern")
+    });
+    let plain = CONTROLS.replace_all(output, "");
+    let lines = plain.split('\n').map(|line| line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// The candidate most like `word`.
@@ -104,6 +124,12 @@ mod tests {
 
     fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
         text.encode_utf16().flat_map(unit).collect()
+    }
+
+    #[test]
+    fn a_terminals_controls_are_not_displayed() {
+        let printed = "\x1b[1;31mred\x1b(B\x1b[m\r\n\x1b]0;title\x07 5%\r50%\r\x1b[2Kdone\n\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\\t[1m\x1b[3";
+        assert_eq!(as_displayed(printed), "red\ndone\nlink\t[1m");
     }
 
     #[test]

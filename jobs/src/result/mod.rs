@@ -44,6 +44,11 @@ impl RunResult {
         json!(self)
     }
 
+    /// Whether it tells what would have been written, and not what was.
+    pub fn is_rehearsal(&self) -> bool {
+        matches!(self, Self::Writeback(result) if result.rehearsal)
+    }
+
     /// Its tables have at most `most_rows` rows.
     pub fn outline(&self, most_rows: usize, zone: &TimeZone) -> Vec<Section> {
         let mut outline = Outline::new(most_rows, zone);

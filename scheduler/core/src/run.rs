@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use lantern_base::moment;
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
@@ -80,6 +82,9 @@ pub struct Detail {
     pub keep_copy: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub params: BTreeMap<String, String>,
+    /// Those of its last attempt, with the job's own among them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub params_used: BTreeMap<String, String>,
     /// The start of its period, where that is not the job's to say.
     #[serde(skip_serializing_if = "is_default")]
     pub since: Option<Timestamp>,
@@ -128,6 +133,33 @@ pub struct Detail {
     pub pinned: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub purged: bool,
+}
+
+/// What a run's state alone would hide.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Caveat {
+    /// It succeeded, but as a dry run or under a switch on shadow.
+    Rehearsal,
+    /// It was told to stop, for this cause, and had ended by then.
+    LateCancel(String),
+    /// It is on record as running, on an agent that has no link.
+    Unheard { agent: PeerName, since: Option<Timestamp> },
+}
+
+impl Caveat {
+    pub fn words(&self, zone: &TimeZone) -> String {
+        match self {
+            Self::Rehearsal => "it only rehearsed, and changed nothing".into(),
+            Self::LateCancel(why) => format!("it ran to its end, since the order to stop came too late ({why})"),
+            Self::Unheard { agent, since } => {
+                let heard = since.map(|at| format!(", and was last heard at {}", moment::local(at, zone)));
+                format!(
+                    "the agent {agent} is unreachable{}; whether this is still running is unknown",
+                    heard.unwrap_or_default()
+                )
+            }
+        }
+    }
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -182,6 +214,24 @@ impl Run {
         self.detail.sent_to.as_ref().map(|(agent, _)| agent)
     }
 
+    /// The agent that has it now.
+    pub fn running_on(&self) -> Option<&PeerName> {
+        self.sent_to().filter(|_| self.state == State::Running)
+    }
+
+    /// As far as the record shows, which is not whether its agent can be heard.
+    pub fn caveat(&self) -> Option<Caveat> {
+        if self.state != State::Succeeded {
+            return None;
+        }
+        // Only a run on an agent can meet a switch on shadow, and the bench's results can be large.
+        let result = self.sent_to().and(self.result.as_deref()).and_then(RunResult::read);
+        if self.detail.dry_run || result.is_some_and(|result| result.is_rehearsal()) {
+            return Some(Caveat::Rehearsal);
+        }
+        self.detail.cancel.clone().map(Caveat::LateCancel)
+    }
+
     /// Its latest dispatch.
     pub fn dispatch(&self) -> Dispatch {
         Dispatch { run: self.id.clone(), number: self.detail.dispatch }
@@ -200,6 +250,9 @@ impl Run {
     pub fn view(self) -> v1::Run {
         v1::Run {
             as_of: self.as_of().map(|time| time.to_string()),
+            // None of the record's own caveats names a time.
+            caveat: self.caveat().map(|caveat| caveat.words(&TimeZone::UTC)),
+            params: self.detail.params_used.into_iter().chain(self.detail.params).collect(),
             id: self.id.to_string(),
             job: self.job.to_string(),
             state: self.state.to_string(),

@@ -31,12 +31,14 @@ pub fn measure() -> anyhow::Result<()> {
         let ((), ms) = timed(|| lab.start_bench());
         row(&format!("{work}, until `status` answers"), time(ms), "", "2 s", ms < 2000.0);
     }
-    for command in [&["status"][..], &["runs"], &["runs", "job-7"]] {
+    // No run has failed, so without an index the first would read them all.
+    let filtered = [&["runs", "--state", "failed"][..], &["runs", "job-7", "--state", "succeeded", "--until", "7d"]];
+    for command in [&["status"][..], &["runs"], &["runs", "job-7"]].into_iter().chain(filtered) {
         let ms = Samples::gather(9, |_| Ok(timed_cli(&lab, command)?.1))?.median();
         row(&format!("`lantern {} --json`", command.join(" ")), time(ms), "", "200 ms", ms < 200.0);
     }
     let cookie = log_in(&lab)?;
-    for page in ["/".to_owned(), "/jobs/job-7".to_owned(), format!("/runs/{newest}")] {
+    for page in ["/".to_owned(), "/jobs/job-7".to_owned(), "/runs?oldest=true".to_owned(), format!("/runs/{newest}")] {
         let load = |_| {
             let (reply, ms) = timed(|| get(&lab, &page, &cookie));
             ensure!(reply?.starts_with("HTTP/1.1 200"), "{page} did not load");

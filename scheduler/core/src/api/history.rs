@@ -1,132 +1,157 @@
-//! Past runs without their results, and the reports among them. Each call reads a bounded number of rows by an
-//! index, however long the record is.
+//! Past runs without their results. Each call reads a bounded number of rows by an index, however long the record is.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use lantern_base::moment::{self, ms_between};
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
-use lantern_jobs::kinds::report::ReportResult;
-use lantern_jobs::result::RunResult;
+use lantern_base::text;
 use tonic::Status;
 
 use super::Api;
-use crate::ledger::Ledger;
-use crate::run::{Origin, Run};
+use crate::ledger::{Ledger, Results, RunFilter, Seek};
+use crate::run::{Caveat, Origin, Run};
 
-/// Results can be large, so only this many are opened for a job.
-const OPENED_RESULTS: usize = 26;
-const REPORTED_PERIODS: usize = 13;
+/// Of the running runs, and of the waiting ones.
+const MOST_PINNED: u32 = 10;
+/// A backfill works through old dates, and is pinned only once it has spent this long on one.
+const SLOW_BACKFILL_MS: i64 = 10_000;
 
 /// What a list shows of a run.
 #[derive(Clone)]
 pub struct RunSummary {
-    /// In the record. Runs before it can be asked for.
+    /// In the record. The runs on either side of it can be asked for.
     pub position: i64,
     pub id: RunId,
     pub job: JobName,
     pub state: State,
+    pub caveat: Option<Caveat>,
     pub reason: String,
     pub scheduled_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub origin: Origin,
     pub dry_run: bool,
+    /// Those that were given for this run.
+    pub params: BTreeMap<String, String>,
     /// Its agent, where the job names a group.
     pub member: Option<PeerName>,
+    /// The agent that has it now.
+    running_on: Option<PeerName>,
 }
 
-/// What one job has reported lately.
-pub struct Report {
-    pub job: JobName,
-    /// Its last run that has ended, and was no rehearsal.
-    pub last_run: Option<RunSummary>,
-    /// Newest first. Their periods do not overlap, so a rerun does not count twice.
-    pub issues: Vec<(RunSummary, ReportResult)>,
-}
-
-impl Report {
-    /// How far back its issues are looked for.
-    pub const SEARCHED_RUNS: u32 = 200;
+pub struct RunPage {
+    /// The runs that have not ended, however far down they would lie. Only the first page of all runs has them.
+    pub pinned: Vec<RunSummary>,
+    /// The latest due first, and with those that are pinned too.
+    pub runs: Vec<RunSummary>,
+    pub has_newer: bool,
+    pub has_older: bool,
 }
 
 impl Api {
-    /// Newest first, of one job or of all, and `before` a position or from the newest.
-    pub async fn history(
-        &self,
-        job: Option<String>,
-        before: Option<i64>,
-        limit: u32,
-    ) -> Result<Vec<RunSummary>, Status> {
-        self.coordinator.read(move |ledger| summaries(ledger, job.as_deref(), before, limit)).await
+    pub async fn run_page(&self, filter: RunFilter, seek: Seek, size: u32) -> Result<RunPage, Status> {
+        let mut page = self.coordinator.read(move |ledger| page(ledger, &filter, seek, size)).await?;
+        self.note_unheard(page.pinned.iter_mut().chain(&mut page.runs).collect()).await?;
+        Ok(page)
     }
 
-    /// The newest runs of each of these jobs, in one trip to the ledger.
-    pub async fn recent_runs(&self, jobs: Vec<String>, limit: u32) -> Result<Vec<Vec<RunSummary>>, Status> {
-        self.coordinator
-            .read(move |ledger| jobs.iter().map(|job| summaries(ledger, Some(job), None, limit)).collect())
-            .await
-    }
-
-    /// The jobs that make reports.
-    pub async fn report_jobs(&self) -> Result<Vec<JobName>, Status> {
-        let listing = self.coordinator.act(|engine| {
-            let reports = engine.jobs().filter(|job| job.kind.issues_reports());
-            Ok(reports.map(|job| job.name.clone()).collect())
+    /// The first page of each of these jobs, in one trip to the ledger.
+    pub async fn recent_runs(&self, jobs: Vec<String>, size: u32) -> Result<Vec<RunPage>, Status> {
+        let reading = self.coordinator.read(move |ledger| {
+            let filters = jobs.into_iter().map(|job| RunFilter { job: Some(job), ..RunFilter::default() });
+            filters.map(|filter| page(ledger, &filter, Seek::Newest, size)).collect()
         });
-        listing.await
+        let mut pages: Vec<RunPage> = reading.await?;
+        let runs = pages.iter_mut().flat_map(|page| page.pinned.iter_mut().chain(&mut page.runs)).collect();
+        self.note_unheard(runs).await?;
+        Ok(pages)
     }
 
-    pub async fn reports(&self, jobs: Vec<JobName>) -> Result<Vec<Report>, Status> {
-        self.coordinator.read(|ledger| jobs.into_iter().map(|job| report(ledger, job)).collect()).await
+    /// Those that wait for the operator's labels.
+    pub async fn runs_in_review(&self) -> Result<Vec<RunSummary>, Status> {
+        self.coordinator.act(|engine| Ok(engine.runs_in_review().into_iter().map(summary).collect())).await
+    }
+
+    pub async fn run_summary(&self, id: &str) -> Result<RunSummary, Status> {
+        let mut run = summary(self.stored_run(id).await?);
+        self.note_unheard(vec![&mut run]).await?;
+        Ok(run)
+    }
+
+    /// For a run that is on record as running on this agent.
+    pub(super) async fn unheard(&self, agent: &PeerName) -> Result<Option<Caveat>, Status> {
+        if self.coordinator.links.session(agent).is_some() {
+            return Ok(None);
+        }
+        let agent = agent.clone();
+        self.coordinator.act(move |engine| Ok(Some(Caveat::Unheard { since: engine.seen_at(&agent), agent }))).await
+    }
+
+    async fn note_unheard(&self, runs: Vec<&mut RunSummary>) -> Result<(), Status> {
+        for run in runs {
+            if let Some(agent) = &run.running_on {
+                run.caveat = self.unheard(agent).await?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn summaries(
+fn page(ledger: &mut Ledger, filter: &RunFilter, seek: Seek, size: u32) -> anyhow::Result<RunPage> {
+    let mut runs = summaries(ledger, filter, seek, size + 1)?;
+    let has_more = runs.len() > size as usize;
+    runs.truncate(size as usize);
+    let (has_newer, has_older) = match seek {
+        Seek::Newest => (false, has_more),
+        Seek::OlderThan(_) => (true, has_more),
+        // The first page is always a full one.
+        Seek::Oldest | Seek::NewerThan(_) if !has_more => return page(ledger, filter, Seek::Newest, size),
+        Seek::Oldest | Seek::NewerThan(_) => {
+            runs.reverse();
+            (true, seek != Seek::Oldest)
+        }
+    };
+    let is_narrowed = !filter.states.is_empty() || filter.since.is_some() || filter.until.is_some();
+    let pinned = if has_newer || is_narrowed { Vec::new() } else { under_way(ledger, filter)? };
+    Ok(RunPage { pinned, runs, has_newer, has_older })
+}
+
+/// Running before waiting, and the longest first.
+fn under_way(ledger: &mut Ledger, filter: &RunFilter) -> anyhow::Result<Vec<RunSummary>> {
+    let in_state = |state| RunFilter { states: vec![state], ..filter.clone() };
+    let mut runs = summaries(ledger, &in_state(State::Running), Seek::Oldest, MOST_PINNED)?;
+    runs.extend(summaries(ledger, &in_state(State::Waiting), Seek::Oldest, MOST_PINNED)?);
+    let is_slow = |run: &RunSummary| run.started_at.is_some_and(|at| ms_between(at, moment::now()) > SLOW_BACKFILL_MS);
+    runs.retain(|run| run.origin != Origin::Backfill || is_slow(run));
+    Ok(runs)
+}
+
+pub(super) fn summaries(
     ledger: &mut Ledger,
-    job: Option<&str>,
-    before: Option<i64>,
+    filter: &RunFilter,
+    seek: Seek,
     limit: u32,
 ) -> anyhow::Result<Vec<RunSummary>> {
-    Ok(ledger.runs(job, before, limit, false)?.into_iter().map(summary).collect())
+    Ok(ledger.find_runs(filter, seek, limit, Results::OfAgents)?.into_iter().map(summary).collect())
 }
 
 fn summary(run: Run) -> RunSummary {
     RunSummary {
+        caveat: run.caveat(),
+        running_on: run.running_on().cloned(),
         position: run.seq,
         id: run.id,
         job: run.job,
         state: run.state,
-        reason: run.reason,
+        reason: text::as_displayed(&run.reason),
         scheduled_at: run.scheduled_at,
         started_at: run.started_at,
         finished_at: run.finished_at,
         origin: run.detail.origin,
         dry_run: run.detail.dry_run,
+        params: run.detail.params,
         member: run.detail.member,
     }
-}
-
-fn report(ledger: &mut Ledger, job: JobName) -> anyhow::Result<Report> {
-    let mut runs = summaries(ledger, Some(&job), None, Report::SEARCHED_RUNS)?;
-    runs.retain(|run| run.state.has_ended() && !run.dry_run);
-    let last_run = runs.first().cloned();
-    runs.retain(|run| run.state == State::Succeeded);
-    runs.sort_by_key(|run| Reverse(run.scheduled_at));
-    let mut issues = Vec::new();
-    let mut reached = Timestamp::MAX;
-    let mut opened = 0;
-    for run in runs {
-        // A period ends at its run's due time.
-        if run.scheduled_at > reached || opened == OPENED_RESULTS || issues.len() == REPORTED_PERIODS {
-            continue;
-        }
-        opened += 1;
-        let result = ledger.run(&run.id)?.and_then(|run| run.result);
-        if let Some(RunResult::Report(figures)) = result.as_deref().and_then(RunResult::read) {
-            reached = figures.period.since;
-            issues.push((run, figures));
-        }
-    }
-    Ok(Report { job, last_run, issues })
 }

@@ -7,7 +7,7 @@ use lantern_base::moment;
 use lantern_proto::token::Role;
 use tonic::Status;
 
-use super::ticket::{Key, Purpose, Ticket};
+use super::ticket::{Key, Purpose, Redeemed, Ticket};
 use super::{Api, Gate};
 use crate::ledger::Ledger;
 use crate::settings;
@@ -37,10 +37,15 @@ impl Gate {
         self.coordinator.blocking(|coordinator| Key::of(&coordinator.home)).await
     }
 
-    /// For the operator of a redeemed ticket, if the certificate behind it is still in force.
-    pub async fn for_ticket(&self, ticket: &Ticket) -> Result<Api, Status> {
+    /// For the operator of a redeemed ticket, if it has not logged out and the certificate behind it is still in force.
+    pub async fn for_ticket(&self, Redeemed { ticket, id, .. }: &Redeemed) -> Result<Api, Status> {
+        let id = id.clone();
         let by = ticket.by.clone();
-        let revocations = self.coordinator.read(move |ledger| revocations(ledger, &by)).await?;
+        let reading = self.coordinator.read(move |ledger| Ok((ledger.has_logged_out(&id)?, revocations(ledger, &by)?)));
+        let (has_logged_out, revocations) = reading.await?;
+        if has_logged_out {
+            return Err(Status::unauthenticated("this login has been logged out"));
+        }
         if revocations != Some(ticket.revocations) {
             return Err(Status::unauthenticated("the certificate behind this login has been revoked"));
         }
@@ -53,6 +58,11 @@ impl Gate {
 }
 
 impl Api {
+    /// Ends the login for every copy of its cookie.
+    pub async fn log_out(&self, Redeemed { id, expires, .. }: Redeemed) -> Result<(), Status> {
+        self.coordinator.act(move |engine| engine.records().log_out(&id, expires)).await
+    }
+
     /// A link that logs this operator in.
     pub async fn dashboard_link(&self) -> Result<String, Status> {
         let by = self.by.clone();

@@ -1,11 +1,14 @@
 //! Reading a run's log and files.
 
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
+use lantern_host::log::{HEAD_BYTES, Overflow};
 use lantern_host::run_folder::RunFolder;
 use lantern_proto::v1;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
@@ -23,6 +26,7 @@ impl Api {
         Ok(self.feed(move |api, outlet| async move {
             let mut dispatch = Dispatch { run: run.id.clone(), number: 1 };
             let mut offset = 0;
+            let mut overflow_shown = 0;
             let mut any_earlier = false;
             loop {
                 // The run was read first, so a log that belongs to an ended dispatch is whole by now.
@@ -31,12 +35,17 @@ impl Api {
                     if std::mem::take(&mut any_earlier) {
                         emit(&outlet, v1::Chunk { data: BETWEEN_ATTEMPTS.into() }).await?;
                     }
-                    offset = send(&log, offset, &outlet).await?;
+                    offset = send(&log, offset..HEAD_BYTES as u64, &outlet).await?;
+                }
+                if offset == HEAD_BYTES as u64 {
+                    let has_ended = dispatch.number < run.detail.dispatch || run.state != State::Running;
+                    overflow_shown = api.send_overflow(log, has_ended, overflow_shown, &outlet).await?;
                 }
                 if dispatch.number < run.detail.dispatch {
                     dispatch.number += 1;
                     any_earlier = any_earlier || offset > 0;
                     offset = 0;
+                    overflow_shown = 0;
                 } else if request.follow && !run.state.has_ended() {
                     tokio::time::sleep(FOLLOW_POLL).await;
                     run = api.stored_run(&request.run).await?;
@@ -45,6 +54,24 @@ impl Api {
                 }
             }
         }))
+    }
+
+    /// Sends what came after the head of the log and after `shown`, and gives how far that goes.
+    async fn send_overflow(
+        &self,
+        log: PathBuf,
+        has_ended: bool,
+        shown: u64,
+        outlet: &Outlet<v1::Chunk>,
+    ) -> Result<u64, Status> {
+        let reading = self
+            .coordinator
+            .blocking(move |_| Ok(if has_ended { Overflow::last(&log)? } else { Overflow::latest(&log) }));
+        let Some(overflow) = reading.await? else { return Ok(shown) };
+        for data in overflow.after(shown).chunks(CHUNK_BYTES) {
+            emit(outlet, v1::Chunk { data: data.to_vec().into() }).await?;
+        }
+        Ok(overflow.end().max(shown))
     }
 
     /// The end of what `read_log` gives, without reading the rest.
@@ -73,7 +100,7 @@ impl Api {
             Err(Status::not_found(format!("the run {} has no file {:?}; {why}", run.id, request.name)).into())
         });
         let path = found.await?;
-        Ok(self.feed(move |_, outlet| async move { send(&path, 0, &outlet).await.map(drop) }))
+        Ok(self.feed(move |_, outlet| async move { send(&path, 0..u64::MAX, &outlet).await.map(drop) }))
     }
 }
 
@@ -81,7 +108,7 @@ fn tail(logs: impl Iterator<Item = PathBuf>, most_bytes: usize) -> std::io::Resu
     let mut data = Vec::new();
     let mut total_bytes = 0;
     for log in logs {
-        let mut file = match std::fs::File::open(log) {
+        let mut file = match std::fs::File::open(&log) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
             opened => opened?,
         };
@@ -89,18 +116,27 @@ fn tail(logs: impl Iterator<Item = PathBuf>, most_bytes: usize) -> std::io::Resu
             data.extend(BETWEEN_ATTEMPTS.bytes());
             total_bytes += BETWEEN_ATTEMPTS.len() as u64;
         }
-        let skipped = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most_bytes as u64)))?;
+        let length = file.metadata()?.len();
+        let skipped = file.seek(SeekFrom::Start(length.saturating_sub(most_bytes as u64)))?;
         total_bytes += skipped + file.take(most_bytes as u64).read_to_end(&mut data)? as u64;
+        if length == HEAD_BYTES as u64
+            && let Some(latest) = Overflow::latest(&log)
+        {
+            let rest = latest.after(0);
+            total_bytes += rest.len() as u64;
+            data.extend(rest);
+        }
         data.drain(..data.len().saturating_sub(most_bytes));
     }
     Ok(v1::LogTail { data: data.into(), total_bytes })
 }
 
-/// Sends the file from `offset` to its present end, which it gives.
-async fn send(path: &Path, mut offset: u64, outlet: &Outlet<v1::Chunk>) -> Result<u64, Status> {
+/// Sends as much of that part of the file as there is now, and gives how far that goes.
+async fn send(path: &Path, part: Range<u64>, outlet: &Outlet<v1::Chunk>) -> Result<u64, Status> {
     let unreadable = |cause: std::io::Error| Status::internal(format!("cannot read {}: {cause}", path.display()));
     let mut file = tokio::fs::File::open(path).await.map_err(unreadable)?;
-    file.seek(SeekFrom::Start(offset)).await.map_err(unreadable)?;
+    let mut offset = file.seek(SeekFrom::Start(part.start)).await.map_err(unreadable)?;
+    let mut file = file.take(part.end - part.start);
     loop {
         let mut data = Vec::new();
         match (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut data).await.map_err(unreadable)? {

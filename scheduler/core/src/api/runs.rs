@@ -84,7 +84,17 @@ impl Api {
             .coordinator
             .read(move |ledger| ledger.run(&asked)?.map(|run| with_files(&coordinator, ledger, run)).transpose())
             .await?;
-        found.ok_or_else(|| status_of(Refusal::no_such_run(id).into()))
+        self.with_silence(found.ok_or_else(|| status_of(Refusal::no_such_run(id).into()))?).await
+    }
+
+    /// Says so if it is running on an agent that cannot be heard.
+    async fn with_silence(&self, mut run: v1::Run) -> Result<v1::Run, Status> {
+        if run.state == State::Running.as_str()
+            && let Some(agent) = &run.agent
+        {
+            run.caveat = self.unheard(&parse(agent)?).await?.map(|caveat| caveat.words(&self.zone()));
+        }
+        Ok(run)
     }
 
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run, Status> {
@@ -111,7 +121,7 @@ impl Api {
                 left -= page.len() as u32;
                 seek = Seek::OlderThan(last.seq);
                 for run in page {
-                    emit(&outlet, run.view()).await?;
+                    emit(&outlet, api.with_silence(run.view()).await?).await?;
                 }
             }
             Ok(())

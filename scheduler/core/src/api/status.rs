@@ -9,7 +9,7 @@ use lantern_jobs::job::Job;
 use lantern_proto::v1;
 use tonic::Status;
 
-use super::{Api, channels};
+use super::{Api, changes, channels};
 use crate::coordinator::Coordinator;
 use crate::engine::Warning;
 use crate::ledger::{AgentChange, Location};
@@ -44,6 +44,7 @@ impl Api {
             status.warnings.extend(readout_warnings(coordinator, &readouts)?);
             status.warnings.extend(coordinator.differing_files()?);
             coordinator.read_blocking(|ledger| {
+                status.failed_changes = changes::unseen(ledger)?;
                 status.channels = channels::statuses(coordinator, ledger)?;
                 status
                     .warnings

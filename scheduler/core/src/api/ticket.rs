@@ -1,4 +1,4 @@
-//! Signed tickets: what a login link and a cookie carry. Nothing about them is stored but the key.
+//! Signed tickets: what a login link and a cookie carry. Only the key is stored, and which cookies have logged out.
 
 use std::path::Path;
 
@@ -43,6 +43,15 @@ pub struct Ticket {
     pub revocations: usize,
 }
 
+/// A ticket that has been shown, and is in date.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Redeemed {
+    pub ticket: Ticket,
+    /// Tells it from any other ticket, and logs nobody in.
+    pub(super) id: String,
+    pub(super) expires: Timestamp,
+}
+
 pub struct Key([u8; blake3::KEY_LEN]);
 
 impl Key {
@@ -68,20 +77,24 @@ impl Key {
     pub fn issue(&self, purpose: Purpose, ticket: &Ticket, now: Timestamp) -> String {
         let by = hex(ticket.by.as_bytes());
         let expires = moment::plus_ms(now, purpose.lifetime().ms()).as_second();
-        let claim = format!("{by}.{}.{expires}", ticket.revocations);
+        // So that logging one browser out leaves another, which logged in within the same second.
+        let serial = names::random_hex(6);
+        let claim = format!("{by}.{}.{expires}.{serial}", ticket.revocations);
         format!("{claim}.{}", self.sign(purpose.context(), &claim))
     }
 
     /// `None` unless this key issued it for this purpose, and it is still in date.
-    pub fn redeem(&self, purpose: Purpose, text: &str, now: Timestamp) -> Option<Ticket> {
+    pub fn redeem(&self, purpose: Purpose, text: &str, now: Timestamp) -> Option<Redeemed> {
         let (claim, signature) = text.rsplit_once('.')?;
         // Hashes compare in constant time.
         if blake3::Hash::from_hex(signature).ok()? != self.sign(purpose.context(), claim) {
             return None;
         }
-        let [by, revocations, expires] = claim.split('.').collect::<Vec<_>>()[..] else { return None };
+        let [by, revocations, expires, ..] = claim.split('.').collect::<Vec<_>>()[..] else { return None };
         let by = String::from_utf8(from_hex(by)?).ok()?;
-        (now.as_second() < expires.parse().ok()?).then_some(Ticket { by, revocations: revocations.parse().ok()? })
+        let ticket = Ticket { by, revocations: revocations.parse().ok()? };
+        let expires = Timestamp::from_second(expires.parse().ok()?).ok()?;
+        (now < expires).then(|| Redeemed { ticket, id: self.sign("id", claim).to_string(), expires })
     }
 }
 
@@ -96,7 +109,7 @@ mod tests {
         let ticket = Ticket { by: "local (zoë.b)".into(), revocations: 2 };
         let link = key.issue(Purpose::Link, &ticket, now);
         let after_minutes = |minutes: i64| moment::plus_ms(now, minutes * 60_000);
-        assert_eq!(key.redeem(Purpose::Link, &link, after_minutes(14)), Some(ticket));
+        assert_eq!(key.redeem(Purpose::Link, &link, after_minutes(14)).unwrap().ticket, ticket);
         assert_eq!(key.redeem(Purpose::Link, &link, after_minutes(15)), None);
         assert_eq!(key.redeem(Purpose::Cookie, &link, now), None);
         assert_eq!(Key([2; 32]).redeem(Purpose::Link, &link, now), None);

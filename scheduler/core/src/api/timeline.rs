@@ -15,7 +15,9 @@ use crate::ledger::{AgentChange, Event, Ledger};
 use crate::run::{Origin, Run};
 
 /// Each kind of event with the command that makes it. Any other keeps its own name.
-const COMMANDS: [(&str, &str); 13] = [
+const COMMANDS: [(&str, &str); 15] = [
+    ("change.cancelled", "cancel"),
+    ("failure.seen", "seen"),
     ("job.backfilled", "backfill"),
     ("job.defined", "edit"),
     ("job.frozen", "freeze"),

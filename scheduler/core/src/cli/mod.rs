@@ -117,6 +117,7 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
         Online::History { subject, stretch } => history::list(context, client, stretch.of(subject)).await,
         Online::Show { run } => runs::show(context, client, run).await,
         Online::Logs { run, follow } => runs::logs(context, client, run, follow).await,
+        Online::Seen { subject } => status::seen(context, client, subject).await,
         Online::Cancel { run, reason } => runs::cancel(context, client, reason.about(run)).await,
         Online::Purge { run, reason } => purge::run(context, client, reason.about(run)).await,
         Online::Review { run: Some(run), row: Some(row), label: Some(label), replace } => {

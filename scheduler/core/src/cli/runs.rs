@@ -110,7 +110,7 @@ pub async fn list(context: &Context, client: &mut Client, request: v1::ListReque
             context.time(&run.scheduled_at),
             context.maybe_time(run.as_of.as_ref()),
             summary::took(run).unwrap_or_else(|| "-".into()),
-            text::excerpt(&run.reason, 160),
+            run.caveat.iter().fold(text::excerpt(&run.reason, 160), |reason, caveat| format!("{reason}; but {caveat}")),
         ]
     };
     Ok(context.say(&runs, || {
@@ -161,7 +161,8 @@ pub async fn cancel(context: &Context, client: &mut Client, order: v1::NamedOrde
     while let Ok(Ok(Some(update))) = tokio::time::timeout_at(deadline, updates.message()).await {
         run = update;
     }
-    context.say(&run, || format!("{} {}: {}", run.id, run.state, run.reason));
+    let caveat = run.caveat.as_ref().map(|caveat| format!("; but {caveat}")).unwrap_or_default();
+    context.say(&run, || format!("{} {}: {}{caveat}", run.id, run.state, run.reason));
     Ok(match run.state.parse()? {
         State::Cancelled => 0,
         State::Running if run.agent.is_none() => {

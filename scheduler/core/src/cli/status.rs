@@ -1,6 +1,7 @@
 //! `lantern status`.
 
 use lantern_base::span::Span;
+use lantern_base::text::{counted, excerpt};
 use lantern_proto::v1::{self, AgentStatus, JobStatus};
 
 use super::Context;
@@ -42,7 +43,27 @@ fn faults(status: &v1::Status) -> String {
         status.agents.iter().filter_map(|agent| Some(format!("error: {}: {}\n", agent.name, agent.error.as_ref()?)));
     let of_jobs = status.jobs.iter().filter_map(|job| Some(format!("error: {}\n", job.error.as_ref()?)));
     let warnings = status.warnings.iter().map(|warning| format!("warning: {warning}\n"));
-    of_agents.chain(of_jobs).chain(warnings).collect()
+    of_agents.chain(of_jobs).chain(warnings).chain(unseen(status)).collect()
+}
+
+fn unseen(status: &v1::Status) -> Vec<String> {
+    let of_jobs = status.jobs.iter().filter_map(|job| {
+        let unseen = job.unseen.as_ref()?;
+        Some(format!("failed: {} of {}, the last {}\n", counted(unseen.count, "run"), job.name, unseen.last_run))
+    });
+    let of_changes = status.failed_changes.iter().map(|change| {
+        format!("failed: {} ({} {}): {}\n", change.id, change.kind, change.target, excerpt(&change.outcome, 200))
+    });
+    let mut lines: Vec<String> = of_jobs.chain(of_changes).collect();
+    if !lines.is_empty() {
+        lines.push("`lantern seen JOB` or `lantern seen CHANGE` takes a failure off this list.\n".into());
+    }
+    lines
+}
+
+pub async fn seen(context: &Context, client: &mut Client, subject: String) -> anyhow::Result<u8> {
+    client.mark_seen(v1::SeenRequest { subject: subject.clone(), failures: None }).await?;
+    Ok(context.say(&serde_json::json!({ "seen": subject }), || format!("No failure of {subject} is unseen now.")))
 }
 
 fn channel_row(channel: &v1::ChannelStatus) -> [String; 3] {
@@ -86,6 +107,8 @@ fn job_row(context: &Context, job: &JobStatus) -> [String; 5] {
         let until = job.paused_until.as_ref().map(|until| format!(" until {}", context.time(until)));
         now.push(format!("paused{}", until.unwrap_or_default()));
     }
+    now.extend(job.off.iter().map(|why| format!("OFF {why}")));
+    now.extend(job.shadow.iter().map(|why| format!("SHADOW {why}")));
     if job.late {
         now.push("LATE".to_owned());
     }

@@ -31,11 +31,14 @@ pub fn took(run: &Run) -> Option<String> {
 
 fn heading(context: &Context, run: &Run) -> String {
     let origin = format!("{}{}", run.origin, run.by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default());
+    let params: Vec<String> = run.params.iter().map(|(name, value)| format!("{name}={value:?}")).collect();
     layout::facts([
         ("run", Some(run.id.clone())),
         ("state", Some(format!("{}{}", run.state, if run.dry_run { " (dry run)" } else { "" }))),
+        ("but", run.caveat.clone()),
         ("reason", Some(run.reason.clone())),
         ("as of", run.as_of.as_ref().map(|time| context.time(time))),
+        ("params", (!params.is_empty()).then(|| params.join(" "))),
         ("due", Some(format!("{} ({origin})", context.time(&run.scheduled_at)))),
         ("why", run.why.clone()),
         ("follows", run.follows.clone()),
@@ -68,7 +71,7 @@ async fn prose(client: &mut Client, run: &Run, file: &str) -> Option<String> {
 }
 
 fn log_end(run: &str, tail: &v1::LogTail) -> String {
-    let end = String::from_utf8_lossy(&tail.data);
+    let end = text::as_displayed(&String::from_utf8_lossy(&tail.data));
     let is_cut = tail.total_bytes > tail.data.len() as u64;
     let lines: Vec<&str> = end.lines().collect();
     // The first line of a tail may be only the end of one.

@@ -57,6 +57,11 @@ fn store(session: &Session, dispatch: &Dispatch, home: &Path, piece: &Piece) -> 
     let path = if is_log { folder.log() } else { folder.out().join(inside(&piece.name)?) };
     // Held throughout, so that two pieces at once cannot both fit under a limit.
     let mut delivered = session.delivered.lock();
+    if let Some(overflow) = &piece.overflow {
+        ensure!(overflow.data.len() <= log::LATEST_BYTES, "the end of the log is over its limit");
+        let latest = log::Overflow { start: overflow.start, bytes: overflow.data.to_vec() };
+        return latest.save(&folder.log()).context("cannot keep the end of the log");
+    }
     let length = path.metadata().ok().map(|found| found.len());
     ensure!(piece.offset <= length.unwrap_or(0), "a piece starts beyond the end of its file");
     let end = piece.offset + piece.data.len() as u64;
@@ -81,6 +86,9 @@ fn store(session: &Session, dispatch: &Dispatch, home: &Path, piece: &Piece) -> 
         let file = File::options().write(true).create(true).truncate(false).open(&path)?;
         file.write_all_at(&piece.data, piece.offset)?;
         if piece.last {
+            if is_log {
+                log::Overflow::discard(&path);
+            }
             file.sync_all()?;
             durable::sync_folder(durable::folder_of(&path))?;
         }

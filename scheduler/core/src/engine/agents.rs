@@ -157,6 +157,10 @@ impl Agents {
         self.known.iter().filter_map(|(name, agent)| Some((name, agent.link.as_ref()?)))
     }
 
+    pub fn seen_at(&self, name: &PeerName) -> Option<Timestamp> {
+        self.known.get(name)?.seen_at
+    }
+
     pub fn is_linked_by(&self, name: &PeerName, session: u64) -> bool {
         self.link(name).is_some_and(|link| link.session == session)
     }

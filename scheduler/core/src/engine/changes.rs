@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lantern_base::moment;
 use lantern_base::names::{PeerName, Target};
 use lantern_base::state::State;
-use lantern_jobs::change::Change;
+use lantern_jobs::change::{Change, ChangeKind};
 use lantern_proto::v1;
 use lantern_proto::v1::to_agent::Message;
 
@@ -33,6 +33,11 @@ pub fn store(batch: &mut Batch, agent: &PeerName, mut change: Change) -> anyhow:
     }
     keep_purged(batch, agent, &mut change, known.as_ref())?;
     batch.ledger.save_change(agent, &change, batch.now())?;
+    // A write-back's failure is its run's.
+    let had_failed = known.as_ref().is_some_and(|known| known.change.state.is_failure());
+    if change.state.is_failure() && !had_failed && change.kind != ChangeKind::Writeback {
+        batch.ledger.note_unseen_change(&change.id, batch.now())?;
+    }
     batch.after_commit(Effect::Changed(Topic::Change(change.id.clone())));
     let is_made = |change: &Change| change.state == State::Succeeded && !change.is_held();
     let was_made = known.is_some_and(|known| is_made(&known.change));

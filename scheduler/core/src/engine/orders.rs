@@ -66,6 +66,27 @@ impl Engine {
         self.schedules.set_pause(&mut self.batch, name, pause, by)
     }
 
+    /// `subject` is a change, or a job that had so many `failures` when the operator looked.
+    pub fn mark_seen(&mut self, subject: &str, failures: Option<u64>, by: &Requester) -> anyhow::Result<()> {
+        let was_unseen = if self.batch.ledger.change(subject)?.is_some() {
+            self.batch.ledger.see_change(subject)?
+        } else {
+            // A job whose file is broken or gone has a memory too.
+            let name = match self.schedules.get(subject) {
+                Some((name, _)) => name.clone(),
+                None => self.job(subject)?.name.clone(),
+            };
+            let memory = self.schedules.memory_mut(&name);
+            let before = memory.failures_seen;
+            memory.failures_seen = failures.unwrap_or(u64::MAX).min(memory.failures()).max(before);
+            memory.failures_seen > before
+        };
+        if was_unseen {
+            self.batch.ledger.record(self.batch.now(), "failure.seen", subject, by)?;
+        }
+        Ok(())
+    }
+
     /// Runs the due times from `from` up to, not including, `to` that have not started.
     pub fn backfill(&mut self, name: &str, from: &str, to: &str, by: &Requester) -> anyhow::Result<v1::Backfilled> {
         let job = self.job(name)?;

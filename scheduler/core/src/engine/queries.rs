@@ -58,6 +58,11 @@ impl Engine {
         self.agents.latest_time()
     }
 
+    /// When the agent was last heard.
+    pub fn seen_at(&self, name: &PeerName) -> Option<Timestamp> {
+        self.agents.seen_at(name)
+    }
+
     pub fn heartbeat_ms(&self) -> u32 {
         agents::heartbeat_ms(&self.batch)
     }
@@ -68,9 +73,12 @@ impl Engine {
         let listed = self.schedules.all().filter(|(_, schedule)| schedule.has_file());
         v1::Status {
             agents: self.agent_statuses(),
-            jobs: listed.map(|(name, schedule)| status::of_job(name, schedule, runs, self.now())).collect(),
+            jobs: listed
+                .map(|(name, schedule)| status::of_job(name, schedule, &self.agents, runs, self.now()))
+                .collect(),
             channels: Vec::new(),
             warnings: Vec::new(),
+            failed_changes: Vec::new(),
             now: self.now().to_string(),
             timezone: self.schedules.settings().zone().iana_name().unwrap_or("UTC").to_owned(),
         }
@@ -83,7 +91,7 @@ impl Engine {
     /// `None` unless the job has a file.
     pub fn status_of_job(&self, name: &str) -> Option<v1::JobStatus> {
         let (name, schedule) = self.schedules.get(name)?;
-        schedule.has_file().then(|| status::of_job(name, schedule, self.dispatcher.runs(), self.now()))
+        schedule.has_file().then(|| status::of_job(name, schedule, &self.agents, self.dispatcher.runs(), self.now()))
     }
 
     pub fn warnings(&self) -> Vec<Warning> {

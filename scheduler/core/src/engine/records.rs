@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::enrolment;
 use crate::ledger::{AgentChange, ChannelState, KeptSnapshot, Ledger, Message};
+use crate::requester::Requester;
 use crate::run::Run;
 
 pub struct Records<'a> {
@@ -57,11 +58,21 @@ impl<'a> Records<'a> {
         enrolment::invite(self.ledger, name, role, valid_for, by, self.now)
     }
 
+    pub fn log_out(self, login: &str, expires: Timestamp) -> anyhow::Result<()> {
+        self.ledger.log_out(login, expires, self.now)
+    }
+
     /// The bench's own record of who asked for what, which the agent's machine cannot edit.
     pub fn change_requested(self, agent: &PeerName, id: &ChangeId, order: &ChangeOrder) -> anyhow::Result<()> {
         let what = describe(order.action.as_ref().and_then(|action| action.action.as_ref()));
         let asked = json!({ "by": order.by, "why": order.why, "force": order.force, "what": what });
         self.ledger.record(self.now, "change.requested", &format!("{agent}/{id}"), &asked).map(drop)
+    }
+
+    /// The note lets a change that ends otherwise say that the cancel came too late.
+    pub fn change_cancelled(self, id: &ChangeId, by: &Requester) -> anyhow::Result<()> {
+        self.ledger.record(self.now, "change.cancelled", id, by)?;
+        self.ledger.set_note(&format!("cancel of {id}"), &by.by)
     }
 
     pub fn add_snapshot(self, snapshot: &KeptSnapshot) -> anyhow::Result<()> {

@@ -4,18 +4,26 @@ use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::names::{JobName, PeerName};
 use lantern_base::span::Span;
-use lantern_jobs::job::Trigger;
+use lantern_base::switches;
+use lantern_jobs::job::{Job, Trigger};
 use lantern_proto::v1;
 
-use super::agents::Agent;
-use super::dispatch::ActiveRuns;
+use super::agents::{Agent, Agents};
+use super::dispatch::{ActiveRuns, needed};
 use super::schedules::Schedule;
+use crate::planner::Memory;
 use crate::run::Origin;
 
 /// A run that has waited this long past its time shows as late.
 const LATE_MS: i64 = 5000;
 
-pub fn of_job(name: &JobName, schedule: &Schedule, runs: &ActiveRuns, now: Timestamp) -> v1::JobStatus {
+pub fn of_job(
+    name: &JobName,
+    schedule: &Schedule,
+    agents: &Agents,
+    runs: &ActiveRuns,
+    now: Timestamp,
+) -> v1::JobStatus {
     let text = |time: Timestamp| time.to_string();
     let job = schedule.job.as_ref();
     let memory = &schedule.memory;
@@ -44,7 +52,43 @@ pub fn of_job(name: &JobName, schedule: &Schedule, runs: &ActiveRuns, now: Times
         last_state: memory.last.as_ref().map(|(_, state, _)| state.to_string()),
         last_at: memory.last.as_ref().map(|(.., at)| text(*at)),
         last_success_at: memory.last_success.map(text),
+        off: job.and_then(|job| switched_off(job, agents)),
+        shadow: job.and_then(|job| shadowed(job, agents)),
+        failures: memory.failures(),
+        unseen: unseen(memory),
     }
+}
+
+fn unseen(memory: &Memory) -> Option<v1::UnseenFailures> {
+    let count = memory.failures().saturating_sub(memory.failures_seen);
+    let mut latest = memory.last_failed_run.iter().chain(&memory.last);
+    let (run, state, at) = latest.find(|(_, state, _)| state.is_failure())?;
+    (count > 0).then(|| v1::UnseenFailures {
+        count,
+        last_run: run.to_string(),
+        last_state: state.to_string(),
+        last_at: at.to_string(),
+    })
+}
+
+fn switched_off(job: &Job, agents: &Agents) -> Option<String> {
+    on_every_member(job, agents, |offer| switches::obstacle(offer, &job.name, job.kind.written_store()))
+}
+
+fn shadowed(job: &Job, agents: &Agents) -> Option<String> {
+    let store = job.kind.written_store()?;
+    on_every_member(job, agents, |offer| {
+        switches::shadow(offer, &job.name, store).map(|file| format!("the switch {file} is on shadow"))
+    })
+}
+
+/// What is `found` in the offer of an agent that the job needs, if there is such an agent for each of its runs.
+fn on_every_member(job: &Job, agents: &Agents, found: impl Fn(&v1::Offer) -> Option<String>) -> Option<String> {
+    let on_agent = |agent: &PeerName| Some(format!("on {agent}, {}", found(&agents.link(agent)?.offer)?));
+    let members = agents.members(job);
+    let each: Option<Vec<String>> =
+        members.iter().map(|member| needed(job, member.as_ref()).find_map(on_agent)).collect();
+    each?.into_iter().next()
 }
 
 /// What a one-off that is not yet due is waiting for.

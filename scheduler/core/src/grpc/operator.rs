@@ -70,6 +70,7 @@ operator! {
     read_log(api, request: v1::LogRequest) -> Feed<v1::Chunk> = api.read_log(request).await?;
     read_log_tail(api, request: v1::LogTailRequest) -> v1::LogTail = api.log_tail(request).await?;
     read_file(api, request: v1::FileRequest) -> Feed<v1::Chunk> = api.read_file(request).await?;
+    mark_seen(api, request: v1::SeenRequest) -> Nothing = api.mark_seen(request).await.map(|()| Nothing {})?;
     purge(api, order: v1::NamedOrder) -> v1::Purged = api.purge(order).await?;
     read_trend(api, request: v1::LookBack) -> Feed<v1::TrendPoint> = api.read_trend(request).await?;
     list_history(api, request: v1::LookBack) -> Feed<v1::HistoryEntry> = api.list_history(request).await?;

@@ -12,6 +12,10 @@ use super::events::PAGE_ROWS;
 use super::quoted::Salt;
 use super::{Ledger, Row, cells};
 
+/// Starts the key of a note, which holds when the change was heard to have failed.
+const UNSEEN: &str = "unseen change ";
+const LISTED_UNSEEN: usize = 100;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct AgentChange {
     pub agent: PeerName,
@@ -75,6 +79,22 @@ impl Ledger {
     /// Those that are under way, or whose revert is still to come.
     pub fn open_changes(&mut self) -> anyhow::Result<Vec<AgentChange>> {
         self.all("SELECT agent, change FROM changes WHERE open = 1 ORDER BY seq", &[], change)
+    }
+
+    pub fn note_unseen_change(&mut self, id: &str, now: Timestamp) -> anyhow::Result<()> {
+        self.set_note(&format!("{UNSEEN}{id}"), &now)
+    }
+
+    /// Says whether it was unseen.
+    pub fn see_change(&mut self, id: &str) -> anyhow::Result<bool> {
+        Ok(self.write_counting("DELETE FROM notes WHERE key = ?1", cells![format!("{UNSEEN}{id}")])? > 0)
+    }
+
+    /// The latest of the failed changes that nobody has marked as seen, newest first.
+    pub fn unseen_changes(&mut self) -> anyhow::Result<Vec<AgentChange>> {
+        let mut unseen: Vec<(String, Timestamp)> = self.notes(UNSEEN)?;
+        unseen.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
+        unseen.iter().take(LISTED_UNSEEN).filter_map(|(id, _)| self.change(id).transpose()).collect()
     }
 
     /// An agent that has had more than this acknowledged knows that the ledger was restored.

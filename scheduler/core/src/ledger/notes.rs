@@ -8,6 +8,8 @@ use serde::de::DeserializeOwned;
 use super::{CANNOT_WRITE, Ledger, cells};
 
 const PRUNED_AT: &str = "pruned at";
+/// Starts the key of a note, which holds when that login would have expired.
+const LOGGED_OUT: &str = "logged out ";
 const SET_NOTE: &str =
     "INSERT INTO notes (key, value) VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
 
@@ -37,6 +39,18 @@ impl Ledger {
 
     pub fn set_pruned_at(&mut self, at: Timestamp) -> anyhow::Result<()> {
         self.set_note(PRUNED_AT, &at)
+    }
+
+    /// Also forgets the logins that have expired by now.
+    pub fn log_out(&mut self, login: &str, expires: Timestamp, now: Timestamp) -> anyhow::Result<()> {
+        for (earlier, _) in self.notes::<Timestamp>(LOGGED_OUT)?.iter().filter(|(_, expires)| *expires < now) {
+            self.drop_note(&format!("{LOGGED_OUT}{earlier}"))?;
+        }
+        self.set_note(&format!("{LOGGED_OUT}{login}"), &expires)
+    }
+
+    pub fn has_logged_out(&mut self, login: &str) -> anyhow::Result<bool> {
+        Ok(self.note::<Timestamp>(&format!("{LOGGED_OUT}{login}"))?.is_some())
     }
 
     /// For a note that only this coordinator writes, leading or not. It takes effect at once, and

@@ -44,6 +44,11 @@ pub struct Memory {
     #[serde(skip_serializing_if = "is_default")]
     pub last: Option<(RunId, State, Timestamp)>,
     #[serde(skip_serializing_if = "is_default")]
+    pub last_failed_run: Option<(RunId, State, Timestamp)>,
+    /// How many of its failures an operator has marked as seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures_seen: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub last_success: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub last_failure: Option<Timestamp>,
@@ -86,6 +91,11 @@ impl Memory {
             On::Failure => self.last_failure,
             On::End => self.last_success.max(self.last_failure).max(self.last_cancel),
         }
+    }
+
+    /// How many of its runs have ever ended in a failure.
+    pub fn failures(&self) -> u64 {
+        self.ended.iter().filter(|(state, _)| state.is_failure()).map(|(_, count)| count).sum()
     }
 
     pub fn pause_at(&self, time: Timestamp) -> Option<&Pause> {

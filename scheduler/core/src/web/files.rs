@@ -3,14 +3,15 @@
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use lantern_base::text;
 use lantern_proto::v1;
 use tokio_stream::StreamExt;
 
-use super::Problem;
 use super::login::Visit;
 use super::widgets::escaped;
+use super::{Problem, guard};
 use crate::api::Feed;
 
 /// No script, no form, no request, and an origin of its own.
@@ -29,8 +30,22 @@ pub fn shown_as(name: &str) -> Option<&'static str> {
     })
 }
 
-pub async fn log(Extension(visit): Extension<Visit>, Path(run): Path<String>) -> Result<Response, Problem> {
-    Ok(sandboxed(PLAIN, body(visit.api.read_log(v1::LogRequest { run, follow: false }).await?)))
+/// A script gets the bytes, and a browser what a terminal would have shown.
+pub async fn log(
+    Extension(visit): Extension<Visit>,
+    Path(run): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let mut chunks = visit.api.read_log(v1::LogRequest { run, follow: false }).await?;
+    if !guard::text(&headers, "accept").is_some_and(|kinds| kinds.contains("text/html")) {
+        return Ok(sandboxed(PLAIN, body(chunks)));
+    }
+    let mut log = Vec::new();
+    while let Some(chunk) = chunks.next().await {
+        log.extend(chunk?.data);
+    }
+    let displayed = tokio::task::spawn_blocking(move || text::as_displayed(&text::lossy(&log)));
+    Ok(sandboxed(PLAIN, displayed.await.map_err(|_| Problem::bug())?.into()))
 }
 
 pub async fn result(Extension(visit): Extension<Visit>, Path(run): Path<String>) -> Result<Response, Problem> {

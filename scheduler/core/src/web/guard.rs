@@ -35,12 +35,25 @@ pub async fn check(State(web): State<Arc<Web>>, request: Request, next: Next) ->
         Problem::new(StatusCode::FORBIDDEN, "the request came from another site, so nothing was changed")
             .into_response()
     } else {
-        next.run(request).await
+        in_our_words(next.run(request).await)
     };
     for (name, value) in RESTRICTIONS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
+}
+
+/// The framework turns down an address that it cannot read in its parser's words, or in none.
+fn in_our_words(response: Response) -> Response {
+    let is_a_page = text(response.headers(), "content-type").is_some_and(|kind| kind.starts_with("text/html"));
+    if is_a_page || !response.status().is_client_error() {
+        return response;
+    }
+    Problem::new(
+        response.status(),
+        "the dashboard has no page at an address like this; it may be mistyped or cut short",
+    )
+    .into_response()
 }
 
 pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -10,7 +10,11 @@ mod metrics;
 mod page;
 mod pages;
 mod paging;
+mod paths;
+mod prose;
 mod readings;
+mod seen;
+mod standing;
 mod verb;
 mod widgets;
 
@@ -42,6 +46,7 @@ pub async fn serve(gate: Gate, listener: tokio::net::TcpListener) -> anyhow::Res
 fn router(web: Arc<Web>) -> Router {
     let behind_login = Router::new()
         .route("/", get(pages::overview::show))
+        .route("/jobs", get(pages::jobs::show))
         .route("/jobs/{job}", get(pages::job::show))
         .route("/runs", get(pages::runs::show))
         .route("/runs/{run}", get(pages::run::show))
@@ -55,8 +60,9 @@ fn router(web: Arc<Web>) -> Router {
         .route("/review/{run}/{row}", get(pages::review::show).post(pages::review::label))
         .route("/flags", get(pages::flags::show))
         .route("/changes", get(pages::changes::list))
-        .route("/changes/{change}", get(pages::changes::show))
+        .route("/changes/{change}", get(pages::change::show))
         .route("/do/{verb}/{*subject}", get(actions::confirm).post(actions::perform))
+        .route("/seen", post(seen::mark))
         .route("/logout", post(login::log_out))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such page"))
         .layer(from_fn_with_state(web.clone(), login::require));

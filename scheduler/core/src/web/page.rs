@@ -13,6 +13,7 @@ pub type Shown = Result<Html<String>, Problem>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tab {
     Overview,
+    Jobs,
     Runs,
     Scores,
     Reports,
@@ -21,8 +22,9 @@ pub enum Tab {
     Changes,
 }
 
-const TABS: [(Tab, &str, &str); 7] = [
+const TABS: [(Tab, &str, &str); 8] = [
     (Tab::Overview, "Overview", "/"),
+    (Tab::Jobs, "Jobs", "/jobs"),
     (Tab::Runs, "Runs", "/runs"),
     (Tab::Scores, "Scores", "/scores"),
     (Tab::Reports, "Reports", "/reports"),
@@ -139,7 +141,7 @@ impl IntoResponse for Problem {
                     h1 { (title) }
                     p #problem { (sentence(&self.cause)) }
                     @if needs_login {
-                        p { "Run " code { "lantern dashboard" } " and open the link that it prints." }
+                        p { "Run " code { "lantern dashboard" } " and open the link that it prints. In this browser, it leads back to this page." }
                     } @else {
                         p { a href="/" { "Go to the overview" } }
                     }

@@ -1,15 +1,16 @@
 //! The small parts that pages are made of: states, times and links.
 
-use std::fmt::Write;
-
 use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::span::Span;
 use lantern_base::state::State;
+use lantern_proto::v1;
 use maud::{Markup, html};
 
 use super::login::Visit;
-use crate::api::RunSummary;
+pub use super::paths::{change_path, escaped, job_path, run_path};
+pub use super::prose::{prose, sentence};
+use crate::api::{Caveat, RunSummary};
 
 /// A colour, which never stands alone: a sign or a word goes with it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,20 +98,25 @@ impl Visit {
         html! { (self.absolute(time)) " " span.quiet { "(" (self.relative(time)) ")" } }
     }
 
-    /// How long it ran, or has been running.
+    /// How long it ran, or is known to have been running.
     pub fn took(&self, run: &RunSummary) -> Option<Span> {
-        let end = run.finished_at.or((run.state == State::Running).then_some(self.now))?;
+        let is_running = run.state == State::Running && !matches!(run.caveat, Some(Caveat::Unheard { .. }));
+        let end = run.finished_at.or(is_running.then_some(self.now))?;
         Some(Span::roughly(ms_between(run.started_at?, end)))
     }
 }
 
+/// In two units, since one would make 1h 59m an hour.
 fn coarse(ms: i64) -> String {
-    match ms / 1000 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
+    let seconds = ms / 1000;
+    let (large, small) = match seconds {
+        ..60 => return format!("{seconds}s"),
+        60..3600 => ((seconds / 60, "m"), (seconds % 60, "s")),
+        3600..86_400 => ((seconds / 3600, "h"), (seconds / 60 % 60, "m")),
+        _ => ((seconds / 86_400, "d"), (seconds / 3600 % 24, "h")),
+    };
+    let parts = [large, small].into_iter().filter(|(count, _)| *count > 0);
+    parts.map(|(count, unit)| format!("{count}{unit}")).collect::<Vec<_>>().join(" ")
 }
 
 /// A time as the API gives it.
@@ -118,45 +124,11 @@ pub fn time(text: &Option<String>) -> Option<Timestamp> {
     text.as_ref()?.parse().ok()
 }
 
-/// One of lantern's messages, whose commands and keys stand between backticks.
-pub fn prose(text: &str) -> Markup {
-    let is_balanced = text.matches('`').count().is_multiple_of(2);
-    html! {
-        @if is_balanced {
-            @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } }
-        } @else { (text) }
-    }
-}
-
-/// The same, standing alone.
-pub fn sentence(text: &str) -> Markup {
-    html! { span.sentence { (prose(text)) } }
-}
-
-/// For a path or a query's value. Slashes stay.
-pub fn escaped(text: &str) -> String {
-    text.bytes().fold(String::new(), |mut url, byte| {
-        if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) {
-            url.push(byte.into());
-        } else {
-            let _ = write!(url, "%{byte:02X}");
-        }
-        url
-    })
-}
-
-pub fn job_path(job: &str) -> String {
-    format!("/jobs/{}", escaped(job))
-}
-
-pub fn run_path(run: &str) -> String {
-    format!("/runs/{}", escaped(run))
-}
-
-pub fn change_path(change: &str) -> String {
-    format!("/changes/{}", escaped(change))
-}
-
 pub fn fact(name: &str, value: impl maud::Render) -> Markup {
     html! { div { dt { (name) } dd { (value) } } }
+}
+
+/// The jobs or the store that a switch stops.
+pub fn governed(switch: &v1::Switch) -> &str {
+    if switch.jobs.is_empty() { &switch.store } else { &switch.jobs }
 }

@@ -93,6 +93,7 @@ impl Rogue {
 
 pub fn piece(dispatch: &v1::Dispatch, name: &str, offset: u64, data: &[u8]) -> v1::Piece {
     v1::Piece {
+        overflow: None,
         dispatch: Some(dispatch.clone()),
         name: name.to_owned().into(),
         offset,

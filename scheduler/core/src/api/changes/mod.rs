@@ -20,6 +20,8 @@ pub struct KnownChange {
     pub reported: AgentChange,
     /// The write-back that an undo has paused.
     pub paused_job: Option<String>,
+    /// Who cancelled it, if it went ahead all the same.
+    pub late_cancel: Option<String>,
 }
 
 impl Api {
@@ -57,13 +59,20 @@ impl Api {
     }
 }
 
+pub(super) fn unseen(ledger: &mut Ledger) -> anyhow::Result<Vec<v1::Change>> {
+    ledger.unseen_changes()?.into_iter().map(|found| complete(ledger, found).map(view)).collect()
+}
+
 fn complete(ledger: &mut Ledger, reported: AgentChange) -> anyhow::Result<KnownChange> {
     let is_undo = reported.change.kind == ChangeKind::Undo;
     let paused_job = if is_undo { ledger.note(&format!("paused by {}", reported.change.id))? } else { None };
-    Ok(KnownChange { reported, paused_job })
+    let went_ahead = reported.change.state == State::Succeeded;
+    let late_cancel = if went_ahead { ledger.note(&format!("cancel of {}", reported.change.id))? } else { None };
+    Ok(KnownChange { reported, paused_job, late_cancel })
 }
 
-fn view(KnownChange { reported: AgentChange { agent, change }, paused_job }: KnownChange) -> v1::Change {
+fn view(KnownChange { reported: AgentChange { agent, change }, paused_job, late_cancel }: KnownChange) -> v1::Change {
+    let cancel = late_cancel.map(|by| format!("; the cancel by {by} came too late")).unwrap_or_default();
     let pause = paused_job.as_ref().map(|job| {
         format!("; the job {job} is paused, so that it does not write this again, until `lantern resume {job}`")
     });
@@ -79,7 +88,7 @@ fn view(KnownChange { reported: AgentChange { agent, change }, paused_job }: Kno
         at: change.at.to_string(),
         backup: change.backups.first().cloned(),
         backups: change.backups,
-        outcome: format!("{}{}", change.outcome.trim_end_matches('.'), pause.unwrap_or_default()),
+        outcome: format!("{}{}{cancel}", change.outcome.trim_end_matches('.'), pause.unwrap_or_default()),
         forced: change.forced,
         revert_at: change.revert_at.map(|at| at.to_string()),
         undoes: change.undoes.map(|id| id.to_string()),

@@ -131,6 +131,9 @@ impl Api {
             return Err(Status::failed_precondition(why));
         }
         let (session, _) = self.reach(&self.agent_for(&request).await?).await?;
+        let id: ChangeId = parse(&request.id)?;
+        let by = self.requester(request.reason.as_deref())?;
+        self.coordinator.act(move |engine| engine.records().change_cancelled(&id, &by)).await?;
         accept(answer_to(&session, Question::CancelChange(request.id)).await?).map(drop)
     }
 

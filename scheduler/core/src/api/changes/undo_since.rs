@@ -24,7 +24,7 @@ impl Api {
         Ok(self.feed(move |api, outlet| async move {
             if request.dry_run {
                 for reported in standing {
-                    emit(&outlet, view(KnownChange { reported, paused_job: None })).await?;
+                    emit(&outlet, view(KnownChange { reported, paused_job: None, late_cancel: None })).await?;
                 }
                 return Ok(());
             }

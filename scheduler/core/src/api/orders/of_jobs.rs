@@ -25,13 +25,16 @@ impl Api {
                 effects.push(format!("The result is sent to {}.", job.send.join(", ")));
             }
         }
+        let basis = basis_of((&job.source, &status.off, &status.shadow));
         let mut facts = Vec::new();
         if status.running > 0 {
             facts.push(("Now", format!("{} running already", status.running)));
         }
+        facts.extend(status.off.map(|why| ("Switched off", format!("{why}, so the run will be skipped"))));
+        facts.extend(status.shadow.map(|why| ("Shadow", format!("{why}, so the run will only rehearse"))));
         let button = if dry_run { "Rehearse" } else { "Run" };
         let title = format!("{button} {name}");
-        Ok(Preview { title, button, facts, effects, basis: basis_of(&job.source), ..Preview::default() })
+        Ok(Preview { title, button, facts, effects, basis, ..Preview::default() })
     }
 
     pub(super) async fn preview_pause(&self, name: &str, lasting: Option<Span>) -> Result<Preview, Status> {

@@ -105,6 +105,11 @@ pub enum Online {
         #[arg(long, requires = "label")]
         replace: bool,
     },
+    /// Take a job's failed runs, or a failed change, off `status` and the dashboard
+    Seen {
+        /// A job's name, or a change's id
+        subject: String,
+    },
     /// Stop a waiting or running run
     Cancel {
         /// A run's id, from `lantern runs`

@@ -61,6 +61,7 @@ pub fn runs_on<'a>(job: &'a Job, member: Option<&'a PeerName>) -> Option<&'a Pee
     }
 }
 
-fn needed<'a>(job: &'a Job, member: Option<&'a PeerName>) -> impl Iterator<Item = &'a PeerName> {
+/// The agents without which a run cannot start.
+pub fn needed<'a>(job: &'a Job, member: Option<&'a PeerName>) -> impl Iterator<Item = &'a PeerName> {
     runs_on(job, member).into_iter().chain(job.agents_asked())
 }

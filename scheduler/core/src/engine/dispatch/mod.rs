@@ -28,6 +28,7 @@ pub use active::ActiveRuns;
 pub use admission::RunOrder;
 pub use endings::FILE_REMOVED;
 use hosts::Hosts;
+pub use hosts::needed;
 pub use lateness::Histogram;
 use queues::Queues;
 use sealed::SealedFiles;

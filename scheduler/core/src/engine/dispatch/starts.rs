@@ -46,6 +46,7 @@ impl Dispatcher {
         run.detail.rest = None;
         run.detail.has_files = false;
         run.detail.provenance = Provenance { sealed: job.kind.needs_freeze(), ..Provenance::default() };
+        run.detail.params_used = job.params(&run.detail.params);
         if let Some((earlier, _)) = run.detail.sent_to.take()
             && Some(&earlier) != agent.as_ref()
         {

@@ -197,6 +197,9 @@ impl Schedules {
         let memory = self.memory_mut(&run.job);
         *memory.ended.entry(run.state).or_default() += 1;
         memory.last = Some((run.id.clone(), run.state, now));
+        if run.state.is_failure() {
+            memory.last_failed_run.clone_from(&memory.last);
+        }
         let covers = |on: &On| on.covers(run.state, run.attempt > 0);
         match On::ALL.into_iter().find(covers) {
             Some(On::Success) => memory.last_success = Some(now),

@@ -93,7 +93,7 @@ fn plain_title(form: &Form) -> String {
 /// Where its button is.
 fn origin(form: &Form) -> (Tab, String) {
     match form.verb {
-        Verb::Run | Verb::Pause | Verb::Snooze | Verb::Resume => (Tab::Overview, job_path(&form.subject)),
+        Verb::Run | Verb::Pause | Verb::Snooze | Verb::Resume => (Tab::Jobs, job_path(&form.subject)),
         Verb::Cancel => (Tab::Runs, run_path(&form.subject)),
         Verb::Set | Verb::Restore | Verb::Restart => (Tab::Flags, "/flags".into()),
         Verb::Undo | Verb::Withdraw => (Tab::Changes, change_path(&form.subject)),

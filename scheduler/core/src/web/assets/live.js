@@ -2,6 +2,7 @@
 // Every page is whole without this script.
 
 const TIMEOUT_MS = 8000;
+const UNREACHABLE = "the coordinator cannot be reached";
 /** A page that is slow to make is asked for less often: it rests this many times as long as it took. */
 const REST = 4;
 
@@ -14,13 +15,18 @@ function isSame(old, fresh) {
   return old.nodeName === fresh.nodeName && id(old) === id(fresh);
 }
 
+/** @param {Node} node */
+function isTypedIn(node) {
+  return node instanceof HTMLSelectElement || (node instanceof HTMLInputElement && node.type !== "hidden");
+}
+
 /**
  * Makes `old` look like `fresh`, whose children it may take.
  * @param {Node} old
  * @param {Node} fresh
  */
 function morph(old, fresh) {
-  if (old.isEqualNode(fresh) || old instanceof HTMLInputElement) return;
+  if (old.isEqualNode(fresh) || isTypedIn(old)) return;
   if (old instanceof Text && fresh instanceof Text) {
     // Appending keeps a selection in a log that grows.
     if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
@@ -94,9 +100,11 @@ async function refresh() {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     const isOurs = response.ok && fresh.getElementById("as-of");
     if (isOurs) show(fresh);
-    markStale(isOurs ? null : (fresh.getElementById("problem")?.textContent ?? `the answer was ${response.status}`));
+    // An answer that is no page of ours is a proxy's.
+    const problem = fresh.getElementById("problem")?.textContent ?? `${UNREACHABLE} (${response.status})`;
+    markStale(isOurs ? null : problem);
   } catch {
-    markStale("the coordinator cannot be reached");
+    markStale(UNREACHABLE);
   }
 }
 
@@ -131,6 +139,8 @@ function onReturn(event) {
   if (!event.persisted) return;
   const round = document.querySelector("input[name=round]");
   if (round instanceof HTMLInputElement) round.value = String(Date.now());
+  // Any other page is as old as when it was left.
+  else refresh();
 }
 
 addEventListener("pageshow", onReturn);

@@ -1,18 +1,22 @@
-//! The list of changes, and one change as it waits, works and ends.
+//! The list of changes.
 
 use axum::Extension;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use lantern_base::state::State;
 use lantern_base::text::excerpt;
-use lantern_jobs::change::Change;
+use lantern_jobs::change::{Change, ChangeKind};
+use lantern_proto::v1;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::api::{AgentChange, undo_obstacle, withdrawal_obstacle};
+use super::change::while_waiting;
+use crate::api::{AgentChange, undo_obstacle};
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
+use crate::web::prose::linked;
+use crate::web::standing::Standing;
 use crate::web::verb::Verb;
-use crate::web::widgets::{Tone, change_path, fact, job_path, look, prose, run_path, state, tag};
+use crate::web::widgets::{Tone, change_path, prose, tag};
 
 const PAGE_CHANGES: u32 = 50;
 const MOST_PAGES: u32 = 100;
@@ -24,16 +28,21 @@ pub struct Page {
 
 pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Query<Page>) -> Shown {
     let page = page.unwrap_or(1).clamp(1, MOST_PAGES);
-    let (open, mut changes) =
-        tokio::try_join!(visit.api.open_changes(), visit.api.latest_changes(page * PAGE_CHANGES + 1))?;
-    let has_older = changes.len() > (page * PAGE_CHANGES) as usize;
-    changes = changes.into_iter().skip(((page - 1) * PAGE_CHANGES) as usize).take(PAGE_CHANGES as usize).collect();
-    changes.retain(|each| !open.iter().any(|open| open.change.id == each.change.id));
+    let (open, latest, agents) = tokio::try_join!(
+        visit.api.open_changes(),
+        visit.api.latest_changes(page * PAGE_CHANGES + 1),
+        visit.api.agents()
+    )?;
+    let has_older = latest.len() > (page * PAGE_CHANGES) as usize;
+    let on_page = latest.iter().skip(((page - 1) * PAGE_CHANGES) as usize).take(PAGE_CHANGES as usize);
+    let changes: Vec<AgentChange> =
+        on_page.filter(|each| open.iter().all(|open| open.change.id != each.change.id)).cloned().collect();
+    let since = Since { latest: &latest, agents: &agents };
     let content = html! {
         div.heading #top { h1 { "Changes" } p.quiet { "On every agent, newest first" } }
-        @if !open.is_empty() { section.card #open { header { h2 { "Under way, or with a revert to come" } } (table(&visit, &open)) } }
+        @if !open.is_empty() { section.card #open { header { h2 { "Under way, or with a revert to come" } } (table(&visit, &open, &since)) } }
         section.card #ended {
-            @if changes.is_empty() { p.empty { @if open.is_empty() { "No changes yet." } @else { "No others." } } } @else { (table(&visit, &changes)) }
+            @if changes.is_empty() { p.empty { @if open.is_empty() { "No changes yet." } @else { "No others." } } } @else { (table(&visit, &changes, &since)) }
             @if page > 1 || has_older {
                 nav.pager aria-label="More changes" {
                     @if page > 1 { a.button rel="prev" href={ "/changes?page=" (page - 1) } { "Newer" } }
@@ -46,72 +55,60 @@ pub async fn list(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
     Ok(visit.page(Tab::Changes, "Changes", Pace::Live, content))
 }
 
-pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) -> Shown {
-    let known = visit.api.change(&id).await?;
-    let AgentChange { agent, change } = &known.reported;
-    let title = known.reported.title();
-    let is_open = !change.state.has_ended() || change.revert_at.is_some();
-    let is_unknown = is_open && !visit.api.agents().await?.iter().any(|each| each.online && each.name == **agent);
-    let content = html! {
-        div.heading #top { h1 { (title) " " (state(change.state)) } div.buttons { (action(change)) } }
-        @if is_unknown { p.notice.warn { (agent) " is offline. This is the last that it reported; how the change stands now is unknown." } }
-        p #outcome class={ "notice " (look(change.state).0.class()) } { (prose(&change.outcome)) }
-        @if let Some(job) = &known.paused_job {
-            p.notice.warn { "This paused " a href=(job_path(job)) { (job) } ", so that it would not write the same again." }
-        }
-        section.card #facts { (facts(&visit, change)) }
-    };
-    Ok(visit.page(Tab::Changes, &title, if change.state.has_ended() { Pace::Live } else { Pace::Quick }, content))
+/// What has become of things since the listed changes.
+struct Since<'a> {
+    /// Newest first, down to the end of the page.
+    latest: &'a [AgentChange],
+    agents: &'a [v1::AgentStatus],
 }
 
-fn action(change: &Change) -> Markup {
-    html! {
-        @if change.state == State::Waiting && withdrawal_obstacle(change).is_none() { (Verb::Withdraw.button(&change.id)) }
-        @if undo_obstacle(change).is_none() { (Verb::Undo.button(&change.id)) }
+impl Since<'_> {
+    /// As far as the record shows. The change's own page asks the agent.
+    fn allows_undo(&self, AgentChange { agent, change }: &AgentChange) -> bool {
+        let later = self.latest.iter().take_while(|each| each.change.id != change.id);
+        let mut later = later.filter(|each| each.agent == *agent).map(|each| &each.change);
+        let is_online = self.agents.iter().any(|each| each.online && each.name == **agent);
+        is_online && undo_obstacle(change).is_none() && !later.any(|later| writes_over(later, change))
+    }
+
+    /// One that restored no row leaves the change standing, so this may be only a try.
+    fn undo_of(&self, change: &Change) -> Option<&Change> {
+        self.latest
+            .iter()
+            .map(|each| &each.change)
+            .find(|each| each.undoes.as_ref() == Some(&change.id) && each.state == State::Succeeded)
     }
 }
 
-fn facts(visit: &Visit, change: &Change) -> Markup {
-    let link = |id: &str| html! { a href=(change_path(id)) { (id) } };
-    html! {
-        dl.facts {
-            (fact("Made", visit.both(change.at)))
-            (fact("By", &change.by))
-            @if let Some(why) = &change.why { (fact("Reason", why)) }
-            @if change.forced { (fact("Forced", "the wait for an idle service was overridden")) }
-            @if let Some(at) = change.revert_at { (fact("Revert due", visit.both(at))) }
-            @if let Some(id) = &change.undoes { (fact("Undoes", link(id))) }
-            @if let Some(id) = &change.undone_by { (fact("Undone by", link(id))) }
-            @if let Some(run) = &change.run { (fact("Run", html! { a href=(run_path(run)) { (run) } })) }
-            @for (name, value) in change.facts.iter().filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())) {
-                @let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                (fact(&name.replace('_', " "), html! { code { (excerpt(&text, 2000)) } }))
-            }
-            @for backup in &change.backups { (fact("Backup", html! { code { (backup) } })) }
-            (fact("Change", html! { code { (change.id) } }))
-        }
-    }
+/// Whether `later` has since set one of the flags, or installed one of the files, and still stands.
+fn writes_over(later: &Change, change: &Change) -> bool {
+    let stands = later.state == State::Succeeded && later.undone_by.is_none();
+    let wrote = matches!(later.kind, ChangeKind::Flag | ChangeKind::Install) && later.facts.contains_key("changed_at");
+    stands && wrote && !change.may_quote_a_store() && change.names.iter().any(|name| later.affects(name))
 }
 
-fn table(visit: &Visit, changes: &[AgentChange]) -> Markup {
+fn table(visit: &Visit, changes: &[AgentChange], since: &Since<'_>) -> Markup {
     html! {
         table.list {
             thead { tr { th { "State" } th { "When" } th { "Change" } th { "By" } th { span.unseen { "Actions" } } } }
             tbody {
                 @for each @ AgentChange { change, .. } in changes {
                     tr id={ "change-" (change.id) } {
-                        td.tight { (state(change.state)) }
+                        td.tight { (Standing::of_change(change)) }
                         td.tight { (visit.absolute(change.at)) }
                         td.wide {
                             a.name href=(change_path(&change.id)) { (each.title()) } " "
                             @if change.forced { (tag(Tone::Warn, "forced")) }
-                            @if change.undone_by.is_some() { (tag(Tone::Quiet, "undone")) }
+                            @match since.undo_of(change) {
+                                Some(undo) if undo.shortfall().is_some() => (tag(Tone::Warn, &format!("its undo {}", Standing::of_change(undo).words))),
+                                _ => @if change.undone_by.is_some() { (tag(Tone::Quiet, "undone")) },
+                            }
                             @if let Some(at) = change.revert_at { span.tag.busy { "revert due " (visit.relative(at)) } }
-                            @if let Some(why) = &change.why { " " q { (excerpt(why, 120)) } }
+                            @if let Some(why) = &change.why { " " q { (linked(&excerpt(why, 120))) } }
                             div.sub { (prose(&excerpt(&change.outcome, 240))) }
                         }
                         td.tight.quiet { (excerpt(&change.by, 40)) }
-                        td.actions { (action(change)) }
+                        td.actions { (while_waiting(each)) @if since.allows_undo(each) { (Verb::Undo.button(&change.id)) } }
                     }
                 }
             }

@@ -12,29 +12,34 @@ use lantern_jobs::change::Change;
 use lantern_proto::v1::{self, SwitchState};
 use maud::{Markup, html};
 
+use super::attention;
 use crate::api::AgentChange;
 use crate::web::Web;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::readings::Agent;
+use crate::web::standing::Standing;
 use crate::web::verb::Verb;
-use crate::web::widgets::{Tone, change_path, prose, tag, time};
+use crate::web::widgets::{Tone, change_path, governed, prose, tag, time};
 
 /// Longer than the overview's, since here the flags are the point.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub async fn show(State(web): State<Arc<Web>>, Extension(visit): Extension<Visit>) -> Shown {
     let agents = web.readings.agents(&visit.api, &visit.api.agents().await?, PATIENCE).await;
-    let open = visit.api.open_changes().await?;
+    let changes = attention::changes(&visit).await?;
+    let failed = changes.iter().filter(|found| found.change.state.is_failure());
+    let needs: Vec<_> = failed.filter_map(attention::of_change).collect();
     let content = html! {
         div.heading { h1 { "Flags and switches" } p.quiet { "Read from each agent's own files" } }
+        (attention::list(&visit, &needs, "/flags"))
         @if agents.is_empty() { section.card { p.empty { "No agents yet. " code { "lantern invite NAME" } " enrols one." } } }
-        @for each in &agents { (agent(&visit, each, &open)) }
+        @for each in &agents { (agent(&visit, each, &changes)) }
     };
     Ok(visit.page(Tab::Flags, "Flags and switches", Pace::Live, content))
 }
 
-fn agent(visit: &Visit, agent: &Agent, open: &[AgentChange]) -> Markup {
+fn agent(visit: &Visit, agent: &Agent, changes: &[AgentChange]) -> Markup {
     let status = &agent.status;
     let services = agent.last_online.as_ref().map_or(&[][..], |status| &status.services);
     html! {
@@ -51,12 +56,12 @@ fn agent(visit: &Visit, agent: &Agent, open: &[AgentChange]) -> Markup {
             table.list.settings {
                 thead { tr { th { "Name" } th { "Is" } th { "Read" } th { "File" } th { span.unseen { "Actions" } } } }
                 tbody {
-                    @for flag in &agent.flags { (flag_row(visit, agent, flag, open)) }
+                    @for flag in &agent.flags { (flag_row(visit, agent, flag, changes)) }
                     (switch_rows(visit, agent))
                     @for service in services {
                         tr.unknown[!status.online] id={ "service-" (status.name) "/" (service) } {
                             td { b { (service) } div.sub { "service" } }
-                            td.wide colspan="3" { (under_way(visit, &status.name, service, open)) }
+                            td.wide colspan="3" { (under_way(visit, &status.name, service, changes)) }
                             td.actions { @if status.online { (Verb::Restart.button(&format!("{}/{service}", status.name))) } }
                         }
                     }
@@ -66,7 +71,7 @@ fn agent(visit: &Visit, agent: &Agent, open: &[AgentChange]) -> Markup {
     }
 }
 
-fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, open: &[AgentChange]) -> Markup {
+fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, changes: &[AgentChange]) -> Markup {
     let is_current = agent.flags_unknown.is_none();
     let name = flag_name(flag);
     let subject = format!("{}/{name}", agent.status.name);
@@ -77,7 +82,7 @@ fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, open: &[AgentChange])
                 (value(flag, is_current))
                 @if is_current && let Some(error) = &flag.error { div.sub { (prose(error)) } }
                 @if !is_current && let Some(was) = &flag.value { div.sub { "was " (excerpt(was, 60)) } }
-                (under_way(visit, &agent.status.name, name, open))
+                (under_way(visit, &agent.status.name, name, changes))
             }
             td.tight { @if let Ok(at) = flag.read_at.parse() { (visit.absolute(at)) } }
             td.wide { code.path { (flag.file) } }
@@ -114,20 +119,21 @@ fn switch_rows(visit: &Visit, agent: &Agent) -> Markup {
     }
 }
 
-/// The changes of this flag or service that are waiting, or have a revert to come.
-fn under_way(visit: &Visit, agent: &str, name: &str, open: &[AgentChange]) -> Markup {
-    let concerns = |change: &Change| match change.state.has_ended() {
-        true => change.timed_flags().contains(&name),
-        false => change.names.iter().any(|each| each == name),
+/// The changes of this flag or service that are waiting, have a revert to come, or have failed unseen.
+fn under_way(visit: &Visit, agent: &str, name: &str, changes: &[AgentChange]) -> Markup {
+    let concerns = |change: &Change| match change.revert_at {
+        Some(_) => change.timed_flags().contains(&name),
+        None => change.names.iter().any(|each| each == name),
     };
-    let own = open.iter().filter(|open| *open.agent == *agent && concerns(&open.change));
+    let own = changes.iter().filter(|found| *found.agent == *agent && concerns(&found.change));
     html! {
-        @for AgentChange { change, .. } in own {
+        @for found @ AgentChange { change, .. } in own {
             div.sub {
                 a href=(change_path(&change.id)) {
                     @match change.revert_at {
-                        Some(at) if change.state.has_ended() => { "revert due " (visit.relative(at)) },
-                        _ => (prose(&change.outcome)),
+                        Some(at) => { "revert due " (visit.relative(at)) },
+                        None if change.state.has_ended() => { (Standing::of_change(change)) ": " (found.title()) },
+                        None => { (Standing::of_change(change)) ": " (excerpt(&change.outcome, 200)) },
                     }
                 }
             }
@@ -147,11 +153,6 @@ pub fn value(flag: &v1::Flag, is_current: bool) -> Markup {
         (None, Some(value)) => html! { code.value { (excerpt(value, 60)) } },
         (None, None) => html! { span.quiet { "unset" } },
     }
-}
-
-/// The jobs or the store that it stops.
-pub fn governed(switch: &v1::Switch) -> &str {
-    if switch.jobs.is_empty() { &switch.store } else { &switch.jobs }
 }
 
 pub fn switch_tag(state: SwitchState) -> Markup {

@@ -9,25 +9,23 @@ use lantern_jobs::job::{Host, Job};
 use lantern_proto::v1;
 use maud::{Markup, html};
 
-use super::runs::{self, Cursor};
-use super::{timeline, trend};
+use super::runs::{self, Search};
+use super::{attention, timeline, trend};
 use crate::api::{KnownJob, RunSummary};
 use crate::web::actions::run_query;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
+use crate::web::standing::Standing;
 use crate::web::verb::Verb;
-use crate::web::widgets::{Tone, fact, job_path, look, prose, run_path, tag, time, words};
+use crate::web::widgets::{Tone, fact, job_path, prose, run_path, tag, time};
 
 const BARS_PX: f64 = 110.0;
 /// With fewer runs than this, the bars keep their width.
 const FEWEST_BARS: usize = 24;
 
-pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, Query(cursor): Query<Cursor>) -> Shown {
+pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, Query(search): Query<Search>) -> Shown {
     let (KnownJob { status, definition: job }, history) =
-        tokio::try_join!(visit.api.find_job(name.clone()), runs::read(&visit, Some(name.clone()), cursor))?;
-    if status.is_none() && history.runs.is_empty() {
-        return Err(visit.api.no_such_job(&name).into());
-    }
+        tokio::try_join!(visit.api.find_job(name.clone()), runs::read(&visit, Some(name.clone()), search))?;
     let trend = trend::charts(&visit, job.as_deref()).await?;
     let content = html! {
         div.heading #top {
@@ -45,9 +43,10 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, 
         @if let Some(error) = status.as_ref().and_then(|status| status.error.as_ref()) {
             p.notice.bad { (prose(error)) @if job.is_some() { br; "Its last good definition is in force." } }
         }
+        @if let Some(status) = &status { (notices(&visit, status)) }
         div.pair #about {
             @if let Some((status, job)) = status.as_ref().zip(job.as_ref()) { (facts(&visit, status, job)) }
-            (durations(&visit, &history.runs))
+            (durations(&visit, history.runs()))
         }
         (trend)
         section.card #history { header { h2 { "History" } } (runs::table(&visit, &history, &job_path(&name))) }
@@ -55,12 +54,21 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(name): Path<String>, 
             section.card #file { details { summary { "jobs/" (name) ".toml" } pre tabindex="0" { (job.source) } } }
         }
     };
-    Ok(visit.page(Tab::Overview, &name, Pace::Live, content))
+    Ok(visit.page(Tab::Jobs, &name, Pace::Live, content))
+}
+
+fn notices(visit: &Visit, job: &v1::JobStatus) -> Markup {
+    html! {
+        @if let Some(why) = &job.off { p.notice.warn { "It is switched off: " (prose(why)) "." } }
+        @if let Some(why) = &job.shadow { p.notice.warn { "It only rehearses: " (prose(why)) "." } }
+        (attention::list(visit, &Vec::from_iter(attention::of_failures(job)), &job_path(&job.name)))
+    }
 }
 
 pub fn tags(job: &v1::JobStatus) -> Markup {
     html! {
         @if job.error.is_some() { (tag(Tone::Bad, "broken")) }
+        @if job.off.is_some() { (tag(Tone::Warn, "off")) } @else if job.shadow.is_some() { (tag(Tone::Warn, "shadow")) }
         @if job.late { (tag(Tone::Warn, "late")) }
         @if job.paused { (tag(Tone::Quiet, if job.paused_until.is_some() { "snoozed" } else { "paused" })) }
     }
@@ -88,7 +96,7 @@ fn facts(visit: &Visit, status: &v1::JobStatus, job: &Job) -> Markup {
                 (fact("Last success", time(&status.last_success_at).map_or(html! { "none" }, |at| visit.both(at))))
                 @if !coming.is_empty() {
                     (fact("Coming", html! {
-                        @for due in coming { div { (visit.both(due)) @if timeline::is_paused_at(status, due) { " " (tag(Tone::Quiet, "paused")) } } }
+                        @for due in coming { div { (visit.both(due)) @if let Some(why) = timeline::skipped_as(status, due) { " " (tag(Tone::Quiet, why)) } } }
                     }))
                 }
             }
@@ -114,11 +122,11 @@ fn durations(visit: &Visit, runs: &[RunSummary]) -> Markup {
                         text x="0" y="11" { (Span::roughly(longest)) }
                         @for y in [16.0, 16.0 + BARS_PX] { line.grid x1="0" x2="100%" y1=(y) y2=(y) {} }
                         @for (index, (run, ms)) in timed.iter().enumerate() {
-                            @let (tone, sign) = look(run.state);
+                            @let Standing { tone, sign, words, .. } = Standing::of_run(run);
                             @let height = (BARS_PX * *ms as f64 / longest.max(1) as f64).max(2.0);
                             @let left = 100.0 - (timed.len() - index) as f64 * bar_percent;
                             a class=(tone.class()) href=(run_path(&run.id)) tabindex="-1" {
-                                title { (Span::roughly(*ms)) ", " (words(run.state)) ", due " (moment::local(run.scheduled_at, &visit.zone)) }
+                                title { (Span::roughly(*ms)) ", " (words) ", due " (moment::local(run.scheduled_at, &visit.zone)) }
                                 rect x=(format!("{:.2}%", left + bar_percent * 0.12)) width=(format!("{:.2}%", bar_percent * 0.76))
                                     y=(format!("{:.1}", 16.0 + BARS_PX - height)) height=(format!("{height:.1}")) rx="1.5" {}
                                 @if tone != Tone::Good { text x=(format!("{:.2}%", left + bar_percent / 2.0)) y=(BARS_PX + 30.0) text-anchor="middle" { (sign) } }

@@ -2,6 +2,7 @@
 
 use axum::Extension;
 use axum::extract::Query;
+use lantern_base::moment::ms_between;
 use lantern_base::text::counted;
 use lantern_jobs::kinds::report::chart::{self, Point};
 use lantern_jobs::kinds::report::{Family, Rate, ReportResult, percent};
@@ -16,6 +17,8 @@ use crate::web::paging::Paging;
 use crate::web::widgets::{Tone, job_path, look, prose, run_path, state, tag};
 
 const PAGE_REPORTS: usize = 5;
+/// A period of whole days can be this much longer than the one before it.
+const CLOCK_CHANGE_MS: i64 = 3_600_000;
 const LISTED_FAMILIES: usize = 24;
 
 #[derive(Deserialize)]
@@ -36,7 +39,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Query(Page { page }): Quer
     Ok(visit.page(Tab::Reports, "Reports", Pace::Slow, content))
 }
 
-fn report(visit: &Visit, Report { job, last_run, issues }: &Report) -> Markup {
+fn report(visit: &Visit, Report { job, last_run, issues, by_hand }: &Report) -> Markup {
     html! {
         section.card id={ "report-" (job) } {
             header {
@@ -51,6 +54,9 @@ fn report(visit: &Visit, Report { job, last_run, issues }: &Report) -> Markup {
                     (visit.absolute(latest.period.since)) " to " (visit.absolute(latest.period.until))
                     @for source in &latest.snapshots { " · " (source.store) " read " (visit.relative(source.taken_at)) }
                 }
+                @if let Some(run) = by_hand {
+                    p.note { "It was also " a href=(run_path(&run.id)) { "run by hand at " (visit.absolute(run.scheduled_at)) } ". That period overlaps these, so it is not charted." }
+                }
                 @if latest.families.is_empty() { p.empty { "No data: no chances in this period." } }
                 div.families { @for each in latest.families.iter().take(LISTED_FAMILIES) { (family(visit, each, issues)) } }
                 @if latest.families.len() > LISTED_FAMILIES { p.note { "The full report has all " (latest.families.len()) " families." } }
@@ -59,7 +65,7 @@ fn report(visit: &Visit, Report { job, last_run, issues }: &Report) -> Markup {
                         summary { (counted(issues.len() - 1, "earlier report")) }
                         ul.lines.ruled {
                             @for (run, figures) in &issues[1..] {
-                                li { a href=(run_path(&run.id)) { (prose(&run.reason)) } span.quiet { (visit.absolute(figures.period.until)) } }
+                                li { a href=(run_path(&run.id)) { (run.reason) } span.quiet { (visit.absolute(figures.period.until)) } }
                             }
                         }
                     }
@@ -87,7 +93,7 @@ fn family(visit: &Visit, family: &Family, issues: &[(RunSummary, ReportResult)])
     }
 }
 
-/// Oldest first. Where no report covers the period before another, that one's own look back fills in.
+/// Oldest first. Where no report covers any of the period before another, that one's own look back fills in.
 fn trend(name: &str, issues: &[(RunSummary, ReportResult)]) -> Vec<Point> {
     let point = |at, rate: Option<Rate>| {
         let measured = rate.and_then(measured);
@@ -98,7 +104,9 @@ fn trend(name: &str, issues: &[(RunSummary, ReportResult)]) -> Vec<Point> {
     for (index, (_, ReportResult { period, families, .. })) in issues.iter().enumerate() {
         let family = families.iter().find(|family| family.family == name);
         points.push(point(period.until, family.map(|family| family.now)));
-        let is_covered = issues.get(index + 1).is_some_and(|(_, earlier)| earlier.period.until == period.since);
+        let looks_back_ms = ms_between(period.since, period.until) - CLOCK_CHANGE_MS;
+        let reaches_in = |earlier: &ReportResult| ms_between(earlier.period.until, period.since) < looks_back_ms.max(1);
+        let is_covered = issues.get(index + 1).is_some_and(|(_, earlier)| reaches_in(earlier));
         if !is_covered && let Some(previous) = family.and_then(|family| family.previous) {
             points.push(point(period.since, Some(previous)));
         }

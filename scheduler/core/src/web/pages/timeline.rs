@@ -12,7 +12,8 @@ use maud::{Markup, html};
 
 use crate::api::RunSummary;
 use crate::web::login::Visit;
-use crate::web::widgets::{self, look, run_path, time, words};
+use crate::web::standing::Standing;
+use crate::web::widgets::{self, Tone, mark, run_path, time};
 
 pub const RECENT: u32 = 18;
 pub const COMING: usize = 4;
@@ -24,9 +25,12 @@ pub fn coming(status: &v1::JobStatus, job: Option<&Job>) -> Vec<Timestamp> {
     [next].into_iter().chain(repeating.into_iter().flat_map(|trigger| trigger.known_after(next, COMING - 1))).collect()
 }
 
-/// Whether a pause will skip this due time.
-pub fn is_paused_at(status: &v1::JobStatus, due: Timestamp) -> bool {
-    status.paused && time(&status.paused_until).is_none_or(|until| due < until)
+/// Why this due time will be skipped as things stand, in a word.
+pub fn skipped_as(status: &v1::JobStatus, due: Timestamp) -> Option<&'static str> {
+    if status.paused && time(&status.paused_until).is_none_or(|until| due < until) {
+        return Some("paused");
+    }
+    status.off.as_ref().map(|_| "off")
 }
 
 /// `runs` are newest first. The marks are no tab stops, since the job's page lists the same runs.
@@ -35,17 +39,17 @@ pub fn strip(visit: &Visit, status: &v1::JobStatus, runs: &[RunSummary], coming:
         div.strip {
             div.past {
                 @for run in runs {
-                    @let (tone, sign) = look(run.state);
-                    @let label = format!("{}, due {}", words(run.state), moment::local(run.scheduled_at, &visit.zone));
+                    @let Standing { tone, sign, words, .. } = Standing::of_run(run);
+                    @let label = format!("{words}, due {}", moment::local(run.scheduled_at, &visit.zone));
                     a class={ "mark " (tone.class()) } href=(run_path(&run.id)) tabindex="-1" aria-label=(label)
                         title={ (label) "\n" (excerpt(&run.reason, 120)) } { (sign) }
                 }
             }
             div.coming {
                 @for due in coming {
-                    @let paused = is_paused_at(status, *due);
-                    @let label = format!("{} {}", if paused { "paused at" } else { "due" }, moment::local(*due, &visit.zone));
-                    span.mark.due role="img" aria-label=(label) title=(label) { @if paused { "–" } }
+                    @let skipped = skipped_as(status, *due);
+                    @let label = format!("{} at {}", skipped.unwrap_or("due"), moment::local(*due, &visit.zone));
+                    span.mark.due role="img" aria-label=(label) title=(label) { @if skipped.is_some() { "–" } }
                 }
             }
         }
@@ -56,6 +60,8 @@ pub fn legend() -> Markup {
     html! {
         p.legend {
             @for state in State::ALL { (widgets::state(state)) }
+            span.state { (mark(Tone::Quiet, "R")) "rehearsed" }
+            span.state { (mark(Tone::Warn, "!")) "look closer" }
             span.state { span.mark.due {} "to come" }
         }
     }
