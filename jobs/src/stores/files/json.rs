@@ -14,8 +14,8 @@ pub static SYNTAX: Syntax = Syntax {
     reread: mend::reread,
     all_bad: |_, store| {
         format!(
-            "nothing in {store} is JSON of at most {} MiB; if it has one value a line, set `format = \"jsonl\"` in \
-             agent.toml",
+            "nothing in {store} reads as JSON: it is empty, cut, malformed or over {} MiB; if it has one value a line, \
+             set `format = \"jsonl\"` in agent.toml",
             LONGEST_LINE_BYTES >> 20
         )
     },

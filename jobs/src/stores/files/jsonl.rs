@@ -14,7 +14,7 @@ pub static SYNTAX: Syntax = Syntax {
     read: mend::read,
     reread: mend::reread,
     all_bad: |lines, store| {
-        format!("no line is JSON among the {lines} of {store}; if it is plain text, set its `format` in agent.toml")
+        format!("no line is JSON among the {lines} of {store}; if it is plain text or one JSON value, set its `format`")
     },
 };
 
