@@ -15,6 +15,7 @@ pub mod notice;
 pub mod outline;
 pub mod period;
 pub mod purge;
+mod ranks;
 pub mod result;
 pub mod review;
 pub mod rows;

@@ -130,6 +130,7 @@ fn the_figures_are_those_that_were_simulated() {
         json!({ "trial.points": 34.0, "delayed.points": 38.9, "headline.before": 55.1, "headline.now": 62.9 }),
         json!({ "experiment.false_conclusion.estimate": -20.4, "experiment.left_at": "on" }),
         json!({ "follow_up.right": 41, "follow_up.rows": 45, "follow_up.score_before": 73.7, "follow_up.score": 76.2 }),
+        json!({ "judged.agreed": 43, "judged.reviewed": 2, "judged.right": 41, "judged.percent": 91.1 }),
         json!({ "report.L1.repeats": 6, "report.L1.chances": 799, "report.L4.repeats": 1, "report.L4.weak": true }),
         json!({ "report.timeouts.L1": "10 of 24", "report.timeouts.L4": "2 of 24" }),
         json!({ "report.timeouts.no lesson": "12 of 24", "report.guarded": "112 of 799" }),

@@ -254,6 +254,11 @@ fn an_outage_is_retried_and_each_try_counts() {
     let bench = Bench::new();
     let flaky = |_: &Value, number| if number < 2 { (503, json!({})) } else { says("clean", 1, 1) };
     assert_incomplete(&bench.label(&bench.endpoint("max_calls = 4", flaky), 3), 2, 4, "max_calls");
+    let shaky = |_: &Value, number| match number {
+        1..=7 => (502, json!({"retry_after": "0"})),
+        _ => says("clean", 1, 1),
+    };
+    assert_eq!(labelled(&bench.label(&bench.endpoint("concurrency = 1", shaky), 2)), 2);
     let down = bench.endpoint("concurrency = 1", |_, _| (500, json!({"retry_after": "0"})));
     assert_incomplete(&bench.label(&down, 50), 0, 20, "not available");
 }
@@ -341,7 +346,7 @@ fn a_kept_answer_is_reused_until_the_judge_or_its_script_changes() {
 fn a_rate_limit_with_no_retry_after_slows_all_calls_and_is_outlasted() {
     let bench = Bench::new();
     let began = std::sync::OnceLock::new();
-    let judge = bench.endpoint("", move |_, number| match number {
+    let judge = bench.endpoint("max_usd = 2\nusd_per_call = 0.1", move |_, number| match number {
         2.. if began.get_or_init(Instant::now).elapsed() < Duration::from_secs(2) => (429, json!({})),
         _ => says("clean", 1, 1),
     });
@@ -359,6 +364,7 @@ fn an_error_inside_a_200_and_a_body_that_breaks_off_are_tried_again() {
         json!({"error": {"code": 502, "message": "Provider returned error"}}),
         json!({"error": {"code": 429, "message": "Slow down"}}),
         json!({"choices": [{"finish_reason": "error", "message": {"content": "{\"lab"}}]}),
+        json!({"choices": [{"finish_reason": "stop", "message": {"content": ""}}]}),
         json!("{\"choices\": [{\"mess"),
     ] {
         let bench = Bench::new();

@@ -94,6 +94,9 @@ pub trait Bench {
     /// Opens a budget with the judge of this name in `lantern.toml`.
     fn judge(&self, name: &str) -> anyhow::Result<Box<dyn Labeller + '_>>;
 
+    /// Fails if that judge's key or program is missing. It asks nothing.
+    fn ensure_judge_ready(&self, name: &str) -> anyhow::Result<()>;
+
     /// The job's freezes, oldest first.
     fn freezes(&self) -> anyhow::Result<Vec<Freeze>>;
 

@@ -73,6 +73,11 @@ pub trait Kind: Named + Debug + Send + Sync {
         true
     }
 
+    /// Those of its judges' labels that it counts as correct.
+    fn correct_labels(&self) -> &[String] {
+        &[]
+    }
+
     /// What `lantern freeze` pins, for a kind that is void without a freeze.
     fn rules(&self) -> Option<Rules<'_>> {
         None

@@ -176,8 +176,12 @@ fn references(job: &Job, jobs: &BTreeMap<JobName, Loaded>, settings: &Settings) 
             settings.channel(name).map_err(|cause| Invalid::new(key, cause))?;
         }
     }
-    for name in job.kind.judges() {
-        settings.judge(name).map_err(|cause| Invalid::new("judge", cause))?;
+    let judges: anyhow::Result<Vec<_>> = job.kind.judges().into_iter().map(|name| settings.judge(name)).collect();
+    let judges = judges.map_err(|cause| Invalid::new("judge", cause))?;
+    if let Some(label) =
+        job.kind.correct_labels().iter().find(|label| !judges.iter().any(|judge| judge.may_give(label)))
+    {
+        return Err(Invalid::new("correct", format!("{label:?} is not among the `labels` of its judges")));
     }
     if let Some(leader) = leader_of(job)
         && !jobs.contains_key(leader)

@@ -14,6 +14,7 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = embed![
     "bench/append-to-lantern.toml",
     "bench/jobs/antecedent-fires.toml",
+    "bench/jobs/antecedent-judged.toml",
     "bench/jobs/antecedent-score.toml",
     "bench/jobs/card-counts.toml",
     "bench/jobs/curiosity-queue.toml",
@@ -29,6 +30,7 @@ const FILES: &[(&str, &str)] = embed![
     "bench/jobs/retire.toml",
     "bench/jobs/trial.toml",
     "bench/jobs/worker-results.toml",
+    "bench/judges/antecedents.sh",
     "bench/judges/keywords.sh",
     "bench/sealed/PREREG.md",
     "bench/sealed/ask.sh",
@@ -47,11 +49,12 @@ const SETTINGS: &str = "bench/append-to-lantern.toml";
 /// A file, the text to look for in it, and what takes its place.
 type Edit<'a> = (&'a str, &'a str, &'a str);
 
-const SHORTENED: [Edit<'static>; 7] = [
+const SHORTENED: &[Edit<'static>] = &[
     ("bench/jobs/curiosity-queue.toml", r#"cron = "0 7 * * *""#, r#"cron = "*/2 * * * * *""#),
     ("bench/jobs/delayed-readout.toml", r#"delay = "24h""#, r#"delay = "1s""#),
     ("bench/jobs/delayed-readout.toml", "window = \"03:30-05:00\"\n", ""),
     ("bench/jobs/antecedent-fires.toml", r#"delay = "2d""#, r#"delay = "1s""#),
+    ("bench/jobs/antecedent-judged.toml", r#"delay = "7d""#, r#"delay = "1500ms""#),
     ("bench/jobs/antecedent-score.toml", r#"delay = "7d""#, r#"delay = "1500ms""#),
     ("firefly/agent.toml", r#"quiet = "10s""#, r#"quiet = "200ms""#),
     ("firefly/agent.toml", r#"health_hold = "5s""#, r#"health_hold = "200ms""#),
@@ -67,7 +70,7 @@ pub fn install(root: &Path, piper: &Path, telegram_url: &str) -> anyhow::Result<
         (SETTINGS, "https://api.telegram.org", telegram_url),
         (SETTINGS, "# operators = ", "operators = "),
     ];
-    for (name, text) in edited(&[&SHORTENED[..], &local].concat())? {
+    for (name, text) in edited(&[SHORTENED, &local].concat())? {
         if name == SETTINGS {
             let settings = std::fs::File::options().append(true).open(root.join("bench/lantern.toml"));
             settings.and_then(|mut file| file.write_all(text.as_bytes())).context("cannot add to lantern.toml")?;

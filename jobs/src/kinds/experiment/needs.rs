@@ -9,6 +9,7 @@ use lantern_base::span::Span;
 use super::{Spec, work};
 use crate::freeze::Rules;
 use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext, Series};
+use crate::review::Reviewed;
 
 impl Kind for Spec {
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
@@ -18,6 +19,10 @@ impl Kind for Spec {
 
     fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
         work::perform(self, run, bench)
+    }
+
+    fn finish(&self, reviewed: Reviewed, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::after_review(self, reviewed, run, bench)
     }
 
     fn defaults(&self) -> Defaults {
@@ -30,6 +35,10 @@ impl Kind for Spec {
 
     fn judges(&self) -> Vec<&str> {
         self.readout.judges()
+    }
+
+    fn correct_labels(&self) -> &[String] {
+        self.readout.correct_labels()
     }
 
     fn rules(&self) -> Option<Rules<'_>> {

@@ -33,7 +33,8 @@ impl Joined {
     pub fn add(&mut self, spec: &Spec, call: &ArmRun, folder: &Path) -> anyhow::Result<u64> {
         let written = rows::written_in(folder)?;
         // A missing column is found now, before the other calls have spent their questions.
-        let required = [vec!["item"], spec.readout.metric_names()].concat();
+        let scored = if spec.readout.is_judged() { Vec::new() } else { spec.readout.metric_names() };
+        let required = [vec!["item"], scored].concat();
         let mut count = 0;
         let read = rows::read(Source::File(&written), Columns { required: &required, optional: &MARKS }, |row| {
             self.write(call, row, required.len())?;

@@ -11,7 +11,8 @@ use super::calls::Calls;
 use super::rows::Joined;
 use super::{Arm, ArmRun, ExperimentResult, Spec};
 use crate::kind::{Bench, Ending, FlagAfter, Interrupted, Released, RunContext};
-use crate::kinds::readout::{self, Concluded, Decision, Marks, Provenance};
+use crate::kinds::readout::{self, Concluded, Decision, Judging, Marks, Provenance, Reached, Scored};
+use crate::review::Reviewed;
 use crate::rows::Source;
 
 /// All that is known once the flag has been let go.
@@ -27,6 +28,7 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
         ControlFlow::Break(outcome) => return Ok(outcome.into()),
         ControlFlow::Continue(provenance) => provenance,
     };
+    readout::check_judges(&spec.readout, bench)?;
     if run.dry_run {
         let outcome = dry_run(spec, run, bench)?;
         return Ok(bench.snapshots().unfinished(outcome));
@@ -49,7 +51,7 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
     provenance.ran(bench.snapshots(), exit_code);
     let gathered = Gathered { provenance, arms, flag };
     let outcome = match (broken, made.and_then(|()| Ok(run.stop.check()?))) {
-        (None, Ok(())) => return Ok(finish(spec, gathered, run, bench)),
+        (None, Ok(())) => return score(spec, gathered, run, bench),
         (Some(broken), _) => broken,
         (None, Err(error)) => match error.downcast_ref() {
             Some(Interrupted(outcome)) => Outcome { reason: format!("{error:#}"), ..outcome.clone() },
@@ -63,13 +65,36 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
     Ok(ending(spec, gathered, concluded))
 }
 
-/// From the joined rows to the run's end.
-fn finish(spec: &Spec, gathered: Gathered, run: &RunContext, bench: &mut dyn Bench) -> Ending {
+fn score(spec: &Spec, gathered: Gathered, run: &RunContext, bench: &dyn Bench) -> anyhow::Result<Ending> {
     bench.tell_progress("scoring the rows");
     // Each call's rows have been counted.
     let rules = readout::Spec { expect_rows: None, min_rows: None, ..spec.readout.clone() };
     let joined = Joined::path_in(&run.out);
-    let scored = readout::score_source(&rules, &run.home, &run.out, Source::File(&joined), Marks::Columns);
+    let scored = if rules.is_judged() {
+        match readout::judge(&rules, Source::File(&joined), run, bench) {
+            Ok(Reached::Review(judging, disputes)) => return judging.hold(&gathered, disputes),
+            Ok(Reached::Scored(scored)) => Ok(*scored),
+            Err(error) => Err(error),
+        }
+    } else {
+        readout::score_source(&rules, &run.home, &run.out, Source::File(&joined), Marks::Columns)
+    };
+    Ok(finish(spec, gathered, scored, run, bench))
+}
+
+pub fn after_review(spec: &Spec, reviewed: Reviewed, run: &RunContext, bench: &dyn Bench) -> anyhow::Result<Ending> {
+    let ((gathered, judging), labels) = reviewed.open::<(Gathered, Judging)>()?;
+    Ok(finish(spec, gathered, judging.score(&spec.readout, &labels, run), run, bench))
+}
+
+/// From what the rows came to, to the run's end.
+fn finish(
+    spec: &Spec,
+    gathered: Gathered,
+    scored: anyhow::Result<Scored>,
+    run: &RunContext,
+    bench: &dyn Bench,
+) -> Ending {
     let mut concluded = readout::conclude(&gathered.provenance, scored, run, bench);
     let winner = match concluded.decision() {
         Some(Decision::Keep) => Some(Arm::Treated),

@@ -68,7 +68,11 @@ impl<'a> Answers<'a> {
 
     pub fn read_baseline(&mut self) -> anyhow::Result<()> {
         let Some(source) = self.sources.baseline else { return Ok(()) };
-        let layout = Layout::new(self.spec.statistic, &self.spec.metric_names(), Marks::Columns);
+        let spec = self.spec;
+        // An earlier run's `judged.jsonl`.
+        let has_labels = || rows::read(source, Columns { required: &["label"], optional: &[] }, |_| Ok(())).is_ok();
+        let marks = if spec.is_judged() && has_labels() { Marks::Labels(&spec.correct) } else { Marks::Columns };
+        let layout = Layout::new(spec.statistic, &spec.metric_names(), marks);
         rows::read(source, columns(&layout), |row| self.add(&layout, Part::Baseline, row)).map(drop)
     }
 

@@ -7,6 +7,7 @@ use anyhow::ensure;
 use super::cells::{self, Mark};
 use super::spot::Spot;
 use crate::headline::Statistic;
+use crate::judged::UNSCORABLE;
 use crate::rows::{Cell, Row};
 
 /// The columns that say how a trial was laid out. No metric can be one.
@@ -29,7 +30,7 @@ pub const DESIGN: [&str; 7] = ["family", "phase", "group", "item", "arm", "repea
 pub enum Marks<'a> {
     /// The columns in `metrics`, or else `correct`.
     Columns,
-    /// Its `label` is one of these, in any letter case. A row that has no label is unscorable.
+    /// Its `label` is one of these, in any letter case. A row that has no label, or that of "unscorable", is unscorable.
     Labels(&'a [String]),
 }
 
@@ -80,7 +81,9 @@ impl<'a> Layout<'a> {
         let cell = row.get(metric);
         let name = self.names[metric];
         match (self.marks, self.statistic) {
-            (Marks::Labels(_), _) if cell.is_blank() => Ok(Mark::Unscorable),
+            (Marks::Labels(_), _) if cell.is_blank() || cell.text().eq_ignore_ascii_case(UNSCORABLE) => {
+                Ok(Mark::Unscorable)
+            }
             (Marks::Labels(correct), _) => {
                 let label = cell.text().to_lowercase();
                 Ok(Mark::Value(correct.iter().any(|known| known.trim().to_lowercase() == label).into()))

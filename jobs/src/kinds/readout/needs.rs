@@ -10,6 +10,7 @@ use super::rehearse::rehearse;
 use super::{Spec, work};
 use crate::freeze::Rules;
 use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext, Series};
+use crate::review::Reviewed;
 
 impl Kind for Spec {
     fn check(&self, has_agent: bool) -> Result<(), Invalid> {
@@ -22,6 +23,10 @@ impl Kind for Spec {
 
     fn work(&self, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
         work::perform(&self.with_baseline_found(run), run, bench)
+    }
+
+    fn finish(&self, reviewed: Reviewed, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
+        work::after_review(self, reviewed, run, bench)
     }
 
     fn defaults(&self) -> Defaults {
@@ -38,6 +43,14 @@ impl Kind for Spec {
 
     fn starts_program(&self) -> bool {
         !self.run.is_empty() || !self.rehearse.is_empty()
+    }
+
+    fn judges(&self) -> Vec<&str> {
+        self.panel().judges().collect()
+    }
+
+    fn correct_labels(&self) -> &[String] {
+        &self.correct
     }
 
     fn rules(&self) -> Option<Rules<'_>> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
 use crate::headline::Statistic;
+use crate::judged::Judged;
 use crate::kind::TypedResult;
 use crate::outline::Outline;
 use crate::purge::Purge;
@@ -67,6 +68,11 @@ pub struct Scoring {
     pub criteria: Option<Vec<Tested>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notes: Option<Vec<String>>,
+    /// For judged rows: how many there were before any sample was drawn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub population: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Judged>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -232,6 +238,9 @@ impl TypedResult for ReadoutResult {
         outline.fact("refrozen", self.refrozen);
         if let Some(scoring) = &self.scoring {
             scoring.outline_tables(outline);
+            if let Some(judged) = &scoring.judged {
+                judged.outline("judged", outline);
+            }
         }
         if let Some(Frozen { at, by, digest, times }) = &self.frozen {
             let digest: String = digest.chars().take(16).collect();
@@ -321,6 +330,8 @@ impl Scoring {
             criteria: self.criteria,
             // They can name families and metrics.
             notes: self.notes.and(Some(Vec::new())),
+            population: self.population,
+            judged: self.judged.map(|judged| judged.purged(purge)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use lantern_base::durable;
@@ -91,11 +91,9 @@ fn score_any(
     };
     let mut result = Scoring {
         rows: counts.rows,
-        statistic: spec.statistic,
         unscorable: counts.unscorable,
         baseline_rows: answers.baseline.rows,
-        format: FORMAT,
-        ..Scoring::default()
+        ..unscored(spec)
     };
     if let Some((reason, too_few_rows)) = miscount(spec, counts.rows) {
         return Ok(Scored::Void { reason, result, too_few_rows });
@@ -113,10 +111,18 @@ fn score_any(
     Ok(Scored::Valid { summary, result, headline })
 }
 
-/// The baseline may be edited and frozen again, and the result must still be open to recomputing.
-fn keep_copy(baseline: &Path, out: &Path) -> anyhow::Result<()> {
-    let copy = out.join("frozen-baseline").with_extension(baseline.extension().unwrap_or_default());
-    durable::write_with(&copy, durable::PRIVATE, |file| Ok(std::io::copy(&mut File::open(baseline)?, file).map(drop)?))
+/// A result that has no figures yet.
+pub(super) fn unscored(spec: &Spec) -> Scoring {
+    Scoring { statistic: spec.statistic, format: FORMAT, ..Scoring::default() }
+}
+
+/// The baseline may be edited and frozen again, and the result must still be open to recomputing. Gives the copy's name.
+pub(super) fn keep_copy(baseline: &Path, out: &Path) -> anyhow::Result<PathBuf> {
+    let name = Path::new("frozen-baseline").with_extension(baseline.extension().unwrap_or_default());
+    durable::write_with(&out.join(&name), durable::PRIVATE, |file| {
+        Ok(std::io::copy(&mut File::open(baseline)?, file)?)
+    })?;
+    Ok(name)
 }
 
 /// Whether the fault is only that the file breaks off inside a row, well short of `expect_rows`.

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::criteria::{self, Criterion};
 use super::entry::DESIGN;
+use super::judging::MOST_ROWS;
 use crate::chain::RowsFile;
 use crate::headline::Statistic;
+use crate::judged::{Panel, UNSCORABLE};
 use crate::kind::RunContext;
 
 /// A measurement whose rules are frozen before its result exists.
@@ -41,9 +43,19 @@ pub struct Spec {
     /// For `rate` and `paired`: the columns to score, in place of `correct`. The first is the headline.
     #[serde(deserialize_with = "one_or_many")]
     pub metrics: Vec<String>,
+    /// One or more judges in `lantern.toml`, each of whom labels every row.
+    #[serde(deserialize_with = "one_or_many")]
+    pub judge: Vec<String>,
+    /// Who labels the rows that they differ on: another judge, or "operator".
+    pub adjudicator: Option<String>,
+    /// How many rows the judges get, or under `paired` how many items. All, unless set.
+    pub sample: Option<usize>,
+    /// The judges' labels that count as correct.
+    #[serde(deserialize_with = "one_or_many")]
+    pub correct: Vec<String>,
     /// How the 95% interval is made. By default, the method that fits the rows.
     pub interval: Option<IntervalMethod>,
-    /// Seeds the bootstrap.
+    /// Seeds the bootstrap, and draws the `sample`.
     pub seed: u64,
     /// Fewer rows than this from `run` or `sql` is void.
     pub min_rows: Option<u64>,
@@ -90,6 +102,14 @@ impl Spec {
         self.validate_scoring()
     }
 
+    pub fn is_judged(&self) -> bool {
+        !self.judge.is_empty()
+    }
+
+    pub(super) fn panel(&self) -> Panel<'_> {
+        Panel { raters: &self.judge, adjudicator: self.adjudicator.as_deref() }
+    }
+
     /// The columns that are scored.
     pub fn metric_names(&self) -> Vec<&str> {
         if self.metrics.is_empty() { vec!["correct"] } else { self.metrics.iter().map(String::as_str).collect() }
@@ -106,6 +126,7 @@ impl Spec {
         require(self.frozen.iter().all(|path| !path.trim().is_empty()), "frozen", "a path is empty; remove it")?;
         self.validate_counts()?;
         self.validate_metrics()?;
+        self.validate_judging()?;
         let fits = match (self.statistic, self.interval) {
             (_, None) => true,
             (Statistic::Rate, Some(method)) => method == IntervalMethod::Wilson,
@@ -162,6 +183,29 @@ impl Spec {
             seen.push(column);
         }
         Ok(())
+    }
+
+    fn validate_judging(&self) -> Result<(), Invalid> {
+        self.panel().validate("")?;
+        if !self.is_judged() {
+            require(self.sample.is_none(), "sample", "`sample` draws rows for judges; add `judge`, or remove it")?;
+            return require(
+                self.correct.is_empty(),
+                "correct",
+                "`correct` names judges' labels; add `judge`, or remove it",
+            );
+        }
+        let cause = "name the labels that count as correct, as in correct = [\"supported\"]";
+        require(!self.correct.is_empty(), "judge", cause)?;
+        let can_count = |label: &String| !label.trim().is_empty() && !label.trim().eq_ignore_ascii_case(UNSCORABLE);
+        require(self.correct.iter().all(can_count), "correct", "a blank or unscorable label cannot be correct")?;
+        let cause = "an `external` scorer reads no labels; remove `judge`, or choose another statistic";
+        require(self.statistic != Statistic::External, "judge", cause)?;
+        require(self.metrics.len() < 2, "metrics", "labels give one metric, and `metrics` names several")?;
+        let Some(sample) = self.sample else { return Ok(()) };
+        require((1..=MOST_ROWS).contains(&sample), "sample", &format!("`sample` must be from 1 to {MOST_ROWS}"))?;
+        let cause = "`did` needs every family in both phases, which a sample would not keep; remove `sample`";
+        require(self.statistic != Statistic::Did, "sample", cause)
     }
 
     fn validate_counts(&self) -> Result<(), Invalid> {

@@ -7,11 +7,14 @@ use lantern_base::state::State;
 use lantern_proto::v1::Outcome;
 
 use super::Spec;
+use super::judging::{self, Judging, Reached};
 use super::rehearse::rehearse;
 use super::result::Decision;
 use super::score::{Scored, score};
 use super::steps::{self, Provenance};
-use crate::kind::{Bench, Ending, RunContext, Snapshots};
+use crate::kind::{Bench, Ending, RunContext};
+use crate::review::Reviewed;
+use crate::rows::{self, Source};
 use crate::sql;
 
 pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::Result<Ending> {
@@ -19,6 +22,7 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
         ControlFlow::Break(outcome) => return Ok(outcome.into()),
         ControlFlow::Continue(provenance) => provenance,
     };
+    judging::check_judges(spec, bench)?;
     if run.dry_run {
         let outcome = dry_run(spec, run, bench)?;
         return Ok(bench.snapshots().unfinished(outcome));
@@ -26,11 +30,21 @@ pub fn perform(spec: &Spec, run: &RunContext, bench: &mut dyn Bench) -> anyhow::
     bench.take_snapshots(true)?;
     let program = if spec.run.is_empty() { None } else { Some(bench.run_on_copies(&spec.run)?) };
     provenance.ran(bench.snapshots(), program.as_ref().and_then(|program| program.exit_code));
-    let scored = match program {
+    let reached = match program {
         Some(program) if !outcome::succeeded(&program) => Err(anyhow::Error::msg(program.reason)),
-        _ => score_rows(spec, run, bench.snapshots()),
+        _ => score_rows(spec, run, bench),
+    };
+    let scored = match reached {
+        Ok(Reached::Review(judging, disputes)) => return judging.hold(&provenance, disputes),
+        Ok(Reached::Scored(scored)) => Ok(*scored),
+        Err(error) => Err(error),
     };
     Ok(finish(spec, &provenance, scored, run, bench))
+}
+
+pub fn after_review(spec: &Spec, reviewed: Reviewed, run: &RunContext, bench: &dyn Bench) -> anyhow::Result<Ending> {
+    let ((provenance, judging), labels) = reviewed.open::<(Provenance, Judging)>()?;
+    Ok(finish(spec, &provenance, judging.score(spec, &labels, run), run, bench))
 }
 
 /// From what the rows came to, to the run's end.
@@ -48,9 +62,17 @@ fn finish(
     concluded.into_ending(|result| result)
 }
 
-fn score_rows(spec: &Spec, run: &RunContext, snapshots: &Snapshots) -> anyhow::Result<Scored> {
-    let database = if spec.sql.is_some() { Some(snapshots.open(&run.stop)?) } else { None };
-    score(spec, &run.home, &run.out, database.as_deref(), run.period)
+fn score_rows(spec: &Spec, run: &RunContext, bench: &dyn Bench) -> anyhow::Result<Reached> {
+    let database = if spec.sql.is_some() { Some(bench.snapshots().open(&run.stop)?) } else { None };
+    if !spec.is_judged() {
+        return score(spec, &run.home, &run.out, database.as_deref(), run.period).map(Reached::from);
+    }
+    match spec.sql.as_deref().zip(database.as_deref()) {
+        Some((text, connection)) => {
+            judging::judge(spec, Source::Query { connection, text, period: run.period }, run, bench)
+        }
+        None => judging::judge(spec, Source::File(&rows::written_in(&run.out)?), run, bench),
+    }
 }
 
 /// It never runs `run`, which would spend the sealed questions.

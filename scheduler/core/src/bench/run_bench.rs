@@ -205,6 +205,13 @@ impl Bench for RunBench<'_> {
         Ok(Box::new(self.settings.judge(name)?.begin(name, setting, |words| self.tell_progress(words))))
     }
 
+    fn ensure_judge_ready(&self, name: &str) -> anyhow::Result<()> {
+        let judge = self.settings.judge(name)?;
+        let has_program = if judge.argv.is_empty() { Ok(()) } else { self.ensure_startable(&judge.argv) };
+        let ready = has_program.and_then(|()| judge.key(&self.context.home).map(drop));
+        ready.with_context(|| format!("the judge {name} cannot be asked"))
+    }
+
     fn freezes(&self) -> anyhow::Result<Vec<Freeze>> {
         self.services.freezes_of(&self.job.name)
     }

@@ -95,8 +95,8 @@ impl<'a> Budget<'a> {
     }
 
     /// Ends the call that was reserved with this forecast.
-    pub fn charge(&mut self, billed: Tokens, forecast: Tokens) {
-        let price_nanos = self.price_nanos(billed);
+    pub fn charge(&mut self, billed: Option<Tokens>, forecast: Tokens) {
+        let price_nanos = billed.map_or(0, |billed| self.price_nanos(billed));
         let forecast_nanos = self.price_nanos(forecast);
         if let Some(index) = self.reserved_nanos.iter().position(|reserved| *reserved == forecast_nanos) {
             self.reserved_nanos.swap_remove(index);

@@ -37,14 +37,13 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Where the bill is unknown, it is taken to be the worst.
-    pub fn billed(&self, most: Tokens) -> Tokens {
+    /// Where the bill is unknown, it is taken to be the worst. A call that a rate limit turned away has none.
+    pub fn billed(&self, most: Tokens) -> Option<Tokens> {
         match self {
-            Self::Replied { tokens, .. } => tokens.unwrap_or(most),
-            Self::Failed(_) | Self::Stopped | Self::Unavailable { billable: true, .. } => most,
-            Self::Forbidden(_) | Self::Limited { .. } | Self::Unavailable { .. } | Self::Adapted | Self::Broken(_) => {
-                Tokens::default()
-            }
+            Self::Replied { tokens, .. } => Some(tokens.unwrap_or(most)),
+            Self::Failed(_) | Self::Stopped | Self::Unavailable { billable: true, .. } => Some(most),
+            Self::Forbidden(_) | Self::Unavailable { .. } | Self::Adapted | Self::Broken(_) => Some(Tokens::default()),
+            Self::Limited { .. } => None,
         }
     }
 }

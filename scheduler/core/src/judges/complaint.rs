@@ -21,7 +21,7 @@ static PATTERNS: LazyLock<[(Subject, Regex); 3]> = LazyLock::new(|| {
     let row = "moderat|flagged|content.(management.)?(policy|filter)|safety|guardrail|request too large";
     let balance = "insufficient.(quota|credit|balance|fund)|credit.balance|(out of|more|no|enough|available) credits\
                    |(spend|spending|usage|hard|billing|credit|key).(limit|cap)|budget.(has been )?exceeded\
-                   |balance is (too low|exhausted)|payment.required";
+                   |balance is (too low|exhausted)|payment.required|exceeded your current quota";
     let reply_limit = "max_(completion_|new_)?tokens|in the completion";
     let compiled = |pattern: &str| Regex::new(pattern).expect("the patterns are valid");
     [(Subject::Row, compiled(row)), (Subject::Balance, compiled(balance)), (Subject::ReplyLimit, compiled(reply_limit))]
@@ -29,12 +29,10 @@ static PATTERNS: LazyLock<[(Subject, Regex); 3]> = LazyLock::new(|| {
 
 pub fn subject(body: &str) -> Subject {
     let body = body.to_lowercase();
-    if let Some((subject, _)) = PATTERNS.iter().find(|(_, pattern)| pattern.is_match(&body)) {
-        return *subject;
-    }
-    // Gemini says the same of a minute's rate limit, under this status.
-    let is_spent = body.contains("exceeded your current quota") && !body.contains("resource_exhausted");
-    if is_spent { Subject::Balance } else { Subject::Unknown }
+    // Some services word a minute's rate limit as they do a spent balance. Gemini's has this status.
+    let passes_soon = ["per minute", "per-minute", "resource_exhausted"].iter().any(|words| body.contains(words));
+    let mut found = PATTERNS.iter().filter(|(_, pattern)| pattern.is_match(&body)).map(|(subject, _)| *subject);
+    found.find(|subject| !(passes_soon && *subject == Subject::Balance)).unwrap_or(Subject::Unknown)
 }
 
 /// A gateway that has already sent its 200 puts a later error in the body.
@@ -65,6 +63,7 @@ mod tests {
             ("You have reached your specified API usage limits", Subject::Balance),
             ("This request requires more credits, or fewer max_tokens", Subject::Balance),
             ("Key limit exceeded", Subject::Balance),
+            ("Key limit exceeded: 20 requests per minute", Subject::Unknown),
             (r#"{"message": "You exceeded your current quota", "status": "RESOURCE_EXHAUSTED"}"#, Subject::Unknown),
             ("Rate limit reached. Need more tokens? Upgrade at https://example.com/settings/billing", Subject::Unknown),
             (r#"{"message": "Your input was flagged", "flagged_input": "my credit balance"}"#, Subject::Row),

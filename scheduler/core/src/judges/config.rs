@@ -8,7 +8,7 @@ use lantern_jobs::freeze;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::channels::secret::{check_file, check_variable, web_url};
+use crate::channels::secret::{Secret, check_file, check_variable, web_url};
 
 const ENDPOINT_CONCURRENCY: usize = 4;
 /// Each call that is under way has a thread.
@@ -101,6 +101,17 @@ impl Judge {
     /// The environment variable that holds this judge's key, which no job's program should inherit.
     pub fn secret_env(&self) -> Option<&str> {
         self.key_env.as_deref()
+    }
+
+    /// Empty if it has none.
+    pub(crate) fn key(&self, home: &Path) -> anyhow::Result<Secret> {
+        Ok(Secret::read("the judge's key", self.key_env.as_deref(), self.key_file.as_deref(), home)?
+            .unwrap_or_default())
+    }
+
+    /// Whether it could give this label, in any case.
+    pub fn may_give(&self, label: &str) -> bool {
+        self.labels.is_empty() || self.labels.iter().any(|own| own.trim().to_lowercase() == label.trim().to_lowercase())
     }
 
     pub fn concurrency(&self) -> usize {

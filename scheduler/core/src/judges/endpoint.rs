@@ -144,13 +144,18 @@ impl<'a> Endpoint<'a> {
         {
             return Outcome::Failed("the model, or its content filter, refused the row".to_owned());
         }
+        let cut_short = choice["finish_reason"] == "length";
+        if text.trim().is_empty() && !cut_short {
+            // As a gateway answers while its model is still starting.
+            return Outcome::Unavailable { cause: "the reply is empty".to_owned(), wait: None, billable: true };
+        }
         let count = |name: &str| answer["usage"][name].as_u64();
         // Some providers count a model's reasoning only in the total.
         let tokens = count("prompt_tokens").zip(count("completion_tokens")).map(|(input, output)| Tokens {
             input,
             output: output.max(count("total_tokens").unwrap_or(0).saturating_sub(input)),
         });
-        Outcome::Replied { text, tokens, cut_short: choice["finish_reason"] == "length" }
+        Outcome::Replied { text, tokens, cut_short }
     }
 
     /// Whether the complaint names an option that can be given up, or another call has already given one up.

@@ -18,7 +18,10 @@ use crate::channels::secret::Secret;
 
 const CALL_TIMEOUT: Span = Span::seconds(120);
 const TRIES_A_ROW: u32 = 4;
+/// While other rows are being answered, a fault is more likely to pass.
+const TRIES_WHILE_IT_WORKS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// The way to a judge, which all its calls share.
 pub struct Line<'a> {
@@ -38,8 +41,7 @@ pub enum Missed {
 impl<'a> Line<'a> {
     pub fn open(judge: &'a Judge, setting: &'a Setting) -> anyhow::Result<Self> {
         judge.validate()?;
-        let key = Secret::read("the judge's key", judge.key_env.as_deref(), judge.key_file.as_deref(), &setting.home)?;
-        let key = key.unwrap_or_default();
+        let key = judge.key(&setting.home)?;
         let caller: Box<dyn Caller> = match &judge.url {
             Some(url) => Box::new(Endpoint::new(judge, url, setting, &key)?),
             None => Box::new(Command::new(judge, setting, &key)),
@@ -60,7 +62,7 @@ impl<'a> Line<'a> {
             Err(Missed::ThisRow(cause))
         };
         let mut tries = 0;
-        let mut pauses = Pauses::doubling(FIRST_PAUSE, PATIENCE.duration());
+        let mut pauses = Pauses::doubling(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
             let pass = traffic.wait(turn, || self.caller.most_tokens(question), stop).ok_or(Missed::AllTheRest)?;
             let limit = stop.within(self.timeout).within(pass.time_left.unwrap_or(self.timeout));
@@ -81,7 +83,8 @@ impl<'a> Line<'a> {
                         traffic.close(cause);
                         return Err(Missed::AllTheRest);
                     }
-                    if tries >= TRIES_A_ROW {
+                    let most_tries = if traffic.is_working() { TRIES_WHILE_IT_WORKS } else { TRIES_A_ROW };
+                    if tries >= most_tries {
                         return unanswered(cause);
                     }
                     let pause = traffic.time_left().map_or(pause, |left| pause.min(left.duration()));

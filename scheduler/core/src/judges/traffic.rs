@@ -172,6 +172,12 @@ impl<'a> Traffic<'a> {
         self.state.lock().closed.clone()
     }
 
+    /// It has replied, and no row has been given up since.
+    pub fn is_working(&self) -> bool {
+        let state = self.state.lock();
+        state.is_proven && state.unanswered_rows == 0
+    }
+
     pub fn is_limited(&self) -> bool {
         self.state.lock().limited_since.is_some()
     }

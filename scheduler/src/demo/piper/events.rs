@@ -16,6 +16,8 @@ use super::DAY_MS;
 pub const QUESTIONS: usize = 60;
 pub const FIRED: usize = 45;
 pub const RIGHT: usize = 41;
+/// Wrong picks that a lenient rater takes for right.
+pub const NEAR_MISSES: usize = 2;
 /// From the oldest. Each has a week's questions from before the install.
 pub const PARTS: [&str; 2] = ["events.jsonl.2.gz", "events.jsonl.1"];
 
@@ -44,7 +46,8 @@ impl Log {
     /// A week's questions, a millisecond apart.
     pub fn questions(&self, from: Timestamp, fired: usize, right: usize) -> anyhow::Result<()> {
         (0..QUESTIONS).try_for_each(|index| {
-            let picked = (index < fired).then_some(if index < right { "the invoice" } else { "the backup" });
+            let wrong = if index < right + NEAR_MISSES { "the invoice folder" } else { "the backup" };
+            let picked = (index < fired).then_some(if index < right { "the invoice" } else { wrong });
             let at = plus_ms(from, index as i64 + 1);
             self.append(&json!({ "at": at, "event": "question", "antecedent": picked, "meant": "the invoice" }))
         })

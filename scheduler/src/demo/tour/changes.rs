@@ -70,7 +70,9 @@ pub fn install(operator: &mut Operator<'_>) -> anyhow::Result<Value> {
     // With a week cut to a second, the follow-ups could otherwise run before the simulation has written that week.
     put(&stage.path(super::readouts::FOLLOW_UP_SWITCH), "off")?;
     operator.order(&["lantern", "flag", "set", "firefly/antecedent", "1"], "succeeded")?;
-    operator.show(&["lantern", "freeze", "antecedent-score"])?;
+    for job in ["antecedent-score", "antecedent-judged"] {
+        operator.show(&["lantern", "freeze", job])?;
+    }
     let install =
         ["lantern", "install", "firefly/reason", "new/reason.sh", "firefly/antecedents", "new/antecedents.sh"];
     let change = operator.order(&install, "succeeded")?;

@@ -8,6 +8,7 @@ mod files;
 mod phone;
 mod readouts;
 mod report;
+mod review;
 mod writebacks;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -40,6 +41,7 @@ pub fn take(operator: &mut Operator<'_>) -> anyhow::Result<()> {
     readouts::trial(operator)?;
     let install = changes::install(operator)?;
     readouts::follow_up(operator, &install)?;
+    review::judged_follow_up(operator)?;
     report::monday(operator)?;
     writebacks::undo(operator, &labelling, &retirement)?;
     audits::look_back(operator)?;

@@ -4,7 +4,9 @@ use lantern_tests::{Lab, wait_for};
 use serde_json::{Value, json};
 
 use super::phone::Phone;
-use super::piper::{assert_ended, assert_near, assert_says, execute, files_holding, take_agent_offline, text};
+use super::piper::{
+    assert_ended, assert_near, assert_says, ended_run, execute, files_holding, take_agent_offline, text,
+};
 use super::reports::REPORT;
 
 const JUDGES: &str = r#"
@@ -165,4 +167,128 @@ fn a_report_goes_out_after_its_review_and_says_whose_labels_it_has() {
     assert_eq!(judged_file(&run, "judged.jsonl")[0]["result"], "repeat");
     phone.hears("The models and the operator: agreed on 2 of 2 repeats");
     lab.cli(&["show", &id]).says("Operator's label").says("the operator decided 2 disputes");
+}
+
+#[test]
+fn a_write_back_retires_what_the_judges_failed() {
+    let (lab, _phone) = lab();
+    lab.job("rated", &format!("{AUDIT}adjudicator = 'operator'"));
+    let retire = "kind = 'writeback'\nagent = 'firefly'\nstore = 'memory'\nafter = { job = 'rated' }\n\
+                  input = { job = 'rated', file = 'judged.some.jsonl' }\n\
+                  sql = [\"UPDATE notes SET retired = 1 FROM input WHERE input.id = notes.id \
+                  AND input.label = 'unsupported' AND input.labels ->> 'second' = 'unsupported'\"]";
+    lab.job("retire", retire);
+    let id = until_review(&lab, "rated");
+    assert_eq!(lab.runs("retire"), [Value::Null; 0]);
+    for row in ["1", "2"] {
+        lab.cli(&["review", &id, row, "unsupported"]).ok();
+    }
+    let run = ended_run(&lab, "retire", 0);
+    assert_eq!((&run["state"], &run["result"]["changed"]), (&json!("succeeded"), &json!(3)), "{run}");
+}
+
+const READOUT: &str = "kind = 'readout'\njudge = ['first', 'second']\ncorrect = ['supported']\n";
+const FROM_SQL: &str = "snapshot = ['firefly/memory']\nsql = 'SELECT * FROM notes'\n";
+
+fn freeze(lab: &Lab, name: &str, job: &str) {
+    lab.job(name, job);
+    lab.cli(&["freeze", name]).ok();
+}
+
+#[test]
+fn labels_become_a_score_under_a_freeze_that_holds_the_judges() {
+    let (lab, _phone) = lab();
+    freeze(&lab, "settled", &format!("{READOUT}{FROM_SQL}adjudicator = 'third'\nexpect_rows = 10"));
+    let run = lab.run("settled");
+    assert_ended(&run, "succeeded", "model-labelled: 5 supported, 5 unsupported");
+    assert_eq!((&run["result"]["estimate"], &run["result"]["judged"]["agreement"]["agreed"]), (&json!(0.5), &json!(8)));
+    assert_eq!(judged_file(&run, "judged.jsonl").len(), 10);
+
+    freeze(&lab, "strict", &format!("{READOUT}{FROM_SQL}"));
+    assert_ended(&lab.run("strict"), "void", "which leaves 2 unscorable");
+    let baseline = "baseline = { job = 'settled', file = 'judged.jsonl' }";
+    freeze(&lab, "lenient", &format!("{READOUT}{FROM_SQL}max_unscorable = 2\n{baseline}"));
+    let result = &lab.run("lenient")["result"];
+    assert_eq!([&result["estimate"], &result["baseline"]], [0.625, 0.5]);
+    freeze(&lab, "drawn", &format!("{READOUT}{FROM_SQL}adjudicator = 'third'\nsample = 4\nmin_rows = 10"));
+    let drawn = lab.run("drawn");
+    assert_ended(&drawn, "succeeded", "of 4 rows drawn from 10");
+    assert_eq!([&drawn["result"]["rows"], &drawn["result"]["population"]], [4, 10]);
+
+    let settings = lab.bench.read("lantern.toml");
+    lab.bench.write("lantern.toml", settings.replace("[judges.third]", "[judges.third]\nmax_calls = 1"));
+    let short = lab.json(&["run", "settled", "--fresh", "--detach"]);
+    assert_ended(&lab.wait_ended(text(&short["id"])), "void", "9 of 10 rows were judged: third: the budget of calls");
+    lab.bench.write("lantern.toml", settings.replace("good|doubtful", "good"));
+    assert_ended(&lab.run("settled"), "void", "the judge second was changed");
+    lab.bench.write("lantern.toml", &settings);
+    lab.bench.script("judge", "echo supported");
+    assert_ended(&lab.run("settled"), "void", "the judge first was changed");
+    lab.cli(&["purge", text(&run["id"])]).ok();
+    assert_eq!(lab.json(&["show", text(&run["id"])])["result"]["judged"]["counts"]["supported"], 5);
+}
+
+#[test]
+fn a_judge_that_cannot_work_is_found_before_a_sealed_question_is_spent() {
+    let (lab, _phone) = lab();
+    let sealed = "run = ['sh', '-c', 'echo >> ran']";
+    freeze(&lab, "sealed", &format!("{}{sealed}", READOUT.replace("'second'", "'third'")));
+    lab.bench.write("jobs/typo.toml", format!("{}{sealed}", READOUT.replace("'supported'", "'suported'")));
+    lab.cli(&["check"]).says("\"suported\" is not among the `labels`");
+    lab.bench.remove("judge");
+    lab.cli(&["freeze", "sealed"]).ok();
+    assert_ended(&lab.run("sealed"), "failed", "the judge first");
+    assert!(!lab.bench.has("ran"));
+}
+
+#[test]
+fn a_readout_is_scored_after_its_review_without_its_program_unless_its_rules_changed_meanwhile() {
+    let (lab, _phone) = lab();
+    lab.bench.script(
+        "ask",
+        "echo >> ran; printf 'item,answer\\n1,good\\n2,doubtful\\n3,doubtful\\n4,bad\\n' > $LANTERN_OUT/rows.csv",
+    );
+    freeze(&lab, "sealed", &format!("{READOUT}run = ['./ask']\nadjudicator = 'operator'\nmax_unscorable = 1"));
+    let review = |id: &str| {
+        lab.cli(&["review", id, "1", "supported"]).ok();
+        lab.cli(&["review", id, "2", "unscorable"]).ok();
+        lab.wait_ended(id)
+    };
+    let id = until_review(&lab, "sealed");
+    assert_eq!(lab.json(&["scores"]), json!([]));
+    lab.bench.kill();
+    lab.start_bench();
+    let run = review(&id);
+    assert_eq!([&run["result"]["correct"], &run["result"]["scored"], &run["result"]["unscorable"]], [2, 3, 1], "{run}");
+    assert_eq!((lab.bench.read("ran").len(), seen(&lab, "first").len()), (1, 4));
+    assert_eq!(lab.json(&["scores"])[0]["headline"]["run"], json!(id));
+
+    let id = until_review(&lab, "sealed");
+    freeze(&lab, "sealed", &format!("{}run = ['./ask']", READOUT.replace("'supported'", "'unsupported'")));
+    assert_ended(&review(&id), "void", "its rules changed");
+}
+
+#[test]
+fn an_experiment_draws_whole_items_hides_the_arm_and_has_put_its_flag_back_before_its_review() {
+    let (lab, _phone) = lab();
+    lab.agent.write("card.json", r#"{"mode": "shadow"}"#);
+    lab.agent.configure("[flags.card]\nfile = 'card.json'\nkey = 'mode'\nvalues = ['on', 'off', 'shadow']");
+    wait_for("the flag", || lab.cli(&["flag", "list", "firefly"]).text().contains("card"));
+    let ask = r#"echo >> ran; { echo item,answer; for i in $(seq 12); do
+        if [ $LANTERN_ARM = treated ]; then echo $i,good; else echo $i,doubtful; fi; done; } > $LANTERN_OUT/rows.csv"#;
+    lab.bench.script("ask", ask);
+    let keys = "flag = 'firefly/card'\narms = { control = 'off', treated = 'on' }\nrun = ['./ask']\nexpect_rows = 12\n\
+                adjudicator = 'operator'\nsample = 8\nkeep_if = ['low > 0']\nact = true";
+    freeze(&lab, "card", &format!("{}{keys}", READOUT.replace("readout", "experiment")));
+    let id = until_review(&lab, "card");
+    assert!(lab.agent.read("card.json").contains("shadow"));
+    assert!(seen(&lab, "first").iter().all(|row| row.as_object().unwrap().keys().eq(["item", "answer"])));
+    for row in 1..=8 {
+        lab.cli(&["review", &id, &row.to_string(), "unsupported"]).ok();
+    }
+    let run = lab.wait_ended(&id);
+    assert_ended(&run, "succeeded", "decision: keep");
+    assert_eq!((&run["result"]["estimate"], &run["result"]["items"]), (&json!(1.0), &json!(8)));
+    assert_eq!((lab.bench.read("ran").len(), run["result"]["arms"].as_array().unwrap().len()), (2, 2));
+    assert!(lab.agent.read("card.json").contains("\"on\""));
 }
