@@ -143,7 +143,11 @@ fn parse(text: &str) -> Spec {
 fn a_run_is_on_record_with_its_undo_and_a_second_run_leaves_none() {
     let machine = Machine::new();
     let done = machine.run(LABEL, false).unwrap();
-    assert_eq!(done.summary, "changed 3 rows in lookups; of 3 labelled, 1 helped, 1 hurt, 0 mixed, 1 none");
+    assert_eq!(
+        done.summary,
+        "changed 3 rows in lookups; of 3 labelled, 1 helped, 1 hurt, 0 mixed, 1 none; \
+         in work, 1 bad line left out, at line 3 of work.jsonl"
+    );
     assert_eq!(done.result["labels"], json!({"helped": 1, "hurt": 1, "mixed": 0, "none": 1}));
     assert_eq!(done.result["bad_lines"], json!({"work": 1}));
     assert_eq!(machine.outcomes(), LABELLED);

@@ -87,7 +87,11 @@ fn purged_run(lab: &Lab, name: &str, job: &str) -> Value {
     assert_gone(lab);
     let left = lab.json(&["show", text(&run["id"])]);
     assert_eq!(left["state"], run["state"]);
-    assert_eq!(left["result"]["snapshots"], run["result"]["snapshots"]);
+    let mut without_names = run["result"]["snapshots"].clone();
+    for snapshot in without_names.as_array_mut().into_iter().flatten() {
+        snapshot.as_object_mut().unwrap().shift_remove("files");
+    }
+    assert_eq!(left["result"]["snapshots"], without_names);
     left
 }
 
