@@ -81,6 +81,8 @@ fn a_set_shows_the_value_waits_for_its_button_and_is_recorded_in_the_operators_n
     assert_eq!((text(&set["by"]), text(&set["reason"])), ("phone", "control <arm>"));
     assert_eq!(lab.agent.read("card.env"), "CARD=off\n");
     assert_has(&end, &[&format!("/undo {}", text(&set["id"]))]);
+    let told = lab.json(&["history", "firefly/card"]);
+    assert_eq!([&told[0]["by"], &told[0]["reason"]], [&set["by"], &set["reason"]]);
     assert_has(&phone.send("/changes"), &[text(&set["id"]), "by phone"]);
 
     phone.confirm(&phone.send("/restore firefly/card"), "Restore firefly/card: succeeded");

@@ -91,6 +91,27 @@ fn raters_are_blind_an_adjudicator_gets_only_disputes_and_a_rerun_pays_only_for_
 }
 
 #[test]
+fn a_write_back_takes_the_judged_rows_once_they_are_reviewed_and_the_history_has_each_label() {
+    let (lab, _phone) = lab();
+    lab.job("rated", &format!("{AUDIT}adjudicator = 'operator'"));
+    let retire = r#"kind = 'writeback'
+        agent = 'firefly'
+        store = 'memory'
+        after = { job = 'rated' }
+        input = { job = 'rated', file = 'judged.some.jsonl' }
+        sql = """UPDATE notes SET retired = 1 FROM input
+            WHERE input.id = notes.id AND label = 'unsupported' AND labels ->> 'second' = 'supported'""""#;
+    lab.job("retire", retire);
+    let id = until_review(&lab, "rated");
+    assert_ended(&lab.run("retire"), "failed", "no run that counts yet");
+    lab.cli(&["review", &id, "1", "unsupported"]).ok();
+    lab.cli(&["review", &id, "2", "supported"]).ok();
+    assert_ended(&super::piper::ended_run(&lab, "retire", 1), "succeeded", "changed 1 row");
+    let history = lab.json(&["history", "rated"]);
+    assert_eq!([&history[0]["kind"], &history[0]["detail"], &history[1]["detail"]], ["review", "row 2", "row 1"]);
+}
+
+#[test]
 fn a_run_shows_how_far_its_judge_has_come() {
     let (lab, _phone) = lab();
     lab.bench.write("hold", "");
