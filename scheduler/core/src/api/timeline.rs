@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lantern_base::moment;
+use lantern_base::names::JobName;
 use lantern_proto::v1;
 use serde_json::{Value, json};
 use tonic::Status;
@@ -15,7 +16,9 @@ use crate::ledger::{AgentChange, Event, Ledger};
 use crate::run::{Origin, Run};
 
 /// Each kind of event with the command that makes it. Any other keeps its own name.
-const COMMANDS: [(&str, &str); 15] = [
+const COMMANDS: &[(&str, &str)] = &[
+    ("change.cancelled", "cancel"),
+    ("failure.seen", "seen"),
     ("change.cancelled", "cancel"),
     ("failure.seen", "seen"),
     ("job.backfilled", "backfill"),
@@ -30,6 +33,7 @@ const COMMANDS: [(&str, &str); 15] = [
     ("run.cancelled", "cancel"),
     ("run.created", "run"),
     ("run.purged", "purge"),
+    ("run.reviewed", "review"),
     ("run.voided", "void"),
 ];
 
@@ -86,9 +90,11 @@ fn entries(ledger: &mut Ledger, zone: &TimeZone) -> anyhow::Result<Vec<Entry>> {
         }
         page = ledger.orders_before(oldest)?;
     }
-    ledger.each_change(|seq, found| {
+    ledger.each_change(|ledger, seq, found| {
         let request = requests.remove(&format!("{}/{}", found.agent, found.change.id));
-        entries.push(of_change(seq, found, request));
+        let job = ledger.job_behind(&found.change)?;
+        entries.push(of_change(seq, found, job, request));
+        Ok(())
     })?;
     entries.extend(requests.into_values());
     Ok(entries)
@@ -130,6 +136,7 @@ fn of_event(event: &Event, data: &Value, run: Option<Run>, zone: &TimeZone) -> E
             let [from, to] = ["from", "to"].map(|key| data[key].as_str().unwrap_or_default());
             told.detail = Some(format!("from {from} to {to}, which queued {}", data["runs"]));
         }
+        ("review", _) => told.detail = Some(format!("row {}", data["row"])),
         ("pause", _) => {
             let until = data["pause"]["until"].as_str().and_then(|until| until.parse().ok());
             told.detail = until.map(|until| format!("until {}", moment::local(until, zone)));
@@ -164,10 +171,15 @@ fn of_request(event: &Event, data: &Value) -> Entry {
 }
 
 /// The bench's own record of the request says who and when, since the agent's machine could say anything.
-fn of_change(seq: i64, AgentChange { agent, change }: AgentChange, request: Option<Entry>) -> Entry {
+fn of_change(
+    seq: i64,
+    AgentChange { agent, change }: AgentChange,
+    job: Option<JobName>,
+    request: Option<Entry>,
+) -> Entry {
     let mut concerns: Vec<String> = change.names.iter().map(|name| format!("{agent}/{name}")).collect();
     let subject = concerns.join(" ");
-    let related = [Some(&*agent), change.job.as_deref(), change.run.as_deref(), change.undoes.as_deref()];
+    let related = [Some(&*agent), job.as_deref(), change.run.as_deref(), change.undoes.as_deref()];
     concerns.extend(related.into_iter().flatten().map(String::from));
     let (at, seq, by, reason) = match request {
         Some(request) => (request.at, request.seq, request.told.by, request.told.reason),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use lantern_base::names::{PeerName, RunId, Target};
+use lantern_base::names::{JobName, PeerName, RunId, Target};
 use lantern_jobs::change::{Change, ChangeKind};
 use serde_json::{Map, Value};
 
@@ -65,14 +65,25 @@ impl Ledger {
     }
 
     /// Shows `visit` every change, newest first, with the number of the event that first told of it.
-    pub fn each_change(&mut self, mut visit: impl FnMut(i64, AgentChange)) -> anyhow::Result<()> {
+    pub fn each_change(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, i64, AgentChange) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let select = "SELECT agent, change, seq FROM changes WHERE seq < ?1 ORDER BY seq DESC LIMIT ?2";
         let mut before = i64::MAX;
         loop {
             let page = self.all(select, cells![before, PAGE_ROWS / 4], |row| Ok((row.int(2)?, change(row)?)))?;
             let Some((last, _)) = page.last() else { return Ok(()) };
             before = *last;
-            page.into_iter().for_each(|(seq, found)| visit(seq, found));
+            page.into_iter().try_for_each(|(seq, found)| visit(self, seq, found))?;
+        }
+    }
+
+    /// A write-back's change names its job. One that a run on the bench ordered names only that run.
+    pub fn job_behind(&mut self, change: &Change) -> anyhow::Result<Option<JobName>> {
+        match (&change.job, &change.run) {
+            (None, Some(run)) => Ok(self.run_without_result(run)?.map(|run| run.job)),
+            (job, _) => Ok(job.clone()),
         }
     }
 

@@ -160,7 +160,10 @@ fn check(ledger: &mut Ledger, filled: &Filled) -> anyhow::Result<()> {
     let orders: Vec<String> = ledger.orders_before(i64::MAX)?.into_iter().map(|event| event.kind).collect();
     assert_eq!(orders[..3], ["job.frozen", "peer.revoked", "peer.invited"]);
     let mut changes = Vec::new();
-    ledger.each_change(|_, found| changes.push(found.change))?;
+    ledger.each_change(|_, _, found| {
+        changes.push(found.change);
+        Ok(())
+    })?;
     assert_eq!(changes, std::slice::from_ref(&filled.change));
     let peers: Vec<_> = ledger.peers()?.into_iter().map(|peer| (peer.key, peer.revoked, peer.seen_at)).collect();
     assert_eq!(peers, [("new key".into(), false, Some(at(5))), ("old key".into(), true, None)]);

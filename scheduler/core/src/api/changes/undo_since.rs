@@ -80,12 +80,14 @@ impl Api {
         let job = job.clone();
         let find = move |ledger: &mut Ledger| {
             let mut standing = Vec::new();
-            ledger.each_change(|_, found| {
+            ledger.each_change(|ledger, _, found| {
                 let change = &found.change;
-                let is_its_own = change.job.as_ref() == Some(&job) && change.undoes.is_none();
-                if is_its_own && change.at >= since && undo_obstacle(change).is_none() {
+                // An experiment's arms have been taken back already.
+                let stands = change.undoes.is_none() && !change.is_held() && undo_obstacle(change).is_none();
+                if stands && change.at >= since && ledger.job_behind(change)?.as_ref() == Some(&job) {
                     standing.push(found);
                 }
+                Ok(())
             })?;
             Ok(standing)
         };
