@@ -125,7 +125,10 @@ impl Plotted {
         let largest =
             [Some(self.value), self.low, self.high].into_iter().flatten().fold(0.0, |a: f64, b| a.max(b.abs()));
         // A scorer's own scale may run from 0 to 1.
-        if largest < 2.0 && matches!(self.scale, Scale::Score | Scale::Estimate) { 3 } else { 1 }
+        let usual = if largest < 2.0 && matches!(self.scale, Scale::Score | Scale::Estimate) { 3 } else { 1 };
+        let leading_place = -largest.log10().floor();
+        // A small figure gets two digits, so that it does not read as 0.
+        if largest > 0.0 && leading_place > usual as f64 { leading_place.min(15.0) as usize + 1 } else { usual }
     }
 }
 
@@ -137,5 +140,17 @@ impl fmt::Display for Plotted {
             Some(interval) => write!(f, " ({interval})"),
             None => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_figure_does_not_read_as_nothing() {
+        let shown = |scale, value| Plotted { scale, value, low: None, high: None, baseline: None }.value_text();
+        assert_eq!([0.0004, 0.004, 0.0].map(|value| shown(Scale::Estimate, value)), ["0.00040", "0.004", "0.000"]);
+        assert_eq!([0.04, 0.5].map(|value| shown(Scale::Percent, value)), ["0.040%", "0.5%"]);
     }
 }

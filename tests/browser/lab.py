@@ -38,6 +38,11 @@ health = ["test", "!", "-e", "sick"]
 health_hold = "0s"
 health_wait = "300ms"
 
+[services.slow]
+busy = ["false"]
+quiet = "100ms"
+restart = ["sh", "-c", "touch restarting; until [ -e go ]; do sleep 0.05; done"]
+
 [stores.memory]
 path = "memory.db"
 writable = ["notes.text"]

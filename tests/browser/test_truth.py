@@ -127,6 +127,19 @@ def test_a_cancel_that_came_too_late_says_so(lab, agent, visit):
     expect(later.get_by_role("alert")).to_contain_text(f"{run} has already ended as succeeded")
 
 
+def test_a_change_that_was_cancelled_too_late_says_so(lab, agent, visit):
+    page = visit("/do/restart/firefly/slow")
+    page.get_by_role("button", name="Restart").click()
+    page.wait_for_url("**/changes/*")
+    wait_for("the restart to begin", (agent / "restarting").exists)
+    page.goto(page.url.replace("/changes/", "/do/withdraw/"))
+    page.get_by_role("button", name="Cancel the change").click()
+    page.wait_for_url("**/changes/*")
+    (agent / "go").touch()
+    expect(heading(page)).to_have_text("Restart firefly/slow !cancel too late")
+    assert "came too late" in lab.json("changes")[0]["outcome"]
+
+
 def test_a_job_that_is_switched_off_says_by_which_switch(lab, agent, visit):
     lab.agent_job("nightly", "true", "every = '5h'")
     page = visit()

@@ -70,11 +70,16 @@ impl Ledger {
         for state in states {
             let mut conditions = "(scheduled_at, seq) > (?1, ?2) AND (scheduled_at, seq) < (?3, ?4)".to_owned();
             let mut params: Vec<Cell> = cells![low.0, low.1, high.0, high.1, limit].to_vec();
-            for (column, value) in [("job", filter.job.as_deref()), ("state", state)] {
-                if let Some(value) = value {
-                    params.push(value.into());
-                    conditions += &format!(" AND {column} = ?{}", params.len());
-                }
+            // Each expression is that of one index. Given plain columns, SQLite may take an index of only one of them.
+            let key = match (&filter.job, state) {
+                (Some(job), Some(state)) => Some(("job || ' ' || state", format!("{job} {state}"))),
+                (None, Some(state)) => Some(("state || ''", state.to_owned())),
+                (Some(job), None) => Some(("job", job.clone())),
+                (None, None) => None,
+            };
+            if let Some((expression, value)) = key {
+                conditions += &format!(" AND {expression} = ?6");
+                params.push(value.into());
             }
             let select = format!(
                 "SELECT {COLUMNS}, {result} FROM runs WHERE {conditions} ORDER BY scheduled_at {way}, seq {way} LIMIT ?5"

@@ -63,8 +63,8 @@ pub(super) const MIGRATIONS: &[&str] = &[
     "
     CREATE INDEX runs_by_due ON runs (scheduled_at, seq);
     CREATE INDEX runs_of_job_by_due ON runs (job, scheduled_at, seq);
-    CREATE INDEX runs_in_state_by_due ON runs (state, scheduled_at, seq);
-    CREATE INDEX runs_of_job_in_state_by_due ON runs (job, state, scheduled_at, seq);
+    CREATE INDEX runs_in_state_by_due ON runs ((state || ''), scheduled_at, seq);
+    CREATE INDEX runs_of_job_in_state_by_due ON runs ((job || ' ' || state), scheduled_at, seq);
 ",
 ];
 

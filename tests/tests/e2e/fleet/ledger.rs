@@ -235,6 +235,8 @@ fn runs_are_listed_by_job_page_and_time(engine: &Engine) {
     assert_eq!(dues(&all, Seek::NewerThan(runs[2].seq), 2), [4, 5].map(at));
     let unhappy = RunFilter { states: vec![State::Failed, State::Waiting, State::Failed], ..RunFilter::default() };
     assert_eq!(dues(&unhappy, Seek::Oldest, 9), [0, 5, 6].map(at));
+    let failed = RunFilter { job: Some("nightly".into()), states: vec![State::Failed], ..RunFilter::default() };
+    assert_eq!(dues(&failed, Seek::Newest, 9), [5, 0].map(at));
     let stretch = RunFilter { job: Some("nightly".into()), since: Some(at(1)), until: Some(at(5)), states: vec![] };
     assert_eq!(dues(&stretch, Seek::Newest, 9), [4, 3, 1].map(at));
     assert_eq!(dues(&stretch, Seek::OlderThan(runs[5].seq), 1), [at(4)]);

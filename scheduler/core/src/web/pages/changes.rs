@@ -4,7 +4,7 @@ use axum::Extension;
 use axum::extract::Query;
 use lantern_base::state::State;
 use lantern_base::text::excerpt;
-use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::change::Change;
 use lantern_proto::v1;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -82,9 +82,8 @@ impl Since<'_> {
 
 /// Whether `later` has since set one of the flags, or installed one of the files, and still stands.
 fn writes_over(later: &Change, change: &Change) -> bool {
-    let stands = later.state == State::Succeeded && later.undone_by.is_none();
-    let wrote = matches!(later.kind, ChangeKind::Flag | ChangeKind::Install) && later.facts.contains_key("changed_at");
-    stands && wrote && !change.may_quote_a_store() && change.names.iter().any(|name| later.affects(name))
+    let stands = later.changed_at().is_some() && later.undone_by.is_none();
+    stands && !change.may_quote_a_store() && change.names.iter().any(|name| later.affects(name))
 }
 
 fn table(visit: &Visit, changes: &[AgentChange], since: &Since<'_>) -> Markup {
