@@ -143,6 +143,12 @@ impl Change {
         self.names.iter().any(|own| own == name) && !self.names_in(UNCHANGED).contains(&name)
     }
 
+    /// What a set gave this flag.
+    pub fn value_of(&self, flag: &str) -> Option<&str> {
+        let of_several = self.facts.get("flags").map(|flags| &flags[flag]["value"]);
+        of_several.or(self.facts.get("value"))?.as_str()
+    }
+
     /// The flags whose revert is still to come.
     pub fn timed_flags(&self) -> Vec<&str> {
         match self.revert_at {

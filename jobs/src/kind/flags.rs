@@ -58,4 +58,6 @@ pub enum Acted {
 pub struct FollowedChange {
     pub id: ChangeId,
     pub undone_by: Option<ChangeId>,
+    /// The later set that has given the flag another value, and stands.
+    pub replaced_by: Option<ChangeId>,
 }

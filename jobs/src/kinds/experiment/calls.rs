@@ -82,7 +82,8 @@ impl Calls<'_> {
             bail!(program.reason);
         }
         let rows = joined.add(spec, &call, &folder)?;
-        let Some((reason, too_few_rows)) = readout::miscount(&spec.readout, Some(rows)) else { return Ok(()) };
+        let flaw = readout::miscount(&spec.readout, Some(rows)).or_else(|| Some((joined.flaw(spec)?, false)));
+        let Some((reason, too_few_rows)) = flaw else { return Ok(()) };
         self.too_few_rows = too_few_rows;
         bail!(Interrupted(outcome::new(State::Void, reason)))
     }

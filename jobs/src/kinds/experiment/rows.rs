@@ -8,14 +8,15 @@ use anyhow::{Context, ensure};
 use serde::Serializer;
 
 use super::{ArmRun, Spec};
-use crate::kinds::readout;
+use crate::kinds::readout::{self, Mark};
 use crate::rows::{self, Cell, Columns, Row, Source};
 
-const MARKS: [&str; 2] = ["arm", "repeat"];
+const OPTIONAL: [&str; 3] = ["arm", "repeat", "weight"];
 
 pub struct Joined {
     path: PathBuf,
     file: BufWriter<File>,
+    unscorable: u64,
 }
 
 impl Joined {
@@ -26,18 +27,18 @@ impl Joined {
     pub fn create(out: &Path) -> anyhow::Result<Self> {
         let path = Self::path_in(out);
         let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path, file: BufWriter::new(file) })
+        Ok(Self { path, file: BufWriter::new(file), unscorable: 0 })
     }
 
-    /// Adds the rows that a call left in `folder`, and counts them.
+    /// Adds the rows that a call left in `folder`, and counts them. A missing column or a wrong value is found now,
+    /// before the other calls have spent their questions.
     pub fn add(&mut self, spec: &Spec, call: &ArmRun, folder: &Path) -> anyhow::Result<u64> {
         let written = rows::written_in(folder)?;
-        // A missing column is found now, before the other calls have spent their questions.
-        let scored = if spec.readout.is_judged() { Vec::new() } else { spec.readout.metric_names() };
-        let required = [vec!["item"], scored].concat();
+        let metrics = if spec.readout.is_judged() { Vec::new() } else { spec.readout.metric_names() };
+        let required = [&metrics[..], &["item"]].concat();
         let mut count = 0;
-        let read = rows::read(Source::File(&written), Columns { required: &required, optional: &MARKS }, |row| {
-            self.write(call, row, required.len())?;
+        let read = rows::read(Source::File(&written), Columns { required: &required, optional: &OPTIONAL }, |row| {
+            self.write(call, row, &metrics)?;
             count += 1;
             Ok(())
         });
@@ -50,18 +51,46 @@ impl Joined {
         Ok(count)
     }
 
-    /// `marks_at` is where the program's own `arm` and `repeat`, if it has them, are among the columns asked for.
-    fn write(&mut self, call: &ArmRun, row: &Row<'_>, marks_at: usize) -> anyhow::Result<()> {
-        let arm = row.get(marks_at).text();
-        let repeat = row.get(marks_at + 1).text();
-        let fits = arm.is_empty() || arm.eq_ignore_ascii_case(call.arm.as_str()) || arm == call.value;
-        ensure!(fits, "its `arm` is not {}; write only this call's rows", call.arm.as_str());
-        let fits = repeat.is_empty() || repeat.parse() == Ok(f64::from(call.repeat));
-        ensure!(fits, "its `repeat` is not {}; write only this call's rows", call.repeat);
-        let own = [marks_at, marks_at + 1].map(|wanted| row.header().position(wanted));
-        let others = row.cells().enumerate().filter(|(position, _)| !own.contains(&Some(*position)));
-        let marks = MARKS.into_iter().zip([Cell::Text(call.arm.as_str()), Cell::Integer(call.repeat.into())]);
-        serde_json::Serializer::new(&mut self.file).collect_map(marks.chain(others.map(|(_, cell)| cell)))?;
+    /// Why the experiment is void whatever the later calls give, if too many answers have gone unread.
+    pub fn flaw(&self, spec: &Spec) -> Option<String> {
+        let most = spec.readout.max_unscorable;
+        let count = self.unscorable;
+        (count > most)
+            .then(|| format!("blank or unscorable answers have reached {count}, and max_unscorable is {most}"))
+    }
+
+    /// The columns that were asked for are the metrics, `item`, and then [`OPTIONAL`].
+    fn write(&mut self, call: &ArmRun, row: &Row<'_>, metrics: &[&str]) -> anyhow::Result<()> {
+        let [arm, repeat, weight] = [1, 2, 3].map(|after| metrics.len() + after);
+        ensure_of_call(call, &row.get(arm).text(), &row.get(repeat).text())?;
+        let header = row.header();
+        let mut cells: Vec<_> = row.cells().map(Some).collect();
+        let mut is_unscorable = false;
+        for (wanted, name) in metrics.iter().copied().enumerate().chain([(weight, "weight")]) {
+            let Some(position) = header.position(wanted) else { continue };
+            match (readout::any_number(name, row.get(wanted), header.delimiter)?, &mut cells[position]) {
+                (Mark::Unscorable, _) => is_unscorable |= wanted != weight,
+                // Only this file's delimiter tells what a comma in a number means.
+                (Mark::Value(number), Some((_, cell))) if cell.text().contains(',') => *cell = Cell::Real(number),
+                _ => {}
+            }
+        }
+        self.unscorable += u64::from(is_unscorable);
+        for position in [arm, repeat].into_iter().filter_map(|wanted| header.position(wanted)) {
+            cells[position] = None;
+        }
+        let marks = [("arm", Cell::Text(call.arm.as_str())), ("repeat", Cell::Integer(call.repeat.into()))];
+        serde_json::Serializer::new(&mut self.file)
+            .collect_map(marks.into_iter().chain(cells.into_iter().flatten()))?;
         Ok(self.file.write_all(b"\n")?)
     }
+}
+
+/// A program need not write `arm` and `repeat`. If it does, they must be the call's.
+fn ensure_of_call(call: &ArmRun, arm: &str, repeat: &str) -> anyhow::Result<()> {
+    let fits = arm.is_empty() || arm.eq_ignore_ascii_case(call.arm.as_str()) || arm == call.value;
+    ensure!(fits, "its `arm` is not {}; write only this call's rows", call.arm.as_str());
+    let fits = repeat.is_empty() || repeat.parse() == Ok(f64::from(call.repeat));
+    ensure!(fits, "its `repeat` is not {}; write only this call's rows", call.repeat);
+    Ok(())
 }

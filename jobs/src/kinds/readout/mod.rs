@@ -27,6 +27,7 @@ pub use score::{Scored, score_source};
 pub use spec::{IntervalMethod, Spec};
 
 // An experiment is a readout whose rows come from several calls.
+pub(super) use cells::{Mark, any_number};
 pub(super) use judging::{Judging, Reached, check_judges, judge};
 pub(super) use score::{miscount, stopped_mid_row};
 pub(super) use steps::{Concluded, Provenance, begin, conclude};

@@ -94,8 +94,12 @@ impl Provenance {
 }
 
 fn undoing(followed: &FollowedChange) -> Option<String> {
-    let by = followed.undone_by.as_ref()?;
-    Some(format!("the change {} that it follows was undone by {by}", followed.id))
+    let how = match (&followed.undone_by, &followed.replaced_by) {
+        (Some(by), _) => format!("undone by {by}"),
+        (None, Some(by)) => format!("undone by the later set {by}"),
+        (None, None) => return None,
+    };
+    Some(format!("the change {} that it follows was {how}", followed.id))
 }
 
 /// Checks that the rules still stand, and makes an ending of what the rows came to.

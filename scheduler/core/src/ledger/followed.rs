@@ -23,13 +23,19 @@ impl Ledger {
         let changes = self.changes_to(target)?;
         let is_it = |change: &&Change| noted.as_ref().map_or(change.changed_at() == Some(at), |id| *id == change.id);
         let Some(followed) = changes.iter().find(is_it) else { return Ok(None) };
-        // One flag of several can go back alone, which leaves the set as a whole standing.
-        let takes_it_back = |change: &&Change| {
-            change.undoes.as_ref() == Some(&followed.id)
-                && change.state == State::Succeeded
-                && change.undone_by.is_none()
-        };
-        let in_part = changes.iter().find(takes_it_back).map(|change| change.id.clone());
-        Ok(Some(FollowedChange { id: followed.id.clone(), undone_by: followed.undone_by.clone().or(in_part) }))
+        let undone_by = undoer(followed, &changes).cloned();
+        let stands = |change: &&Change| change.changed_at().is_some() && undoer(change, &changes).is_none();
+        let latest = changes.iter().filter(stands).max_by_key(|change| change.changed_at());
+        let replaces = |latest: &&Change| latest.value_of(&target.name) != followed.value_of(&target.name);
+        let replaced_by = latest.filter(replaces).map(|latest| latest.id.clone());
+        Ok(Some(FollowedChange { id: followed.id.clone(), undone_by, replaced_by }))
     }
+}
+
+/// `changes` are those to one flag, which can go back alone and leave a set of several standing as a whole.
+fn undoer<'a>(of: &'a Change, changes: &'a [Change]) -> Option<&'a ChangeId> {
+    let takes_it_back = |change: &&Change| {
+        change.undoes.as_ref() == Some(&of.id) && change.state == State::Succeeded && change.undone_by.is_none()
+    };
+    of.undone_by.as_ref().or_else(|| changes.iter().find(takes_it_back).map(|change| &change.id))
 }

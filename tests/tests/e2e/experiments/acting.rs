@@ -103,12 +103,14 @@ fn the_follow_up_of_an_undone_change_is_skipped_unless_that_undo_was_undone() {
     let undo = lab.json(&["undo", text(&first["id"])]);
     lab.cli(&["flag", "set", "firefly/card", "on", "firefly/depth", "2"]).ok();
     let restore = lab.json(&["flag", "restore", "firefly/card"]);
-    let third = lab.json(&["flag", "set", "firefly/card", "off"]);
-    lab.cli(&["undo", text(&lab.json(&["undo", text(&third["id"])])["id"])]).ok();
+    lab.cli(&["flag", "set", "firefly/card", "on"]).ok();
+    let last = lab.json(&["flag", "set", "firefly/card", "off"]);
+    lab.cli(&["undo", text(&lab.json(&["undo", text(&last["id"])])["id"])]).ok();
     lab.agent.write("check.switch", "on");
     assert_unscored(&lab, &follow_up(&lab, 0), "skipped", &format!("undone by {}", text(&undo["id"])));
     assert_unscored(&lab, &follow_up(&lab, 1), "skipped", &format!("undone by {}", text(&restore["id"])));
-    assert_eq!(follow_up(&lab, 2)["state"], "succeeded");
+    assert_unscored(&lab, &follow_up(&lab, 2), "skipped", &format!("the later set {}", text(&last["id"])));
+    assert_eq!(follow_up(&lab, 3)["state"], "succeeded");
 }
 
 #[test]

@@ -15,6 +15,8 @@ fn a_call_that_spoils_it_is_the_last() {
         (format!("truncate -s 300 {rows}; printf q >> {rows}"), "void", "expect_rows is 100"),
         (format!("sed -i 1s/abstained/other/ {rows}"), "failed", "`abstained` is missing"),
         (format!("cp sealed/answers.csv {rows}"), "failed", "its `arm` is not treated"),
+        (format!("sed -i 3s/-/maybe/ {rows}"), "failed", "treated-1/rows.csv, line 3"),
+        (format!("sed -i 3,4s/-// {rows}"), "void", "have reached 2, and max_unscorable is 0"),
         (format!("rm {rows}"), "failed", "wrote no rows"),
         ("sed -i s/on/off/ ../firefly/card.json".to_owned(), "void", "the flag card moved"),
         ("touch sealed/more".to_owned(), "void", "its rules changed while it ran"),

@@ -85,3 +85,14 @@ fn a_second_experiment_waits_for_the_flag() {
     assert_eq!(lab.bench.read("calls"), "control-1 off\ntreated-1 on\ntreated-2 on\ncontrol-2 off\n".repeat(2));
     assert_back(&lab);
 }
+
+#[test]
+fn a_decimal_comma_keeps_its_meaning_in_the_joined_rows() {
+    let lab = started("");
+    let rows = "[ $LANTERN_ARM = control ] && s=1,125 || s=2,125; printf 'item;seconds\\na;%s\\nb;3,5\\n' $s";
+    lab.bench.script("sealed/ask", &format!("{rows} > \"$LANTERN_OUT/rows.csv\""));
+    let job = JOB.replace("'false_conclusion', 'abstained'", "'seconds'").replace("100", "2");
+    frozen(&lab, "trial", &job);
+    let run = lab.run("trial");
+    assert_eq!(run["result"]["estimate"], 0.5, "{run:#}");
+}

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use lantern_tests::{AGENT, Lab, Machine, wait_for};
 
 use super::{assert_ended, begin, job_on_agent, prepared_lab, started_once, wait_warning};
+use crate::experiments::rig;
 use crate::routines::phone::{OPERATOR, Phone};
 
 const HOUR: i64 = 3600;
@@ -43,6 +44,20 @@ fn wait_for_schedule(lab: &Lab, job: &str, ahead: i64) {
         let at = job["last_success_at"].as_str().map(|at| at.parse::<Timestamp>().unwrap().as_second());
         at.is_some_and(|at| (from + 1..from + HOUR / 2).contains(&at))
     });
+}
+
+#[test]
+fn a_readout_finds_the_change_that_it_follows_whatever_the_agents_clock_says() {
+    let lab = rig::unstarted();
+    WallClock::of(&lab, &lab.agent).set_ahead(HOUR);
+    lab.bench.script("score", "printf 'correct\\n0\\n' > $LANTERN_OUT/rows.csv");
+    lab.start();
+    let keys = "kind = 'readout'\nrun = './score'\nrevert_if = 'estimate < 0.5'\nact = true";
+    rig::frozen(&lab, "check", &format!("{keys}\nafter = {{ change = 'firefly/card' }}"));
+    let set = lab.json(&["flag", "set", "firefly/card", "on"]);
+    let runs = lab.wait_runs("check", "a success", |runs| runs.iter().any(|run| run["state"] == "succeeded"));
+    assert_eq!(runs[0]["result"]["followed_change"], set["id"]);
+    rig::assert_back(&lab);
 }
 
 #[test]

@@ -43,7 +43,10 @@ impl Api {
         let open = self.open_changes().await?;
         let is_timed =
             |open: &&AgentChange| open.agent == target.agent && open.change.timed_flags().contains(&&*target.name);
-        if let Some(due) = open.iter().find(is_timed).and_then(|timed| timed.change.revert_at) {
+        let timed = open.iter().find(is_timed).map(|timed| &timed.change);
+        if let Some(run) = timed.and_then(|timed| timed.run.as_ref()) {
+            effects.push(format!("The experiment {run} holds this flag. This takes it over, and makes that run void."));
+        } else if let Some(due) = timed.and_then(|timed| timed.revert_at) {
             facts.push(("Revert due", moment::local(due, &self.zone())));
             effects.push("This ends the timer that is running.".into());
         }

@@ -131,6 +131,7 @@ fn under_way(visit: &Visit, agent: &str, name: &str, changes: &[AgentChange]) ->
             div.sub {
                 a href=(change_path(&change.id)) {
                     @match change.revert_at {
+                        Some(_) if change.is_held() => { "held for an experiment, by " (change.by) },
                         Some(at) => { "revert due " (visit.relative(at)) },
                         None if change.state.has_ended() => { (Standing::of_change(change)) ": " (found.title()) },
                         None => { (Standing::of_change(change)) ": " (excerpt(&change.outcome, 200)) },

@@ -148,6 +148,11 @@ fn last_run(visit: &Visit, run: &RunSummary) -> Markup {
 }
 
 fn next(visit: &Visit, job: &v1::JobStatus, due: Option<Timestamp>) -> Markup {
+    if due.is_none()
+        && let Some(progress) = &job.progress
+    {
+        return html! { div.sub { (prose(progress)) } };
+    }
     if let Some(why) = &job.off {
         return html! { (tag(Tone::Warn, "off")) div.sub { (prose(why)) } };
     }
