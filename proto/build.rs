@@ -11,6 +11,8 @@ const PRINTED: &[&str] = &[
     "Change",
     "ChannelStatus",
     "Dispute",
+    "Criterion",
+    "Experiment",
     "Findings",
     "Flag",
     "Frozen",
@@ -30,6 +32,7 @@ const PRINTED: &[&str] = &[
     "Switch",
     "TrendPoint",
     "UnseenFailures",
+    "Withdrawal",
 ];
 const HOLD_JSON: &[&str] = &["Change.facts", "Dispute.values", "Frozen.seal", "Run.result", "TrendPoint.values"];
 

@@ -179,7 +179,7 @@ fn pairs(grid: &Grid) {
             let chance = between(random, 0.0, most);
             (toss(random, chance) + toss(random, chance)) / 2.0
         };
-        let interval = stats::arm(&stratified(random, &[(27, 1.0, 0.6)], mean), Outcomes::Repeated);
+        let interval = stats::arm(&stratified(random, &[(27, 1.0, 0.6)], mean), Outcomes::Repeated, 2.0);
         Some(Estimate { value: 0.3, interval, method: Method::KornGraubard, caution: None })
     });
     let twice = |random: &mut Generator, gain| difference(random, 0.5, gain, 2);

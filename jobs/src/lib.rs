@@ -10,6 +10,7 @@ pub mod job;
 pub mod judged;
 pub mod kind;
 pub mod kinds;
+pub mod markdown;
 mod missed;
 pub mod notice;
 pub mod outline;

@@ -12,7 +12,7 @@ from playwright.sync_api import Page, ViewportSize, sync_playwright
 from lab import chromium
 
 SCREENS = {"desktop": ViewportSize(width=1280, height=800), "phone": ViewportSize(width=390, height=800)}
-LISTS = ["/", "/jobs", "/runs", "/scores", "/reports", "/flags", "/changes"]
+LISTS = ["/", "/jobs", "/runs", "/scores", "/experiments", "/reports", "/flags", "/changes"]
 # On which page to find the first link that starts how.
 LINKED = [("/", "/jobs/"), ("/runs", "/runs/"), ("/changes", "/changes/"), ("/flags", "/do/set/")]
 

@@ -24,7 +24,7 @@ def test_every_page_fits_the_screen_and_loads_only_from_the_coordinator(lab, age
     page.on("console", lambda message: complaints.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
     next_update(page)
-    lists = ["/", "/jobs", "/runs", "/scores", "/reports", "/flags", "/changes"]
+    lists = ["/", "/jobs", "/runs", "/scores", "/experiments", "/reports", "/flags", "/changes"]
     for path in [*lists, f"/jobs/{job}", f"/runs/{run}", f"/changes/{change}", "/do/set/firefly/card"]:
         assert page.goto(lab.url(path)).ok
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path

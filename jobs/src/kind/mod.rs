@@ -164,6 +164,11 @@ pub trait Kind: Named + Debug + Send + Sync {
         false
     }
 
+    /// What its decision rests on, if its runs belong in the experiment record.
+    fn criteria(&self) -> Option<Criteria> {
+        None
+    }
+
     /// Whether its results are reports: the dashboard lists them, and one that does not come is news.
     fn issues_reports(&self) -> bool {
         false
@@ -223,6 +228,20 @@ pub struct Series<'a> {
     /// The job's name unless set.
     pub name: Option<&'a str>,
     pub suite: Option<&'a str>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Criteria {
+    pub keep_if: Vec<String>,
+    pub revert_if: Vec<String>,
+}
+
+impl Criteria {
+    /// Each with the key that it is under.
+    pub fn all(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let keep_if = self.keep_if.iter().map(|text| ("keep_if", text.as_str()));
+        keep_if.chain(self.revert_if.iter().map(|text| ("revert_if", text.as_str())))
+    }
 }
 
 /// For the `check` of a kind that runs only on the bench.

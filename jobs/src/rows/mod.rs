@@ -22,7 +22,7 @@ pub use cell::Cell;
 pub use header::{Columns, Header};
 pub use json::with_finite_numbers;
 pub use row::{Location, Row};
-pub use table::{Table, load_tables};
+pub use table::{Table, grouped_number, load_tables};
 pub use write::{CsvWriter, save};
 
 use crate::period::Period;

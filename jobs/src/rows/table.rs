@@ -169,6 +169,12 @@ fn is_fraction(text: &str) -> bool {
     FRACTION.is_match(text) || GROUPED.is_match(text) || ["inf", "-inf", "Inf", "-Inf"].contains(&text)
 }
 
+/// A number such as `1,234.5` or `1.234,5`, if it can be read in only one way.
+pub fn grouped_number(text: &str) -> Option<f64> {
+    let grouped = [text.to_owned(), swap_marks(text)].into_iter().find(|text| GROUPED.is_match(text))?;
+    if let Cell::Real(number) = real(&grouped) { Some(number) } else { None }
+}
+
 /// `1.234,5` as `1,234.5`.
 fn swap_marks(text: &str) -> String {
     let swap = |character| match character {

@@ -52,12 +52,12 @@ pub fn paired(items: &[Observation], outcomes: Outcomes) -> Option<Difference> {
     Some(Difference { estimate: Estimate { value: sample.mean, interval, method, caution }, p })
 }
 
-/// The interval of one arm's mean. Each value is an item's mean in that arm.
-pub fn arm(items: &[Observation], outcomes: Outcomes) -> Option<Interval> {
+/// The interval of one arm's mean. Each value is an item's mean in that arm, of about this many `repeats`.
+pub fn arm(items: &[Observation], outcomes: Outcomes, repeats: f64) -> Option<Interval> {
     let several = || Sample::of(items).filter(|_| items.len() > 1);
     match outcomes {
         Outcomes::Single => rate::rate(items)?.interval,
-        Outcomes::Repeated => several().map(|sample| rate::korn_graubard(&sample)),
+        Outcomes::Repeated => several().map(|sample| rate::korn_graubard(&sample, repeats)),
         Outcomes::Numbers => several().map(|sample| robust(&sample).interval()),
     }
 }

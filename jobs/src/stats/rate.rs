@@ -20,8 +20,8 @@ pub fn rate(rows: &[Observation]) -> Option<Estimate> {
     let stratified = strata(rows).map(|strata| jeffreys(&strata, value));
     let (method, interval) = match stratified {
         None if sample.is_simple() => (Method::Wilson, wilson(tally(rows).correct, rows.len() as u64)?),
-        None => (Method::KornGraubard, korn_graubard(&sample)),
-        Some(jeffreys) if sample.has_families => (Method::KornGraubard, korn_graubard(&sample).joined(jeffreys)),
+        None => (Method::KornGraubard, korn_graubard(&sample, 1.0)),
+        Some(jeffreys) if sample.has_families => (Method::KornGraubard, korn_graubard(&sample, 1.0).joined(jeffreys)),
         Some(jeffreys) => (Method::Jeffreys, jeffreys),
     };
     let rarer = if value <= 0.5 { 1.0 } else { 0.0 };
@@ -47,13 +47,14 @@ pub fn wilson(successes: u64, total: u64) -> Option<Interval> {
     Some(Interval { low, high })
 }
 
-/// Clopper and Pearson's interval, for as many independent rows as these are worth.
-pub(super) fn korn_graubard(sample: &Sample<'_>) -> Interval {
+/// Clopper and Pearson's interval, for as many independent rows as these are worth. A row may be the mean of several
+/// answers.
+pub(super) fn korn_graubard(sample: &Sample<'_>, answers_each: f64) -> Interval {
     let rate = sample.mean;
     let spread = sample.spread();
-    let most = sample.kish_size();
+    let most = sample.kish_size() * answers_each;
     // Rows that are all alike show no variance, and only their weights say what they are worth.
-    let worth = if 0.0 < rate && rate < 1.0 { rate * (1.0 - rate) / spread.variance } else { most };
+    let worth = if 0.0 < rate && rate < 1.0 { rate * (1.0 - rate) / spread.variance } else { sample.kish_size() };
     let if_independent = student::critical_value(sample.rows.len() as f64 - 1.0);
     let size = most.min(worth * (if_independent / student::critical_value(spread.freedom)).powi(2));
     let yes = size * rate;

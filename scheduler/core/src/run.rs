@@ -8,6 +8,7 @@ use lantern_base::moment;
 use lantern_base::names::{JobName, PeerName, RunId};
 use lantern_base::state::State;
 use lantern_host::dispatch::Dispatch;
+use lantern_jobs::kind::Criteria;
 use lantern_jobs::result::RunResult;
 use lantern_proto::v1;
 use serde::{Deserialize, Serialize};
@@ -133,6 +134,25 @@ pub struct Detail {
     pub pinned: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub purged: bool,
+    /// Those of its job when it ended, if it belongs in the experiment record.
+    #[serde(skip_serializing_if = "is_default")]
+    pub criteria: Option<Criteria>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub withdrawal: Option<Withdrawal>,
+}
+
+/// The operator's finding that a result was faulty.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Withdrawal {
+    pub at: Timestamp,
+    pub by: String,
+    pub why: String,
+}
+
+impl Withdrawal {
+    pub fn view(&self) -> v1::Withdrawal {
+        v1::Withdrawal { at: self.at.to_string(), by: self.by.clone(), reason: self.why.clone() }
+    }
 }
 
 /// What a run's state alone would hide.

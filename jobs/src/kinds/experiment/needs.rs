@@ -8,7 +8,7 @@ use lantern_base::span::Span;
 
 use super::{Spec, work};
 use crate::freeze::Rules;
-use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext, Series};
+use crate::kind::{self, Bench, Criteria, Defaults, Ending, Kind, RunContext, Series};
 use crate::review::Reviewed;
 
 impl Kind for Spec {
@@ -63,6 +63,10 @@ impl Kind for Spec {
 
     fn series(&self) -> Option<Series<'_>> {
         self.readout.series()
+    }
+
+    fn criteria(&self) -> Option<Criteria> {
+        Some(self.readout.criteria().unwrap_or_default())
     }
 
     fn check_files(&self, home: &Path) -> anyhow::Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::{anyhow, bail, ensure};
 use lantern_base::text::excerpt;
 
-use crate::rows::Cell;
+use crate::rows::{Cell, grouped_number};
 
 /// Past this, sums of squares and cubes lose their meaning.
 const LARGEST: f64 = 1e30;
@@ -68,7 +68,7 @@ pub fn any_number(column: &str, cell: Cell<'_>, delimiter: Option<u8>) -> anyhow
 }
 
 fn parse(column: &str, text: &str, delimiter: Option<u8>) -> anyhow::Result<f64> {
-    if let Ok(number) = text.parse() {
+    if let Some(number) = text.parse().ok().or_else(|| grouped_number(text)) {
         return Ok(number);
     }
     let plain = text.replace('−', "-").replace(',', ".");

@@ -9,7 +9,7 @@ use lantern_base::span::Span;
 use super::rehearse::rehearse;
 use super::{Spec, work};
 use crate::freeze::Rules;
-use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext, Series};
+use crate::kind::{self, Bench, Criteria, Defaults, Ending, Kind, RunContext, Series};
 use crate::review::Reviewed;
 
 impl Kind for Spec {
@@ -75,6 +75,11 @@ impl Kind for Spec {
 
     fn series(&self) -> Option<Series<'_>> {
         Some(Series { name: self.series.as_deref(), suite: self.suite.as_deref() })
+    }
+
+    fn criteria(&self) -> Option<Criteria> {
+        let criteria = Criteria { keep_if: self.keep_if.clone(), revert_if: self.revert_if.clone() };
+        (criteria != Criteria::default()).then_some(criteria)
     }
 
     fn check_files(&self, home: &Path) -> anyhow::Result<()> {

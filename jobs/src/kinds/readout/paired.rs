@@ -166,7 +166,7 @@ impl Items {
             both.clone().filter_map(observation).collect()
         };
         let items = both.clone().count() as u64;
-        let rows = both.clone().flat_map(|(_, totals)| totals).map(|total| u64::from(total.rows)).sum();
+        let rows: u64 = both.clone().flat_map(|(_, totals)| totals).map(|total| u64::from(total.rows)).sum();
         let outcomes = match (metric.is_numeric, rows == 2 * items) {
             (true, _) => Outcomes::Numbers,
             (false, true) => Outcomes::Single,
@@ -179,7 +179,7 @@ impl Items {
             let values = observe(&|means| means[arm]);
             let weight: f64 = values.iter().map(|item| item.weight).sum();
             means[arm] = values.iter().map(|item| item.weight * item.value).sum::<f64>() / weight;
-            intervals[arm] = stats::arm(&values, outcomes);
+            intervals[arm] = stats::arm(&values, outcomes, rows as f64 / (2 * items) as f64);
         }
         Some(Compared { difference, means, intervals, items, rows, is_numeric: metric.is_numeric })
     }

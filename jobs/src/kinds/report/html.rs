@@ -5,7 +5,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::Report;
 use super::chart::{self, Point};
 use super::figures::Family;
-use super::wording::{self, Table, one_line};
+use super::wording::{self, Table};
+use crate::markdown::one_line;
 use crate::stats::Interval;
 
 /// A cell longer than this is prose, and may wrap.

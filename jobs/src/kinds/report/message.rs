@@ -3,7 +3,8 @@
 use super::Report;
 use super::figures::Family;
 use super::sections::Section;
-use super::wording::{self, one_line};
+use super::wording;
+use crate::markdown::one_line;
 use crate::notice::{Block, Notice};
 
 const SECTION_ROWS: usize = 50;

@@ -9,6 +9,7 @@ use super::Report;
 use super::figures::{Agreement, Counts, Family, Rate};
 use super::sections::Section;
 use crate::judged::Rated;
+use crate::markdown::one_line;
 
 const FAMILIES_IN_THE_FINDING: usize = 3;
 const WHY_CHARS: usize = 500;
@@ -22,13 +23,6 @@ pub struct Table {
     pub numeric: Vec<bool>,
     /// What was left out, and where it is.
     pub note: Option<String>,
-}
-
-/// A store's text on one line, without the characters that move a cursor or reverse what follows.
-pub fn one_line(text: &str) -> String {
-    let is_gap =
-        |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.split(is_gap).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 /// Two significant digits, and more where it would otherwise read as 100.

@@ -12,13 +12,11 @@ use serde_json::{Value, json};
 use tonic::Status;
 
 use super::{Api, Feed, emit};
-use crate::ledger::{AgentChange, Event, Ledger};
+use crate::ledger::{AgentChange, Event, Ledger, added_score_id};
 use crate::run::{Origin, Run};
 
 /// Each kind of event with the command that makes it. Any other keeps its own name.
 const COMMANDS: &[(&str, &str)] = &[
-    ("change.cancelled", "cancel"),
-    ("failure.seen", "seen"),
     ("change.cancelled", "cancel"),
     ("failure.seen", "seen"),
     ("job.backfilled", "backfill"),
@@ -35,6 +33,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("run.purged", "purge"),
     ("run.reviewed", "review"),
     ("run.voided", "void"),
+    ("score.added", "score"),
+    ("score.voided", "void"),
 ];
 
 struct Entry {
@@ -140,6 +140,10 @@ fn of_event(event: &Event, data: &Value, run: Option<Run>, zone: &TimeZone) -> E
         ("pause", _) => {
             let until = data["pause"]["until"].as_str().and_then(|until| until.parse().ok());
             told.detail = until.map(|until| format!("until {}", moment::local(until, zone)));
+        }
+        ("score", _) => {
+            told.id = Some(added_score_id(event.seq));
+            told.detail = Some(format!("added {}, measured elsewhere", data["headline"]["score"]));
         }
         // Lantern sees the file, and not who saved it.
         ("edit" | "remove", _) => told.by = "file".into(),

@@ -1,4 +1,4 @@
-//! `pause`, `resume`, `backfill`, `freeze` and `scores`.
+//! `pause`, `resume`, `backfill` and `freeze`.
 
 use lantern_base::text::counted;
 use lantern_proto::v1;
@@ -47,23 +47,5 @@ pub async fn freeze(context: &Context, client: &mut Client, order: v1::NamedOrde
             frozen.digest,
             table(["", ""], rows)
         )
-    }))
-}
-
-pub async fn scores(context: &Context, client: &mut Client) -> anyhow::Result<u8> {
-    let series = client.list_scores(v1::Nothing {}).await?.into_inner().series;
-    let block = |line: &v1::Series| {
-        let scores = line
-            .headline
-            .iter()
-            .map(|score| ("  headline", score))
-            .chain(line.history.iter().map(|score| ("  earlier", score)));
-        let rows = scores
-            .map(|(rank, score)| [rank.to_owned(), score.text.clone(), context.time(&score.at), score.run.clone()]);
-        let suite = line.suite.as_ref().map(|suite| format!(", suite {suite}")).unwrap_or_default();
-        format!("{}{suite}\n{}\n", line.series, table([""; 4], rows))
-    };
-    Ok(context.say(&series, || {
-        if series.is_empty() { "No readout has a valid result yet.".into() } else { series.iter().map(block).collect() }
     }))
 }

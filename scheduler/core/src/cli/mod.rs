@@ -12,6 +12,7 @@ mod jobs;
 mod laptop;
 mod layout;
 mod purge;
+mod record;
 mod review;
 mod runs;
 mod snapshots;
@@ -32,7 +33,7 @@ use lantern_proto::v1;
 
 use crate::api::offline::{self, Postgres};
 use crate::client::{self, Client};
-use arguments::{Arguments, Command, Offline, Online};
+use arguments::{Arguments, Command, Offline, Online, ScoreEdit, Scores};
 
 /// What every command has. A command gives its exit status.
 #[derive(Clone)]
@@ -134,7 +135,14 @@ async fn run_online(context: &Context, client: &mut Client, command: Online) -> 
             jobs::backfill(context, client, v1::BackfillRequest { job, from, to, reason: reason.text }).await
         }
         Online::Freeze { job, reason } => jobs::freeze(context, client, reason.about(job)).await,
-        Online::Scores => jobs::scores(context, client).await,
+        Online::Scores(Scores { edit: Some(ScoreEdit::Add(added)), .. }) => {
+            record::add_score(context, client, added).await
+        }
+        Online::Scores(Scores { edit: None, markdown }) => record::scores(context, client, markdown).await,
+        Online::Experiments { markdown } => record::experiments(context, client, markdown).await,
+        Online::Void { run, reason } => {
+            record::void(context, client, v1::NamedOrder { name: run, reason: Some(reason) }).await
+        }
         Online::Snapshot { store, out } => snapshots::take(context, client, &store, out.as_deref()).await,
         Online::Snapshots => snapshots::list(context, client).await,
         Online::Export { digest, out } => snapshots::export(context, client, digest, &out).await,

@@ -25,6 +25,7 @@ mod schedules;
 mod shortcuts;
 mod status;
 mod warnings;
+mod withdrawals;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

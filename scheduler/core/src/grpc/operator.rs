@@ -45,6 +45,7 @@ operator! {
     WatchRunStream: v1::Run,
     ListRunsStream: v1::Run,
     ListDisputesStream: v1::Dispute,
+    ListExperimentsStream: v1::Experiment,
     ReadLogStream: v1::Chunk,
     ReadFileStream: v1::Chunk,
     ExportStream: v1::Chunk,
@@ -80,7 +81,10 @@ operator! {
     resume(api, order: v1::NamedOrder) -> v1::JobStatus = api.resume(order).await?;
     backfill(api, request: v1::BackfillRequest) -> v1::Backfilled = api.backfill(request).await?;
     freeze(api, order: v1::NamedOrder) -> v1::Frozen = api.freeze(order).await?;
-    list_scores(api, _: Nothing) -> v1::Scores = v1::Scores { series: api.scores().await? };
+    list_scores(api, _: Nothing) -> v1::Scores = api.score_table().await?;
+    add_score(api, request: v1::AddScoreRequest) -> v1::Score = api.add_score(request).await?;
+    void(api, order: v1::NamedOrder) -> v1::Voided = api.void(order).await?;
+    list_experiments(api, _: Nothing) -> Feed<v1::Experiment> = api.list_experiments();
     take_snapshot(api, store: Named) -> Feed<v1::SnapshotProgress> = api.take_snapshot(&store.name).await?;
     list_snapshots(api, _: Nothing) -> v1::Snapshots = v1::Snapshots { snapshots: api.snapshots().await? };
     export(api, digest: Named) -> Feed<v1::Chunk> = api.export(&digest.name).await?;

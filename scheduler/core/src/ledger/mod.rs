@@ -18,6 +18,7 @@ mod readouts;
 mod run_search;
 mod runs;
 mod schema;
+mod scores;
 mod snapshots;
 mod sqlite;
 mod verify;
@@ -36,8 +37,9 @@ use events::Head;
 pub use outbox::Message;
 pub use peers::{Invite, Peer};
 pub use purges::Purging;
-pub use readouts::{Freeze, Score};
+pub use readouts::Freeze;
 pub use run_search::{Results, RunFilter, Seek};
+pub use scores::{KeptScore, Score, ScoreSource, added_score_id, is_added_score};
 pub use snapshots::KeptSnapshot;
 pub use verify::Verdict;
 

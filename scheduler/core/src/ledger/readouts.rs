@@ -1,22 +1,10 @@
-//! The frozen rules of readouts, and their valid results.
+//! The frozen rules of readouts, and the runs made under them.
 
-use jiff::Timestamp;
-use lantern_base::names::{JobName, RunId};
+use lantern_base::names::JobName;
 pub use lantern_jobs::freeze::Freeze;
-use lantern_jobs::headline::Headline;
-use serde::{Deserialize, Serialize};
 
 use super::{Ledger, cells};
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Score {
-    pub series: String,
-    pub suite: Option<String>,
-    pub job: JobName,
-    pub run: RunId,
-    pub at: Timestamp,
-    pub headline: Headline,
-}
+use crate::run::Run;
 
 impl Ledger {
     pub fn add_freeze(&mut self, job: &JobName, freeze: &Freeze) -> anyhow::Result<()> {
@@ -32,16 +20,25 @@ impl Ledger {
         self.all("SELECT record FROM freezes WHERE job = ?1 ORDER BY seq", cells![job], |row| row.json(0))
     }
 
-    pub fn add_score(&mut self, score: &Score) -> anyhow::Result<()> {
-        let seq = self.record(score.at, "score", &score.run, score)?;
-        self.write(
-            "INSERT INTO scores (seq, job, score) VALUES (?1, ?2, ?3)",
-            cells![seq, &*score.job, serde_json::to_string(score)?],
-        )
-    }
-
-    /// Newest first.
-    pub fn scores(&mut self) -> anyhow::Result<Vec<Score>> {
-        self.all("SELECT score FROM scores ORDER BY seq DESC", &[], |row| row.json(0))
+    /// With their results, newest first from below a `seq`: the runs that have started, of any job that was ever
+    /// frozen and of these others.
+    pub fn started_runs_of_frozen_jobs(
+        &mut self,
+        others: &[&str],
+        before: i64,
+        limit: u32,
+    ) -> anyhow::Result<Vec<Run>> {
+        let mut jobs = self.all("SELECT DISTINCT job FROM freezes", &[], |row| row.string(0))?;
+        jobs.extend(others.iter().map(ToString::to_string));
+        jobs.sort_unstable();
+        jobs.dedup();
+        // Each job's own index gives its newest at once, however many runs the other jobs have.
+        let select = "SELECT seq, id FROM runs WHERE job = ?1 AND seq < ?2 AND attempt > 0 ORDER BY seq DESC LIMIT ?3";
+        let mut found = Vec::new();
+        for job in jobs {
+            found.extend(self.all(select, cells![job, before, limit], |row| Ok((row.int(0)?, row.string(1)?)))?);
+        }
+        found.sort_unstable();
+        found.iter().rev().take(limit as usize).filter_map(|(_, id)| self.run(id).transpose()).collect()
     }
 }

@@ -16,7 +16,7 @@ const MIRRORED: [(&str, &str, &str); 2] = [
     (
         "scores",
         "SELECT CAST(seq AS TEXT), score FROM scores",
-        "SELECT CAST(seq AS TEXT), data FROM events WHERE kind = 'score'",
+        "SELECT CAST(seq AS TEXT), data FROM events WHERE kind IN ('score', 'score.added', 'score.voided')",
     ),
 ];
 

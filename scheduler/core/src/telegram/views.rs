@@ -96,7 +96,8 @@ pub async fn scores(api: &Api) -> Result<Notice, Status> {
     let line = |series: &v1::Series| {
         let headline = series.headline.as_ref()?;
         let suite = series.suite.as_ref().map(|suite| format!(" ({suite})")).unwrap_or_default();
-        Some(format!("{}{suite}: {}, at {}", series.series, headline.text, time(api, &headline.at)))
+        let added = if headline.added { ", measured elsewhere" } else { "" };
+        Some(format!("{}{suite}: {}, at {}{added}", series.series, headline.text, time(api, &headline.at)))
     };
     let lines: Vec<String> = api.scores().await?.iter().filter_map(line).collect();
     Ok(notice(if lines.is_empty() { "There are no scores yet" } else { "Scores" }, at_most(MOST_LINES, lines)))

@@ -41,7 +41,7 @@ pub fn svg(label: &str, scores: &[&PlottedScore], zone: &TimeZone) -> Markup {
             }
             @for (index, score) in dated.iter().enumerate() {
                 @let radius = if index + 1 == dated.len() { 4.5 } else { 3.0 };
-                circle cx=(axes.x(score.at)) cy=(axes.y(score.plotted.value)) r=(radius) { title { (score.job) ": " (score.plotted) } }
+                circle cx=(axes.x(score.at)) cy=(axes.y(score.plotted.value)) r=(radius) { title { (score.id) ": " (score.plotted) } }
             }
         }
     }
@@ -63,8 +63,11 @@ mod tests {
     /// Each point is a day of January, a value, and half the width of its interval.
     fn drawn(points: &[(u8, f64, Option<f64>)]) -> String {
         let score = |&(day, value, margin): &(u8, f64, Option<f64>)| PlottedScore {
-            run: "readout-1".parse().unwrap(),
-            job: "readout".parse().unwrap(),
+            id: "score:1".into(),
+            source: crate::api::ScoreSource::Added { by: "operator".into(), why: "simulated".into() },
+            withdrawal: None,
+            score: Some(value),
+            estimate: None,
             at: format!("2026-01-{day:02}T12:00:00Z").parse().unwrap(),
             plotted: Plotted {
                 scale: Scale::Score,

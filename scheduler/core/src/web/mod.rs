@@ -1,6 +1,7 @@
 //! The dashboard and `/metrics`. Pages are whole HTML documents made here; the one script only keeps them fresh.
 
 mod actions;
+mod arms;
 mod band;
 mod files;
 mod guard;
@@ -55,6 +56,7 @@ fn router(web: Arc<Web>) -> Router {
         .route("/runs/{run}/files/{*name}", get(files::download))
         .route("/runs/{run}/view/{*name}", get(files::view))
         .route("/scores", get(pages::scores::show))
+        .route("/experiments", get(pages::experiments::show))
         .route("/reports", get(pages::reports::show))
         .route("/review", get(pages::review::next))
         .route("/review/{run}/{row}", get(pages::review::show).post(pages::review::label))

@@ -16,17 +16,19 @@ pub enum Tab {
     Jobs,
     Runs,
     Scores,
+    Experiments,
     Reports,
     Review,
     Flags,
     Changes,
 }
 
-const TABS: [(Tab, &str, &str); 8] = [
+const TABS: [(Tab, &str, &str); 9] = [
     (Tab::Overview, "Overview", "/"),
     (Tab::Jobs, "Jobs", "/jobs"),
     (Tab::Runs, "Runs", "/runs"),
     (Tab::Scores, "Scores", "/scores"),
+    (Tab::Experiments, "Experiments", "/experiments"),
     (Tab::Reports, "Reports", "/reports"),
     (Tab::Review, "Review", "/review"),
     (Tab::Flags, "Flags", "/flags"),

@@ -33,6 +33,9 @@ fn the_winner_stays_as_a_change_that_is_followed_and_can_be_undone() {
     assert!(winner["id"] == run["result"]["change"] && winner["run"] == run["id"], "{winner:#}");
     assert!(winner["revert_at"].is_null(), "{winner:#}");
     assert_eq!(lab.wait_runs("follower", "a run", |runs| !runs.is_empty()).len(), 1);
+    let recorded = &lab.json(&["experiments"])[0];
+    assert!(recorded["decision"] == "keep" && recorded["changes"][0] == winner["id"], "{recorded:#}");
+    lab.cli(&["void", text(&run["id"]), "--reason", "leaked"]).ok().says("lantern undo");
     lab.cli(&["undo", text(&winner["id"])]).ok();
     assert_back(&lab);
 

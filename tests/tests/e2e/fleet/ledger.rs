@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use lantern_base::moment::from_ms;
 use lantern_base::names::{ChangeId, JobName, PeerName, RunId};
 use lantern_base::state::State;
-use lantern_core::ledger::{Freeze, Invite, KeptSnapshot, Ledger, Location, Results, RunFilter, Score, Seek};
+use lantern_core::ledger::{
+    Freeze, Invite, KeptSnapshot, Ledger, Location, Results, RunFilter, Score, ScoreSource, Seek,
+};
 use lantern_core::planner::Memory;
 use lantern_core::run::{Detail, Run};
 use lantern_jobs::change::{Change, ChangeKind};
@@ -130,7 +132,8 @@ fn fill(ledger: &mut Ledger) -> anyhow::Result<Filled> {
     let freeze = Freeze { at: now, by: ODD.into(), why: None, coordinator: String::new(), after_a_result: false, seal };
     ledger.add_freeze(&job(), &freeze)?;
     let headline = from_value(json!({"statistic": "rate", "score": 62.92}))?;
-    ledger.add_score(&Score { series: ODD.into(), suite: None, job: job(), run: run.id.clone(), at: now, headline })?;
+    let source = ScoreSource::Run { job: job(), run: run.id.clone() };
+    ledger.add_score(&Score { series: ODD.into(), suite: None, source, at: now, headline }, now)?;
     let snapshot: KeptSnapshot =
         from_value(json!({"store": "firefly/cards", "taken_at": now, "digest": "ab", "bytes": 1, "bytes_sent": 1}))?;
     (0..2).try_for_each(|_| ledger.add_snapshot(&snapshot, now))?;
@@ -172,7 +175,8 @@ fn check(ledger: &mut Ledger, filled: &Filled) -> anyhow::Result<()> {
     assert_eq!(ledger.change(&filled.change.id)?.unwrap().change, filled.change);
     assert_eq!((ledger.changes(9)?.len(), ledger.open_changes()?.len(), ledger.change_revisions(&agent())?), (1, 0, 3));
     assert_eq!(ledger.freezes("nightly")?, std::slice::from_ref(&filled.freeze));
-    let scores: Vec<_> = ledger.scores()?.into_iter().map(|score| (score.series, score.headline.score)).collect();
+    let scores: Vec<_> =
+        ledger.scores()?.into_iter().map(|kept| (kept.score.series, kept.score.headline.score)).collect();
     assert_eq!(scores, [(ODD.into(), Some(62.92))]);
     let snapshots: Vec<_> = ledger.snapshots()?.into_iter().map(|(_, kept)| kept).collect();
     assert_eq!(snapshots, std::slice::from_ref(&filled.snapshot));

@@ -15,6 +15,7 @@ mod proxies;
 mod purge;
 mod raters;
 mod readouts;
+mod record;
 mod reports;
 mod restarts;
 mod services;

@@ -12,7 +12,8 @@ fn every_page_log_and_file_needs_the_login() {
     let lab = Lab::bench_only();
     lab.job("hello", "kind = 'command'\nargv = ['sh', '-c', 'echo hello | tee $LANTERN_OUT/a.txt']");
     let run = format!("/runs/{}", lab.run("hello")["id"].as_str().unwrap());
-    let pages = ["/", "/jobs/hello", "/runs", "/scores", "/reports", "/flags", "/changes", "/do/run/hello"];
+    let pages =
+        ["/", "/jobs/hello", "/runs", "/scores", "/experiments", "/reports", "/flags", "/changes", "/do/run/hello"];
     let of_run = ["", "/log", "/files/a.txt", "/view/a.txt"].map(|rest| format!("{run}{rest}"));
     let stranger = Browser::anonymous(&lab);
     let operator = Browser::logged_in(&lab);

@@ -5,6 +5,7 @@ mod actions;
 mod client;
 mod metrics;
 mod pages;
+mod record;
 mod trend;
 
 const HELLO: &str = "kind = 'command'\nargv = ['echo', 'hello']";

@@ -116,7 +116,7 @@ fn each_suite_has_its_own_panel_with_a_band_and_a_baseline() {
         lab.cli(&["run", job]).ok();
     }
     let page = Browser::logged_in(&lab).page("/scores");
-    let page = page.says("suite v2 headline 70.0 interval 65.0 to 75.0").says("suite v1 earlier 65.0");
+    let page = page.says("suite v2 headline 70.0 interval 65.0 to 75.0").says("suite v1 headline 65.0");
     let drawn =
         |panel: &str| ["<circle", "<polygon", "<polyline class=\"baseline\""].map(|part| panel.matches(part).count());
     assert_eq!(page.body.split("<section").skip(1).map(drawn).collect::<Vec<_>>(), [[1, 1, 1], [2, 1, 1]]);

@@ -54,6 +54,14 @@ fn numbers_are_compared_by_item_means_on_their_own_scale() {
 }
 
 #[test]
+fn marks_between_thousands_are_read_where_they_can_mean_one_thing() {
+    for number in ["1,228.25", "1.228,25", "1\u{a0}228,25"] {
+        let rows = format!("item,arm,correct\na,control,0\na,treated,\"{number}\"\n");
+        assert_eq!(valid(Home::new().score_csv(PAIRED, &rows)).1["estimate"], 1228.25);
+    }
+}
+
+#[test]
 fn weights_and_families_are_used() {
     let rows = "family,item,arm,correct,weight\nf,1,control,0,3\nf,1,treated,1,3\nf,2,control,0,1\nf,2,treated,0,1\n\
                 g,1,control,1,1\ng,1,treated,0,1\n";

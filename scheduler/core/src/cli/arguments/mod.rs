@@ -2,6 +2,7 @@
 
 mod offline;
 mod online;
+mod scores;
 mod values;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use lantern_base::terminal::Describe;
 use crate::api::offline::PROGRAM;
 pub use offline::{Init, Offline, TomlFile};
 pub use online::{Flag, Online, Sql, Why};
+pub use scores::{AddedScore, ScoreEdit, Scores};
 
 /// Runs the right job at the right time across two machines, and can always say what happened.
 #[derive(Parser)]

@@ -7,6 +7,7 @@ use lantern_base::names::Target;
 use lantern_base::span::Span;
 use lantern_proto::v1;
 
+use super::scores::Scores;
 use super::values::{pair, positive_span};
 
 #[derive(Subcommand)]
@@ -155,7 +156,21 @@ pub enum Online {
         reason: Reason,
     },
     /// Each series' headline, with its interval, date and history
-    Scores,
+    Scores(Scores),
+    /// Each experiment's criteria and decision, void runs included
+    Experiments {
+        /// As a table to paste into a report
+        #[arg(long)]
+        markdown: bool,
+    },
+    /// Withdraw a result that was found faulty; it stays on record
+    Void {
+        /// A run's id, or an added score's
+        run: String,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
     /// Take a verified snapshot of a store
     Snapshot {
         /// A store in the agent's agent.toml

@@ -17,7 +17,7 @@ use lantern_proto::v1::{self, Obstacle};
 use super::{Context, Dispatcher};
 use crate::engine::alerts::Trouble;
 use crate::engine::batch::Effect;
-use crate::ledger::Score;
+use crate::ledger::{Score, ScoreSource};
 use crate::planner;
 use crate::run::{Origin, Run};
 use crate::settings::Settings;
@@ -312,16 +312,17 @@ fn add_to_series(context: &mut Context<'_>, job: &Job, run: &mut Run, ending: &E
     let now = context.batch.now();
     let memory = context.schedules.memory_mut(&job.name);
     run.detail.pinned = true;
+    run.detail.criteria = job.kind.criteria();
     memory.has_result |= ending.has_result;
     if let Some(headline) = ending.headline {
-        context.batch.ledger.add_score(&Score {
+        let score = Score {
             series: series.name.unwrap_or(&job.name).to_owned(),
             suite: series.suite.map(str::to_owned),
-            job: job.name.clone(),
-            run: run.id.clone(),
+            source: ScoreSource::Run { job: job.name.clone(), run: run.id.clone() },
             at: now,
             headline,
-        })?;
+        };
+        context.batch.ledger.add_score(&score, now)?;
     }
     if !ending.too_few_rows {
         return Ok(());

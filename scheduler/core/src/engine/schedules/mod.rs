@@ -212,6 +212,14 @@ impl Schedules {
         }
     }
 
+    pub fn run_withdrawn(&mut self, run: &Run) {
+        if self.memory(&run.job).last.as_ref().is_some_and(|(id, ..)| *id == run.id)
+            && let Some((_, state, _)) = &mut self.memory_mut(&run.job).last
+        {
+            *state = run.state;
+        }
+    }
+
     /// Sets off the jobs that follow a flag or a file which this change wrote.
     pub fn change_made(&mut self, agent: &PeerName, change: &Change, at: Timestamp) {
         for name in change.names.iter().filter(|name| change.affects(name)) {

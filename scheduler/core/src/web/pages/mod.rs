@@ -3,6 +3,7 @@
 mod attention;
 pub mod change;
 pub mod changes;
+pub mod experiments;
 pub mod flags;
 pub mod job;
 pub mod jobs;

@@ -13,6 +13,7 @@ use maud::{Markup, html};
 use super::sections::section;
 use crate::api::{Caveat, RunSummary};
 use crate::web::actions::run_query;
+use crate::web::arms;
 use crate::web::files::shown_as;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Problem, Shown, Tab};
@@ -37,7 +38,8 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
     let mut run = visit.api.run(&id).await?;
     let state = summary.state;
     let standing = Standing::of_run(&summary);
-    let (sections, log) = tokio::try_join!(outline(run.result.take(), visit.zone.clone()), read_log(&visit, &id))?;
+    let ((sections, charts), log) =
+        tokio::try_join!(outline(run.result.take(), visit.zone.clone()), read_log(&visit, &id))?;
     let job = if state.has_ended() { visit.api.find_job(run.job.clone()).await?.status } else { None };
     let path = run_path(&id);
     let content = html! {
@@ -51,6 +53,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
         }
         @if let Some(caveat) = &summary.caveat { p #caveat class={ "notice " (standing.tone.class()) } { (sentence(&caveat.words(&visit.zone))) "." } }
         @if !matches!(summary.caveat, Some(Caveat::Unheard { .. })) { p #reason class={ "notice " (standing.tone.class()) } { (prose(&summary.reason)) } }
+        (charts)
         section.card #facts { (facts(&visit, &run, &summary)) }
         @if !sections.is_empty() {
             section.card #result {
@@ -90,10 +93,10 @@ fn buttons(visit: &Visit, run: &RunSummary, job: &v1::JobStatus) -> Markup {
 }
 
 /// On a thread of its own, since a result can hold megabytes.
-async fn outline(result: Option<String>, zone: TimeZone) -> Result<Vec<Section>, Problem> {
+async fn outline(result: Option<String>, zone: TimeZone) -> Result<(Vec<Section>, Markup), Problem> {
     let outlining = tokio::task::spawn_blocking(move || {
         let result = result.as_deref().and_then(RunResult::read);
-        result.map(|result| result.outline(TABLE_ROWS, &zone)).unwrap_or_default()
+        result.map(|result| (result.outline(TABLE_ROWS, &zone), arms::charts(&result))).unwrap_or_default()
     });
     outlining.await.map_err(|_| Problem::bug())
 }

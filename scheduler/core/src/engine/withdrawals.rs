@@ -1,0 +1,62 @@
+//! Correcting the record: withdrawing a result or an added score, and adding one.
+
+use lantern_base::names::RunId;
+use lantern_base::state::State;
+use lantern_jobs::result::RunResult;
+
+use super::Engine;
+use super::refusal::Refusal;
+use crate::ledger::Score;
+use crate::requester::Requester;
+use crate::run::{Run, Withdrawal};
+
+impl Engine {
+    /// The run becomes void. Its result stays as it was stored.
+    pub fn void_run(&mut self, id: &RunId, by: String, why: String) -> anyhow::Result<()> {
+        let mut run = self.stored_run(id)?;
+        if let Some(obstacle) = obstacle(&run) {
+            return Err(Refusal::NotNow(format!("the run {id} {obstacle}")).into());
+        }
+        let at = self.now();
+        let requester = Requester { by: by.clone(), why: Some(why.clone()) };
+        self.batch.ledger.record(at, "run.voided", id, &requester)?;
+        run.state = State::Void;
+        run.reason = format!("withdrawn by {requester}; it had given: {}", run.reason);
+        run.detail.withdrawal = Some(Withdrawal { at, by, why });
+        self.schedules.run_withdrawn(&run);
+        self.batch.save_run(run).map(drop)
+    }
+
+    pub fn void_added_score(&mut self, id: &str, by: String, why: String) -> anyhow::Result<()> {
+        let Some(kept) = self.batch.ledger.scores()?.into_iter().find(|kept| kept.id == id) else {
+            return Err(Refusal::Invalid(format!("there is no {id}; `lantern scores` lists the ids")).into());
+        };
+        if kept.withdrawal.is_some() {
+            return Err(Refusal::NotNow(format!("{id} is already void")).into());
+        }
+        let at = self.now();
+        self.batch.ledger.withdraw_score(id, Withdrawal { at, by, why })
+    }
+
+    /// Gives its id.
+    pub fn add_score(&mut self, score: &Score) -> anyhow::Result<String> {
+        let now = self.now();
+        self.batch.ledger.add_score(score, now)
+    }
+}
+
+fn obstacle(run: &Run) -> Option<String> {
+    let nothing = "so it has no result to withdraw";
+    match run.state {
+        State::Void => return Some("is already void".into()),
+        State::Waiting | State::Running => return Some(format!("is still {}; cancel it instead", run.state)),
+        State::Succeeded if run.detail.dry_run => return Some(format!("was a dry run, {nothing}")),
+        State::Succeeded => {}
+        state => return Some(format!("ended as {state}, {nothing}")),
+    }
+    match run.result.as_deref().and_then(RunResult::read) {
+        Some(RunResult::Writeback(_)) => Some("wrote to a store; `lantern undo` takes its change back".into()),
+        Some(result) if result.kind().is_some() => None,
+        _ => Some(format!("measured nothing, {nothing}")),
+    }
+}
