@@ -1,7 +1,7 @@
 //! Which buttons fit under a message about a run.
 
 use lantern_base::state::State;
-use lantern_jobs::change::Change;
+use lantern_jobs::change::{Change, ChangeKind};
 use lantern_jobs::job::{Followed, Job, Trigger};
 
 use super::batch::Batch;
@@ -57,6 +57,7 @@ fn followed_change(batch: &mut Batch, job: &Job, run: &Run) -> anyhow::Result<Op
 }
 
 fn stands(change: &Change) -> bool {
-    let was_made = matches!(change.state, State::Succeeded | State::Lost);
+    let was_made =
+        change.state == State::Succeeded || (change.state == State::Lost && change.kind == ChangeKind::Writeback);
     was_made && change.undoes.is_none() && change.undone_by.is_none()
 }

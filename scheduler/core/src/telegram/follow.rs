@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::retry::Pauses;
 use lantern_base::state::State;
-use lantern_base::text::excerpt;
+use lantern_base::text::{counted, excerpt};
 use lantern_jobs::change::ChangeKind;
 use lantern_jobs::notice::Notice;
 use lantern_proto::v1;
@@ -73,6 +73,10 @@ pub fn failure(title: &str, status: &Status) -> Notice {
     notice(format!("{title}: {verdict}"), vec![status.message().to_owned()])
 }
 
+fn but(run: &v1::Run) -> String {
+    run.caveat.as_ref().map(|caveat| format!(", but {caveat}")).unwrap_or_default()
+}
+
 impl Reply {
     fn new(conversation: Conversation, question: Question) -> Self {
         let pauses = Pauses::doubling(Duration::from_millis(50), Duration::from_secs(2));
@@ -126,11 +130,12 @@ impl Reply {
         }
         let succeeded = |run: &v1::Run| run.state == State::Succeeded.as_str();
         if let [run] = &ended[..] {
-            return self.titled(&self.verdict(&run.state), vec![run.reason.clone(), format!("Run {}", run.id)]);
+            let verdict = self.verdict(&run.state) + &but(run);
+            return self.titled(&verdict, vec![run.reason.clone(), format!("Run {}", run.id)]);
         }
         let tally = format!("{} of {} succeeded", ended.iter().filter(|run| succeeded(run)).count(), ended.len());
         ended.sort_by_key(succeeded);
-        let line = |run: &v1::Run| format!("{}: {}, {}", run.agent(), run.state, excerpt(&run.reason, 200));
+        let line = |run: &v1::Run| format!("{}: {}{}; {}", run.agent(), run.state, but(run), excerpt(&run.reason, 200));
         self.titled(&tally, views::at_most(MOST_RUNS_LISTED, ended.iter().map(line).collect()))
     }
 
@@ -160,7 +165,11 @@ impl Reply {
             None => format!("To take it back: /undo {id}"),
             Some(_) => format!("Change {id}"),
         });
-        let end = self.titled(&self.verdict(change.state.as_str()), lines);
+        let verdict = match change.shortfall() {
+            Some((back, all)) => format!("restored only {back} of {}", counted(all, "row")),
+            None => self.verdict(change.state.as_str()),
+        };
+        let end = self.titled(&verdict, lines);
         let Some(due) = change.revert_at.filter(|_| change.id == self.question.id) else { return Some(end) };
         while !self.try_to_tell(&end).await {}
         self.advance(Stage::Revert(due)).await;

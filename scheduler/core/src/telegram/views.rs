@@ -2,7 +2,7 @@
 
 use lantern_base::moment;
 use lantern_base::state::State;
-use lantern_base::text::excerpt;
+use lantern_base::text::{counted, excerpt};
 use lantern_jobs::notice::{Block, Notice};
 use lantern_proto::v1;
 use tonic::Status;
@@ -34,11 +34,13 @@ pub async fn status(api: &Api) -> Result<Notice, Status> {
     let of_agents = status.agents.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.error.as_ref()?)));
     let of_jobs = status.jobs.iter().filter_map(|job| job.error.clone());
     let of_channels = status.channels.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.error.as_ref()?)));
+    let failed = |it: &v1::Change| format!("{} ({} {}): {}", it.id, it.kind, it.target, excerpt(&it.outcome, 200));
     let faults: Vec<String> = of_agents.chain(of_jobs).chain(of_channels).chain(status.warnings).collect();
     status.agents.sort_by_key(|agent| agent.online);
     status.jobs.sort_by_key(|job| !stands_out(job));
     let blocks = [
         ("Warnings", faults),
+        ("Failed changes", status.failed_changes.iter().map(failed).collect()),
         ("Agents", status.agents.iter().map(|agent| agent_line(api, agent)).collect()),
         ("Jobs", status.jobs.iter().map(|job| job_line(api, job)).collect()),
     ];
@@ -111,12 +113,18 @@ pub fn job_line(api: &Api, job: &v1::JobStatus) -> String {
     let last = job.last_state.as_ref().map(|state| format!("{} {}", state.replace('_', " "), time(api, job.last_at())));
     let parts = [
         job.error.as_ref().map(|_| "BROKEN".into()),
+        job.off.as_ref().map(|why| format!("OFF {why}")),
+        job.shadow.as_ref().map(|why| format!("SHADOW {why}")),
+        job.unseen.as_ref().map(|unseen| format!("{} not seen yet", counted(unseen.count, "failure"))),
         pause,
         job.late.then(|| "LATE".into()),
         (job.running > 0).then(|| format!("{} running", job.running)),
         job.waiting_for.clone(),
         last.or_else(|| (job.running == 0).then(|| "no run yet".into())),
-        job.next_at.as_ref().filter(|_| !job.paused).map(|next| format!("next {}", time(api, next))),
+        job.next_at
+            .as_ref()
+            .filter(|_| !job.paused && job.off.is_none())
+            .map(|next| format!("next {}", time(api, next))),
     ];
     format!("{}: {}", job.name, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
 }
@@ -131,7 +139,7 @@ pub fn at_most(most: usize, mut lines: Vec<String>) -> Vec<String> {
 
 fn stands_out(job: &v1::JobStatus) -> bool {
     let last_went_well = job.last_state.as_ref().is_none_or(|state| state == State::Succeeded.as_str());
-    job.error.is_some() || job.late || job.paused || !last_went_well
+    job.error.is_some() || job.unseen.is_some() || job.off.is_some() || job.late || job.paused || !last_went_well
 }
 
 fn agent_line(api: &Api, agent: &v1::AgentStatus) -> String {

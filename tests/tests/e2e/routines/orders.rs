@@ -24,11 +24,14 @@ restart = 'reason'
 busy = ['test', '-e', 'worker']
 quiet = '100ms'
 restart = ['sh', '-c', 'echo once >> restarts']
+[off_switches]
+retire = 'retire.switch'
 [stores.cards]
 path = 'cards.db'
 writable = ['lessons.retired']
 ";
 const COUNTED: &str = "kind = 'command'\nargv = ['sh', '-c', 'echo once >> counted']";
+const RETIRE: &str = "kind = 'writeback'\nagent = 'firefly'\nstore = 'cards'\nsql = ['UPDATE lessons SET retired = 1']";
 const COLLEAGUE: i64 = 777;
 const STRANGER: i64 = 666;
 const GROUP: i64 = -100_200;
@@ -305,6 +308,23 @@ fn another_reader_shows_in_status_and_the_token_shows_nowhere() {
 }
 
 #[test]
+fn a_rehearsal_a_switch_and_an_undo_that_fell_short_are_not_told_as_plain_success() {
+    let (lab, phone) = with_agent();
+    lab.job("retire", RETIRE);
+    lab.agent.write("retire.switch", r#"{"mode": "shadow"}"#);
+    wait_for("the switch to show", || !lab.job_status("retire").unwrap()["shadow"].is_null());
+    phone.confirm(&phone.send("/run retire"), "succeeded, but it only rehearsed");
+    lab.agent.write("retire.switch", "off");
+    wait_for("the switch to show", || !lab.job_status("retire").unwrap()["off"].is_null());
+    assert_has(&phone.send("/status"), &["retire: OFF"]);
+    lab.agent.write("retire.switch", "on");
+    wait_for("the switch to show", || lab.job_status("retire").unwrap()["off"].is_null());
+    lab.run("retire");
+    execute(&lab.agent, "cards.db", "UPDATE lessons SET retired = 2");
+    phone.confirm(&phone.send(&format!("/undo {}", text(&changes(&lab)[0]["id"]))), "restored only 0 of 1 row");
+}
+
+#[test]
 fn an_alert_has_the_buttons_that_fit_and_each_asks_first() {
     let (lab, phone) = with_agent();
     let long = "ж".repeat(40);
@@ -326,8 +346,7 @@ fn an_alert_has_the_buttons_that_fit_and_each_asks_first() {
     assert_eq!(lab.agent.read("card.env"), "CARD=on\n");
     assert_has(&phone.press(&alert, 2), &["Nothing was done", "undone"]);
 
-    let retire = "kind = 'writeback'\nagent = 'firefly'\nstore = 'cards'\nsql = ['UPDATE lessons SET retired = 1']";
-    lab.job("retire", &format!("{retire}\nsend = ['operator']"));
+    lab.job("retire", &format!("{RETIRE}\nsend = ['operator']"));
     lab.job("trial", &format!("{TRIAL}\nsend = ['operator']"));
     lab.run("trial");
     lab.run("retire");
