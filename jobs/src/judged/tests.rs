@@ -100,3 +100,22 @@ fn a_panel_that_cannot_work_names_its_key() {
         assert_eq!(Panel { raters: &raters, adjudicator }.validate("").unwrap_err().key, key, "{raters:?}");
     }
 }
+
+#[test]
+fn a_readout_whose_labels_could_not_be_scored_names_its_key() {
+    let judged = "judge = 'a'\ncorrect = 'good'";
+    for (keys, key) in [
+        ("judge = 'a'".to_owned(), "judge"),
+        ("correct = 'good'".to_owned(), "correct"),
+        ("sample = 5".to_owned(), "sample"),
+        ("judge = 'a'\ncorrect = 'Unscorable'".to_owned(), "correct"),
+        (format!("{judged}\nsample = 0"), "sample"),
+        (format!("{judged}\nsample = 5\nstatistic = 'did'"), "sample"),
+        (format!("{judged}\nstatistic = 'external'"), "judge"),
+        (format!("{judged}\nmetrics = ['a', 'b']"), "metrics"),
+        (format!("{judged}\nadjudicator = 'b'"), "adjudicator"),
+    ] {
+        let spec: crate::kinds::readout::Spec = toml::from_str(&format!("run = './ask'\n{keys}")).unwrap();
+        assert_eq!(spec.validate().unwrap_err().key, key, "{keys}");
+    }
+}

@@ -234,7 +234,7 @@ fn agreement_on_less_than_two_thirds_of_the_repeats_is_weak() {
     let agreeing_on = |count| bench.judged(ALL, |index| Some(if index < count { "repeat" } else { "clean" })).0;
     assert_eq!(column(&agreeing_on(2), "weak"), json!([false]));
     assert_eq!(column(&agreeing_on(1), "weak_reason"), json!(["the judge agreed on 1 of 3 sampled repeats"]));
-    assert!(bench.file("report.md").contains("10 of 10 sampled rows model-labelled by small"));
+    assert!(bench.file("report.md").contains("10 of 10 sampled rows model-labelled by second (small)"));
     assert_eq!(bench.file("judged.csv").lines().count(), 11);
 }
 
