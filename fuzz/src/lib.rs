@@ -92,7 +92,7 @@ pub fn timestamps(bytes: &[u8]) -> bool {
     if let Ok(in_utc) = moment::parse(&text, &TimeZone::UTC) {
         assert!((0..Span::hours(9).ms()).contains(&moment::ms_between(in_utc, time)));
     }
-    if text.trim().parse::<f64>().is_err() {
+    if text.trim().trim_matches('"').parse::<f64>().is_err() {
         assert!((seconds.unwrap() - time.as_millisecond() as f64 / 1000.0).abs() < 0.002);
     }
     true

@@ -10,6 +10,8 @@ use rusqlite::Connection;
 use super::{budget, missing_column, quote};
 
 const FROM_EXTENSIONS: [&str; 3] = ["no such module", "no such function", "no such collation"];
+/// All the columns of a store that is made of files.
+const WITH_HIDDEN: &str = "*, file, modified";
 const MOST_SUGGESTED: usize = 3;
 /// Each is tried as a table.
 const MOST_NAMES: usize = 500;
@@ -26,7 +28,7 @@ fn pattern(text: &str) -> Regex {
 pub fn with_near_names(connection: &Connection, text: &str, error: anyhow::Error) -> anyhow::Error {
     let cause = error.to_string();
     let (missing, known) = if let Some(column) = missing_column(&cause) {
-        (column, columns(connection, text))
+        (column, columns(connection, text, column))
     } else if let Some(table) = cause.strip_prefix("no such table: ") {
         (table, tables(connection))
     } else if budget::applies() && FROM_EXTENSIONS.iter().any(|start| cause.starts_with(start)) {
@@ -54,15 +56,20 @@ fn unquoted(name: &str) -> &str {
 }
 
 /// Those of each table that the text names, and its own aliases. A write-back's guard would refuse a pragma.
-fn columns(connection: &Connection, text: &str) -> IndexSet<String> {
+fn columns(connection: &Connection, text: &str, missing: &str) -> IndexSet<String> {
     let names: IndexSet<&str> = QUALIFIED.find_iter(text).map(|name| name.as_str()).collect();
     let mut columns = IndexSet::new();
-    for name in names.into_iter().take(MOST_NAMES) {
-        if let Ok(statement) = connection.prepare(&format!("SELECT * FROM {name}")) {
-            columns.extend(statement.column_names().map(str::to_owned));
-        }
+    for table in names.into_iter().take(MOST_NAMES) {
+        let select = |list: &str| connection.prepare(&format!("SELECT {list} FROM {table}"));
+        let Ok(statement) = select(WITH_HIDDEN).or_else(|_| select("*")) else { continue };
+        // The very name is then another table's than the one that it was asked of.
+        let shown = |name: &str| {
+            if name.eq_ignore_ascii_case(missing) { format!("{table}.{name}") } else { name.to_owned() }
+        };
+        columns.extend(statement.column_names().map(shown));
     }
-    columns.extend(ALIAS.captures_iter(text).map(|found| unquoted(&found[1]).to_owned()));
+    let aliases = ALIAS.captures_iter(text).map(|found| unquoted(&found[1]).to_owned());
+    columns.extend(aliases.filter(|alias| !alias.eq_ignore_ascii_case(missing)));
     columns
 }
 
@@ -106,6 +113,7 @@ mod tests {
             ("SELECT m.created_at FROM memories m", "no such column: m.created_at; the nearest are CreatedAt, "),
             (r#"SELECT state FROM work."the runs""#, "no such column: state; the nearest is status"),
             ("SELECT totl FROM (SELECT count(*) AS total FROM memories)", "totl; the nearest are total, "),
+            ("SELECT o.kind AS kind FROM memories m, other o", "o.kind; the nearest are memories.kind, "),
             ("SELECT * FROM memory", "no such table: memory; the nearest are memories, "),
         ] {
             let error = crate::sql::prepare(&connection, text, period).unwrap_err().to_string();

@@ -31,12 +31,12 @@ pub fn of_text(text: &str, zone: &TimeZone) -> Option<Result<f64, Doubt>> {
         let ms = inner.rfind(['+', '-']).filter(|at| *at > 0).map_or(inner, |at| &inner[..at]);
         return ms.parse().ok().map(|ms: i64| Ok(ms as f64 / 1e3));
     }
+    // As `->` takes it from JSON.
+    let text = text.trim_matches('"');
     // The date 00010101 would lose its zeros.
     if text.starts_with("00010101") {
         return None;
     }
-    // As `->` takes it from JSON.
-    let text = text.trim_matches('"');
     match text.parse() {
         Ok(integer) => Some(of_integer(integer, zone)),
         Err(_) => text.parse().ok().map(|real| of_real(real, zone)),

@@ -66,9 +66,7 @@ impl Api {
         if let Some((_, twice)) = named.iter().enumerate().find(|(index, name)| named[..*index].contains(name)) {
             return Err(Status::invalid_argument(format!("{twice} is listed twice")));
         }
-        let time = |given: Option<String>, default| {
-            given.map_or(Ok(default), |text| moment::parse(&text, &self.zone())).map_err(mistake)
-        };
+        let time = |given: Option<String>, default| given.map_or(Ok(default), |text| self.past_time(&text));
         let period = Period { since: time(since, Timestamp::UNIX_EPOCH)?, until: time(until, moment::now())? };
         let mut sources = Vec::new();
         for name in &named {

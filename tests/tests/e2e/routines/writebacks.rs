@@ -250,3 +250,33 @@ fn an_undo_with_many_long_conflicts_is_reported() {
     execute(&lab.agent, "cards.db", &set('ü'));
     assert_eq!(lab.json(&["undo", text(&change)])["facts"]["left_alone"], 250);
 }
+
+#[test]
+fn labels_outlive_an_emptied_log_and_a_restart_of_the_agent() {
+    let stores =
+        "[stores.cards]\npath = 'cards.db'\nwritable = ['lookups.outcome']\n[stores.work]\npath = 'work.jsonl'";
+    let lab = Lab::with_agent(stores);
+    let schema = "CREATE TABLE lookups (id INTEGER PRIMARY KEY, reply, outcome);
+        INSERT INTO lookups (reply) VALUES ('Next'), ('That worked'), (NULL)";
+    rusqlite::Connection::open(lab.agent.path("cards.db")).unwrap().execute_batch(schema).unwrap();
+    lab.job(
+        "labels",
+        "kind = 'writeback'\nagent = 'firefly'\nstore = 'cards'\nattach = ['work']
+         [outcome]\ntable = 'lookups'\nkey = 'id'\ncolumn = 'outcome'
+         signals = \"\"\"SELECT id AS key, json ->> 'status' AS work, reply AS message
+                      FROM lookups LEFT JOIN work.log ON json ->> 'turn' = id\"\"\"",
+    );
+    let changed_and_kept = |statuses: &[(u32, &str)]| {
+        let line = |(turn, status): &(u32, &str)| format!("{}\n", json!({ "turn": turn, "status": status }));
+        lab.agent.write("work.jsonl", statuses.iter().map(line).collect::<String>());
+        let result = lab.run("labels")["result"].take();
+        json!([result["changed"], result["kept"]])
+    };
+    assert_eq!(changed_and_kept(&[(1, "ok"), (2, "rejected"), (3, "ok")]), json!([3, 0]));
+    lab.agent.stop();
+    lab.wait_online("firefly", false);
+    lab.start_agent();
+    // Only what the agent remembers tells that the work of turn 3, and no lost message, made its label.
+    assert_eq!(changed_and_kept(&[(3, "running")]), json!([1, 2]));
+    assert_eq!(changed_and_kept(&[]), json!([0, 2]));
+}

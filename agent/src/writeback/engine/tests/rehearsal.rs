@@ -27,6 +27,16 @@ fn a_job_that_never_settles_fails_its_rehearsal() {
 }
 
 #[test]
+fn a_rehearsal_that_fails_keeps_its_copy_too() {
+    let bed = Bed::cards();
+    let job = Spec { keep_copy: true, ..updates(&["UPDATE lessons SET helped = helped + 1"]) };
+    bed.job(&job).rehearse().unwrap_err();
+    let copy = Connection::open(bed.path(COPY_NAME)).unwrap();
+    assert_eq!(copy.query_row("SELECT max(helped) FROM lessons", [], |row| row.get(0)), Ok(2));
+    assert_eq!(bed.column("SELECT helped FROM lessons"), "0 0");
+}
+
+#[test]
 fn the_comparison_finds_whatever_might_get_past_the_guard() {
     let reach = Reach {
         updates: [(

@@ -318,7 +318,7 @@ pub struct Sql {
     /// Print CSV
     #[arg(long)]
     pub csv: bool,
-    /// The value of :since [default: 0]
+    /// The value of :since, or how long before now that is, such as 12h [default: 0]
     #[arg(long, value_name = "TIME")]
     pub since: Option<String>,
     /// The value of :until [default: now]
