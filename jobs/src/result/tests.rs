@@ -67,7 +67,7 @@ fn an_audit_has_a_section_for_each_query_and_check_and_sends_only_its_queries() 
     let sections = outline("audit", 1);
     let titles: Vec<&str> = sections.iter().map(|section| section.title.as_str()).collect();
     assert_eq!(titles[..5], ["queries n", "queries none", "checks all", "checks fine", "samples s"]);
-    assert_eq!(sections[0].table.as_ref().unwrap().rows, [["2", "0.333333333", "zebra"]]);
+    assert_eq!(sections[0].table.as_ref().unwrap().rows, [["2", "0.3333333333333333", "zebra"]]);
     assert_eq!(sections[2].facts, [("violations".into(), "2".into())]);
     assert_eq!(sections[2].table.as_ref().unwrap().more, 1);
     assert_eq!(sections.iter().filter_map(|section| section.sent_as.as_deref()).collect::<Vec<_>>(), ["n", "none"]);
