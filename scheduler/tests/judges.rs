@@ -254,6 +254,7 @@ fn an_outage_is_retried_and_each_try_counts() {
     let bench = Bench::new();
     let flaky = |_: &Value, number| if number < 2 { (503, json!({})) } else { says("clean", 1, 1) };
     assert_incomplete(&bench.label(&bench.endpoint("max_calls = 4", flaky), 3), 2, 4, "max_calls");
+    bench.requests.lock().clear();
     let shaky = |_: &Value, number| match number {
         1..=7 => (502, json!({"retry_after": "0"})),
         _ => says("clean", 1, 1),
