@@ -32,10 +32,9 @@ pub fn path_for(home: &Path, change: &Change, edit: &Edit, others: &[Edit]) -> P
 pub fn make(backup: &Path, bytes: &[u8], original_mode: u32) -> anyhow::Result<()> {
     let folder = folder_of(backup);
     let make = || {
-        if !folder.is_dir() {
-            durable::private_folder(folder)?;
-            durable::sync_folder(folder_of(folder))?;
-        }
+        durable::private_folder(folder)?;
+        // Whoever made the folder may not have lived to sync its name.
+        durable::sync_folder(folder_of(folder))?;
         live::write_verified(backup, bytes, 0o400 | (original_mode & 0o200), |_| Ok(()))?;
         anyhow::Ok(durable::sync_folder(folder)?)
     };

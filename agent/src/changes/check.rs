@@ -66,7 +66,7 @@ fn check(
     assigned.with_context(|| format!("the check of {name}"))?;
     let judge = |mut program: Program, copy: &Path| {
         program.argv = program.argv.iter().map(|word| word.replace("{}", &copy.to_string_lossy())).collect();
-        let ran = changes.supervisors.capture(&program, &stop.within(CHECK_LIMIT));
+        let ran = changes.commands.capture(&program, &stop.within(CHECK_LIMIT));
         stop.check()?;
         service::succeeds(ran).with_context(|| format!("the candidate for {name} failed its check"))
     };

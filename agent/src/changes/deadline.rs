@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use lantern_base::moment;
-use rustix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
 /// One moment on two clocks. The time since boot counts for as long as the machine stays up.
@@ -18,8 +18,9 @@ impl Deadline {
         static BOOT_ID: std::sync::LazyLock<Option<String>> = std::sync::LazyLock::new(|| {
             std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
         });
-        let since_boot = clock_gettime(ClockId::Boottime);
-        let since_boot_ms = since_boot.tv_sec * 1000 + since_boot.tv_nsec / 1_000_000;
+        // Through the C library, as the other clocks are read, so that a simulation can stand in for it.
+        let since_boot = ClockId::CLOCK_BOOTTIME.now().expect("Linux has this clock");
+        let since_boot_ms = std::time::Duration::from(since_boot).as_millis() as i64;
         Self { wall: moment::now(), boot_id: BOOT_ID.clone(), since_boot_ms }
     }
 

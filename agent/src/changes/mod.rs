@@ -7,8 +7,10 @@ mod apply;
 mod backups;
 mod check;
 mod claims;
+mod commands;
 mod deadline;
 mod detail;
+mod disk;
 mod draft;
 mod forecast;
 mod history;
@@ -49,10 +51,9 @@ use order::Intent;
 use work::Work;
 
 pub use apply::Step;
+pub use commands::Commands;
 pub use hold::{Hold, HoldRequest, Taking};
 pub use order::{Action, Order};
-
-use lantern_host::process::Supervisors;
 
 use crate::interlock::Interlock;
 use crate::journal::Records;
@@ -67,7 +68,7 @@ const READ_PATIENCE: Duration = Duration::from_millis(50);
 pub struct Changes {
     home: PathBuf,
     records: Records,
-    supervisors: Supervisors,
+    commands: Arc<dyn Commands>,
     interlock: Interlock,
     claims: Claims,
     /// Held while records that have ended are read, amended and saved.
@@ -84,11 +85,16 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn new(home: impl Into<PathBuf>, records: Records, supervisors: Supervisors, interlock: Interlock) -> Self {
+    pub fn new(
+        home: impl Into<PathBuf>,
+        records: Records,
+        commands: impl Commands + 'static,
+        interlock: Interlock,
+    ) -> Self {
         Self {
             home: home.into(),
             records,
-            supervisors,
+            commands: Arc::new(commands),
             interlock,
             claims: Claims::default(),
             amending: Arc::default(),

@@ -9,6 +9,7 @@ use lantern_jobs::change::ChangeKind;
 
 use super::claims::{Claim, Resource};
 use super::detail::{ChangedFile, Edit, Entry, KINDS, Phase, Version, digest};
+use super::disk::outlasting_the_disk;
 use super::live::{Found, WRITER_PATIENCE};
 use super::reverse::{self, LostBackup, Reversal};
 use super::service::Service;
@@ -75,7 +76,8 @@ impl Work<'_> {
             tracing::warn!("{cause:#}");
         }
         for file in self.entry.changed_files() {
-            if let Err(cause) = self.finish_swap(&file).and_then(|()| swap::tidy(&file.staged)) {
+            if let Err(cause) = outlasting_the_disk(|| self.finish_swap(&file).and_then(|()| swap::tidy(&file.staged)))
+            {
                 tracing::warn!("{cause:#}");
             }
         }

@@ -5,6 +5,7 @@ use lantern_base::stop::Stop;
 
 use super::Step;
 use super::detail::{ChangedFile, Phase, digest};
+use super::disk::outlasting_the_disk;
 use super::live::{self, Found, HeldOpen, WRITER_PATIENCE};
 use super::reverse::{self, LostBackup, Reversal};
 use super::swap::{self, MOST_TRIES, Overtaken, Swap};
@@ -52,7 +53,7 @@ impl Work<'_> {
         let mut told = Vec::new();
         let mut is_complete = true;
         for file in self.entry.changed_files() {
-            told.push(self.put_back(&file).unwrap_or_else(|fault| {
+            told.push(outlasting_the_disk(|| self.put_back(&file)).unwrap_or_else(|fault| {
                 is_complete = false;
                 format!("{} could NOT be put back: {fault:#}", file.edits[0].target.declared.display())
             }));
@@ -65,6 +66,8 @@ impl Work<'_> {
 
     fn put_back(&self, file: &ChangedFile) -> anyhow::Result<String> {
         let reversals = Reversal::of(&self.entry, |edit| edit.path == file.path && edit.changes_bytes());
+        // An earlier try may have left something.
+        swap::tidy(&file.staged)?;
         let mut tries = 1;
         loop {
             match self.try_put_back(file, &reversals) {

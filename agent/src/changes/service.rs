@@ -99,7 +99,8 @@ impl Service {
     pub fn activity(&self, changes: &Changes, stop: &Stop) -> Activity {
         let Some(busy) = &self.busy else { return Activity::Idle };
         // Its output is left out: a wait is saved whenever its cause reads differently.
-        match self.program(busy, &changes.home).and_then(|program| changes.supervisors.run(&program, stop, |_, _| {})) {
+        let ran = self.program(busy, &changes.home).and_then(|program| changes.commands.capture(&program, stop));
+        match ran.map(|ran| ran.exit) {
             Ok(Exit::Code(0)) => Activity::Busy,
             Ok(Exit::Code(1)) => Activity::Idle,
             Ok(exit) => Activity::Unknown(format!("its `busy` command {exit}")),
@@ -111,7 +112,7 @@ impl Service {
     pub fn restart(&self, changes: &Changes) -> anyhow::Result<()> {
         let ran = self.program(&self.restart, &changes.home).and_then(|program| {
             let program = Program { starts_daemons: true, ..program };
-            succeeds(changes.supervisors.capture(&program, &Stop::after(RESTART_LIMIT)))
+            succeeds(changes.commands.capture(&program, &Stop::after(RESTART_LIMIT)))
         });
         ran.with_context(|| format!("the restart of {} failed", self.name))
     }
@@ -123,7 +124,7 @@ impl Service {
         let left = || self.health_wait.duration().saturating_sub(began.elapsed());
         let probe = |limit: Duration| {
             let stop = Stop::after(span_of(limit.max(SHORTEST_ANSWER)));
-            succeeds(changes.supervisors.capture(&self.program(health, &changes.home)?, &stop))
+            succeeds(changes.commands.capture(&self.program(health, &changes.home)?, &stop))
         };
         let mut relapse = String::new();
         loop {

@@ -313,11 +313,16 @@ fn asides(staged: &Path) -> anyhow::Result<Vec<(PathBuf, String)>> {
     Ok(found)
 }
 
-/// Removes the staged file, and the one that came out.
+/// Removes the staged file, and the one that came out. The folder is then on disk as it stands, even if it was a
+/// killed agent that last changed it.
 pub fn tidy(staged: &Path) -> anyhow::Result<()> {
     live::unstage(staged)?;
     let asides = asides(staged).with_context(|| format!("cannot list {}", folder_of(staged).display()))?;
-    asides.iter().try_for_each(|(aside, _)| live::unstage(aside))
+    asides.iter().try_for_each(|(aside, _)| live::unstage(aside))?;
+    match sync_folder_of(staged) {
+        Err(cause) if cause.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::NotFound) => Ok(()),
+        synced => synced.with_context(|| format!("cannot sync {}", folder_of(staged).display())),
+    }
 }
 
 /// A write of the application's that came out of place just before a kill.

@@ -7,6 +7,7 @@ use lantern_base::durable;
 use lantern_base::stop::Stop;
 
 use super::detail::{Edit, Phase};
+use super::disk::outlasting_the_disk;
 use super::draft::Draft;
 use super::live::{self, WRITER_PATIENCE};
 use super::plan::Plan;
@@ -145,7 +146,7 @@ impl Work<'_> {
 
     pub fn remove_staged(&self) {
         for file in self.entry.changed_files() {
-            if let Err(cause) = swap::tidy(&file.staged) {
+            if let Err(cause) = outlasting_the_disk(|| swap::tidy(&file.staged)) {
                 tracing::warn!("{cause:#}");
             }
         }

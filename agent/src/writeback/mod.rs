@@ -1,5 +1,6 @@
 //! Write-backs on this machine: the policy, the switches and the journal around the engine.
 
+mod claims;
 pub mod engine;
 mod recovery;
 mod run;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 use crate::interlock::Interlock;
 use crate::journal::{Record, Records};
 use crate::policy::Policy;
+use claims::Claims;
 use engine::Watch;
 use worker::{Task, Work};
 pub use worker::{Workers, work_if_asked};
@@ -61,7 +63,9 @@ pub struct Writebacks {
     /// The changes that the last run of the agent left unsettled. `None` until the journal has been read.
     leftovers: Arc<Mutex<Option<Vec<Record>>>>,
     /// The changes that are being undone.
-    undoing: Arc<Mutex<Vec<ChangeId>>>,
+    undoing: Claims<ChangeId>,
+    /// The stores whose last write has yet to have its ending in the journal.
+    writing: Claims<PathBuf>,
 }
 
 /// What the journal keeps beside a write-back's change, or its undo's.
@@ -89,7 +93,15 @@ impl Writebacks {
     pub fn new(home: impl AsRef<Path>, records: Records, interlock: Interlock, workers: Workers) -> Self {
         let folder = home.as_ref().join("writebacks");
         let folder = std::path::absolute(&folder).unwrap_or(folder);
-        Self { folder, records, interlock, workers, leftovers: Arc::default(), undoing: Arc::default() }
+        Self {
+            folder,
+            records,
+            interlock,
+            workers,
+            leftovers: Arc::default(),
+            undoing: Claims::default(),
+            writing: Claims::default(),
+        }
     }
 
     /// Whether the change is a write-back or the undo of one, and so is for [`Self::undo`].
@@ -112,11 +124,9 @@ impl Writebacks {
     fn scratch(&self) -> anyhow::Result<tempfile::TempDir> {
         self.take_stock()?;
         let root = self.scratch_root();
-        if !root.is_dir() {
-            durable::private_folder(&root)?;
-            // An undo record is only as durable as the folder that holds it.
-            durable::sync_folder(durable::folder_of(&self.folder))?;
-        }
+        durable::private_folder(&root)?;
+        // An undo record is only as durable as the folder that holds it, whose maker may not have lived to sync it.
+        durable::sync_folder(durable::folder_of(&self.folder))?;
         root.canonicalize()
             .and_then(tempfile::tempdir_in)
             .with_context(|| format!("cannot write in {}", root.display()))

@@ -1,15 +1,18 @@
 //! Ending the record of a change, after its commit or after a crash, and letting old undo records go.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 use lantern_base::names::ChangeId;
+use lantern_base::retry::Pauses;
 use lantern_base::state::State;
 use lantern_base::stop::{Halt, Stop};
 use lantern_base::{durable, moment};
 
+use super::claims::Claim;
 use super::engine::{Commit, Store, Target, Watch};
 use super::worker::Task;
 use super::{Detail, PATIENCE, Writebacks, stores};
@@ -17,7 +20,7 @@ use crate::journal::Record;
 use crate::policy::Policy;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl Writebacks {
     /// Settles each change that a kill left between its record and the end of its commit. Each waits for its store for
@@ -28,10 +31,7 @@ impl Writebacks {
         std::thread::scope(|scope| {
             for record in &leftovers {
                 scope.spawn(move || {
-                    while let Err(error) = self.settle(&mut record.clone(), None) {
-                        tracing::error!("the change {} is not settled yet: {error:#}", record.change.id);
-                        std::thread::sleep(AFTER_A_FAILURE);
-                    }
+                    self.keep_settling(record.clone(), None);
                     self.leftovers.lock().get_or_insert_default().retain(|left| left.change.id != record.change.id);
                 });
             }
@@ -62,6 +62,16 @@ impl Writebacks {
             watch.sleep(LOOK_EVERY).context("the store was still being recovered after a crash")?;
         }
         Ok(())
+    }
+
+    /// Until a write's ending is in the journal, only the store can tell what became of it. So the next one waits.
+    pub(super) fn claim_store(&self, target: &Target, watch: &Watch) -> anyhow::Result<Claim<PathBuf>> {
+        loop {
+            if let Some(claim) = self.writing.try_take(&target.store.path) {
+                return Ok(claim);
+            }
+            watch.sleep(LOOK_EVERY).context("an earlier write to the store had not ended, so nothing was written")?;
+        }
     }
 
     /// Removes the undo records that are older than `keep_backups`.
@@ -96,8 +106,40 @@ impl Writebacks {
         durable::remove(&self.left_alone_path(id))
     }
 
-    /// Ends a change that was saved but not seen to commit, because of `error` or else a kill.
-    pub(super) fn settle(&self, record: &mut Record, error: Option<&anyhow::Error>) -> anyhow::Result<()> {
+    /// Gives a change its ending in the journal. One that has not been seen to commit, because of `error`, is looked for
+    /// in the store. If a disk stands in the way, a thread goes on trying, and keeps the store claimed.
+    pub(super) fn end(&self, record: &mut Record, error: Option<&anyhow::Error>, store: Option<Claim<PathBuf>>) {
+        if self.settle(record, error).is_ok() {
+            return;
+        }
+        let writebacks = self.clone();
+        let record = record.clone();
+        let error = error.map(|error| anyhow!("{error:#}"));
+        std::thread::spawn(move || {
+            writebacks.keep_settling(record, error.as_ref());
+            drop(store);
+        });
+    }
+
+    fn keep_settling(&self, mut record: Record, error: Option<&anyhow::Error>) {
+        let mut pauses = Pauses::doubling(LOOK_EVERY, LONGEST_PAUSE);
+        while let Err(fault) = self.settle(&mut record, error) {
+            tracing::error!("the change {} is not settled yet: {fault:#}", record.change.id);
+            std::thread::sleep(pauses.pause());
+        }
+    }
+
+    fn settle(&self, record: &mut Record, error: Option<&anyhow::Error>) -> anyhow::Result<()> {
+        if !record.change.state.has_ended() {
+            self.find_ending(record, error)?;
+        }
+        self.save_ended(record)?;
+        let is_absent = record.change.state != State::Succeeded && record.change.backups.is_empty();
+        if is_absent { self.remove_files(&record.change.id) } else { Ok(()) }
+    }
+
+    /// With no `error`, it was a kill that came between the record and the commit.
+    fn find_ending(&self, record: &mut Record, error: Option<&anyhow::Error>) -> anyhow::Result<()> {
         let halt = error.and_then(|error| error.downcast_ref::<Halt>());
         let cause = error.map_or("the agent stopped".into(), |error| format!("{error:#}"));
         let detail = Detail::of(record).context("it is no write-back")?;
@@ -117,6 +159,7 @@ impl Writebacks {
                 change.facts.clear();
                 None
             }
+            Ok(Commit::Postponed) => bail!("the disk of its store is full or failing"),
             Ok(Commit::Unclear) => Some("its rows have been changed since".to_owned()),
             Err(unreadable) => Some(format!("{unreadable:#}")),
         };
@@ -124,8 +167,7 @@ impl Writebacks {
             change.state = State::Lost;
             change.outcome = format!("{cause} at the commit, and {doubt}. If it took effect, it {}", change.outcome);
         }
-        self.save_ended(record)?;
-        if record.change.backups.is_empty() { self.remove_files(&record.change.id) } else { Ok(()) }
+        Ok(())
     }
 
     fn look(&self, record: &Record, detail: &Detail, stop: &Stop) -> anyhow::Result<Commit> {
@@ -133,14 +175,6 @@ impl Writebacks {
         let store = Store { path: stores::locate(&name, &detail.store_path)?, name, timezone: None };
         let task = Task::SeeIfCommitted { record: self.record_path(&record.change.id) };
         self.workers.call(&Target { store, ..Target::default() }, &task, &Watch::new(stop, || Ok(())), &mut |_| Ok(()))
-    }
-
-    /// The store has changed whether or not this works, so a failure must not fail the run. The next start
-    /// settles the record.
-    pub(super) fn save_committed(&self, record: &mut Record) {
-        if let Err(error) = self.save_ended(record) {
-            tracing::error!("the change {} was committed, but {error:#}", record.change.id);
-        }
     }
 
     fn save_ended(&self, record: &mut Record) -> anyhow::Result<()> {

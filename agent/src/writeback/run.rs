@@ -96,6 +96,7 @@ impl Writebacks {
 
     fn go_live(&self, run: &Run<'_>, stop: &Stop) -> anyhow::Result<(Report, Option<ChangeId>)> {
         let Run { order, target, work, watch } = run;
+        let store = Some(self.claim_store(target, watch)?);
         let _hold = self.interlock.write(&order.job, stop)?;
         let mut change =
             Change::new(ChangeId::random(), ChangeKind::Writeback, vec![order.spec.store.clone()], &order.by);
@@ -118,25 +119,25 @@ impl Writebacks {
                 Step::RolledBack => record.change.outcome = summary::WAITING_FOR_READERS.into(),
             }
             record.detail = Detail::json(&target.store.path, matches!(step, Step::RolledBack));
-            self.records.save(&mut record)?;
+            // A save that fails at its sync can still be there after a crash.
             is_saved = true;
-            Ok(())
+            self.records.save(&mut record)
         });
         match applied {
             Ok(report) if report.changes.changed > 0 => {
                 record.change.state = State::Succeeded;
-                self.save_committed(&mut record);
+                self.end(&mut record, None, store);
                 Ok((report, Some(record.change.id)))
             }
             Ok(report) => {
                 if is_saved {
-                    self.settle(&mut record, Some(&anyhow!("no row was left to change once the store was free")))?;
+                    self.end(&mut record, Some(&anyhow!("no row was left to change once the store was free")), store);
                 }
                 Ok((report, None))
             }
             Err(error) => {
                 if is_saved {
-                    self.settle(&mut record, Some(&error))?;
+                    self.end(&mut record, Some(&error), store);
                 } else {
                     lantern_base::durable::remove(&path)?;
                 }

@@ -1,5 +1,7 @@
 //! Undoing a write-back, on record whether it works or is refused.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, anyhow, bail, ensure};
 use lantern_base::names::ChangeId;
 use lantern_base::state::State;
@@ -7,21 +9,13 @@ use lantern_base::stop::Stop;
 use lantern_jobs::change::{Change, ChangeKind};
 use serde_json::json;
 
+use super::claims::Claim;
 use super::engine::{Step, Undone};
 use super::worker::Task;
 use super::{Detail, Writebacks, run, stores, summary};
 use crate::gate::Gate;
 use crate::journal::Record;
 use crate::policy::Policy;
-
-/// Keeps a second undo of the same change out, until dropped.
-struct Claim<'a>(&'a Writebacks, &'a ChangeId);
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        self.0.undoing.lock().retain(|id| id != self.1);
-    }
-}
 
 impl Writebacks {
     /// Fails only if `of` is no write-back. A refusal is a failed change, and a repeated `id` gets its first answer.
@@ -47,9 +41,10 @@ impl Writebacks {
         let mut record = Record { change, detail: original.detail };
 
         // It is held until the undo is on record, or a second one could slip in after the commit.
-        let claim = self.claim(of);
+        let claim = self.undoing.try_take(of);
+        let mut store = None;
         let restored = match claim {
-            Some(_) => self.restore(&mut record, of, policy, stop),
+            Some(_) => self.restore(&mut record, &mut store, of, policy, stop),
             None => Err(anyhow!("{of} is being undone already")),
         };
         match restored {
@@ -63,9 +58,9 @@ impl Writebacks {
                         .facts
                         .insert("left_alone_file".into(), json!(self.left_alone_path(&change.id).to_string_lossy()));
                 }
-                self.save_committed(&mut record);
+                self.end(&mut record, None, store);
             }
-            Err(error) if record.change.revision > 0 => self.settle(&mut record, Some(&error))?,
+            Err(error) if record.change.revision > 0 => self.end(&mut record, Some(&error), store),
             Err(error) => {
                 self.remove_files(&record.change.id)?;
                 record.change.state = State::Failed;
@@ -77,27 +72,26 @@ impl Writebacks {
     }
 
     /// The file that an undo of this write-back needs, or why there can be no undo.
-    pub fn undo_record(&self, of: &ChangeId) -> anyhow::Result<std::path::PathBuf> {
+    pub fn undo_record(&self, of: &ChangeId) -> anyhow::Result<PathBuf> {
         check_undoable(&self.records.get(of)?.context("the change has gone from the journal")?.change)?;
         let path = self.record_path(of);
         ensure!(path.exists(), "its undo record {} is gone; they are kept for `keep_backups`", path.display());
         Ok(path)
     }
 
-    fn claim<'a>(&'a self, of: &'a ChangeId) -> Option<Claim<'a>> {
-        let mut undoing = self.undoing.lock();
-        if undoing.contains(of) {
-            return None;
-        }
-        undoing.push(of.clone());
-        Some(Claim(self, of))
-    }
-
-    pub(super) fn left_alone_path(&self, id: &ChangeId) -> std::path::PathBuf {
+    pub(super) fn left_alone_path(&self, id: &ChangeId) -> PathBuf {
         self.folder.join(format!("{id}.left-alone"))
     }
 
-    fn restore(&self, record: &mut Record, of: &ChangeId, policy: &Policy, stop: &Stop) -> anyhow::Result<Undone> {
+    /// Leaves its claim on the store in `store`.
+    fn restore(
+        &self,
+        record: &mut Record,
+        store: &mut Option<Claim<PathBuf>>,
+        of: &ChangeId,
+        policy: &Policy,
+        stop: &Stop,
+    ) -> anyhow::Result<Undone> {
         let name = record.change.names.concat();
         let detail = Detail::of(record).context("it is no write-back")?;
         // The job's own switch is left out: turning the job off is the natural step before undoing its work.
@@ -106,6 +100,7 @@ impl Writebacks {
         let target = stores::target(policy, &name)?;
         // Recovery may be about to end this very change, or an earlier undo of it.
         self.await_recovery(&target, &watch)?;
+        *store = Some(self.claim_store(&target, &watch)?);
         let path = self.undo_record(of)?;
         let real = |path: &std::path::Path| std::fs::canonicalize(path).ok();
         ensure!(

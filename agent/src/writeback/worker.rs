@@ -4,6 +4,7 @@
 //! The two speak JSON Lines over a socket. The worker asks before it goes on, and the agent answers from the switches
 //! and the journal.
 
+use std::borrow::Borrow;
 use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -66,7 +67,8 @@ enum Said {
 /// Starts workers.
 #[derive(Debug, Clone)]
 pub struct Workers {
-    executable: PathBuf,
+    /// With none, the engine runs on the caller's thread.
+    executable: Option<PathBuf>,
 }
 
 struct Worker(Child);
@@ -79,7 +81,12 @@ impl Workers {
 
     /// `executable` must call [`work_if_asked`] first thing.
     pub fn of(executable: impl Into<PathBuf>) -> Self {
-        Self { executable: executable.into() }
+        Self { executable: Some(executable.into()) }
+    }
+
+    /// For a simulation, which cannot reach into another process.
+    pub fn in_this_process() -> Self {
+        Self { executable: None }
     }
 
     /// Returns what the engine returns for the task. An error that holds a [`Halt`] means that nothing was committed.
@@ -90,8 +97,11 @@ impl Workers {
         watch: &Watch,
         journal: Journal<'_>,
     ) -> anyhow::Result<T> {
+        let Some(executable) = &self.executable else {
+            return Ok(serde_json::from_value(perform(target, task, watch, journal)?)?);
+        };
         let (socket, theirs) = UnixStream::pair()?;
-        let mut worker = Worker::start(&self.executable, theirs).context("cannot start a process")?;
+        let mut worker = Worker::start(executable, theirs).context("cannot start a process")?;
         send(&socket, &(target, task)).context("cannot start a process")?;
         socket.set_read_timeout(Some(LOOK_EVERY))?;
         let mut lines = BufReader::new(&socket);
@@ -195,7 +205,7 @@ fn serve() -> anyhow::Result<()> {
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let agent = Agent(Arc::new(Mutex::new(BufReader::new(socket))));
-    let (target, task) = agent.receive()?;
+    let (target, task): (Target, Task<Work>) = agent.receive()?;
     let asked = agent.clone();
     let watch = Watch::new(&Stop::never(), move || asked.ask(&Said::MayIGoOn));
     let mut journal = |step| Ok(agent.ask(&Said::Step(step)).map_err(Halt::Cancelled)?);
@@ -208,15 +218,15 @@ fn serve() -> anyhow::Result<()> {
     Ok(agent.say(&said)?)
 }
 
-fn perform<'a>(
+fn perform<'a, W: Borrow<Work>>(
     target: &'a Target,
-    task: &'a Task<Work>,
+    task: &'a Task<W>,
     watch: &'a Watch,
     journal: Journal<'_>,
 ) -> anyhow::Result<serde_json::Value> {
     snapshot::guard_sqlite()?;
-    let job = |work: &'a Work| {
-        let Work { spec, input, period, scratch, out, bases } = work;
+    let job = |work: &'a W| {
+        let Work { spec, input, period, scratch, out, bases } = work.borrow();
         Job { spec, input: input.as_ref(), period: *period, target, scratch, out, bases, watch }
     };
     Ok(match task {

@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
 use lantern_base::durable::folder_of;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use crate::changes::detail::Target;
@@ -56,7 +56,9 @@ impl Writes {
             std::thread::sleep(patience);
             return true;
         };
-        let _ = poll(&mut [PollFd::new(events, PollFlags::IN)], Timespec::try_from(patience).ok().as_ref());
+        // Through the C library, so that a simulation can stand in for the wait.
+        let timeout = PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX);
+        let _ = poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLIN)], timeout);
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = inotify::Reader::new(events, &mut buffer);
         while let Ok(event) = reader.next() {

@@ -26,6 +26,7 @@ pub type Journal<'a> = &'a mut dyn FnMut(Step) -> anyhow::Result<()>;
 
 /// The undo record must be on disk by now.
 pub fn commit(session: &Session, watch: &Watch, changes: &Changes, journal: Journal<'_>) -> anyhow::Result<()> {
+    session.sync_folder().context("cannot sync the store's folder")?;
     journal(Step::Committing(changes.clone()))?;
     watch.check()?;
     session.execute("COMMIT").context("cannot commit")

@@ -1,11 +1,13 @@
 //! A connection to the store that is to be written, with the others attached read-only and the guard in place.
 
 use std::ffi::CString;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use jiff::tz::TimeZone;
-use lantern_base::moment;
+use lantern_base::{durable, moment};
 use lantern_jobs::sql::{self, explain, quote};
 use lantern_jobs::stores::Contents;
 use lantern_jobs::stores::files::Files;
@@ -33,6 +35,7 @@ pub struct Session {
     pub connection: Connection,
     pub guard: Guard,
     pub patience: Patience,
+    folder: PathBuf,
     /// SQLite keeps a pointer to this, so it is declared, and dropped, after the connection.
     _name: CString,
 }
@@ -100,7 +103,8 @@ impl Session {
         ensure!(code == ffi::SQLITE_OK, "{}: SQLite's error {code}", store.cannot("name"));
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
         connection.pragma_update(None, "foreign_keys", target.foreign_keys == Some(true))?;
-        let settings = "PRAGMA recursive_triggers = OFF; PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON;
+        // Without a write-ahead log, a commit is the deletion of the journal, and only EXTRA syncs that.
+        let settings = "PRAGMA recursive_triggers = OFF; PRAGMA synchronous = EXTRA; PRAGMA cell_size_check = ON;
                         PRAGMA temp_store = FILE; PRAGMA cache_size = -16384";
         connection.execute_batch(settings).map_err(explain)?;
         let mode: String = connection.query_row("PRAGMA main.journal_mode", [], |row| row.get(0)).map_err(explain)?;
@@ -132,12 +136,22 @@ impl Session {
         sql::add_instant(&connection, &zones)?;
         super::shape::add_digest(&connection)?;
         let guard = Guard::install(&mut connection, target, schema)?;
-        Ok(Self { connection, guard, patience, _name: name })
+        let folder = durable::folder_of(&store.path).to_owned();
+        Ok(Self { connection, guard, patience, folder, _name: name })
     }
 
     /// Runs SQL of lantern's own.
     pub fn execute(&self, text: &str) -> anyhow::Result<()> {
         self.connection.execute_batch(text).map_err(explain)
+    }
+
+    /// SQLite does this when it makes a log or a journal, but passes over a failure, after which a power cut could bring
+    /// an older one back. A folder that may not be read, or cannot be synced at all, is left as SQLite leaves it.
+    pub fn sync_folder(&self) -> std::io::Result<()> {
+        match durable::sync_folder(&self.folder) {
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => Ok(()),
+            synced => synced,
+        }
     }
 
     /// Waits for the write lock for as long as the watch allows. Under it, no wait is long.

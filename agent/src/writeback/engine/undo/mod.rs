@@ -1,5 +1,6 @@
 //! Putting back the values in an undo record, under the same guard as the write-back that made it.
 
+mod aftermath;
 mod left_alone;
 mod locate;
 mod migrations;
@@ -24,6 +25,7 @@ use super::session::{Session, explain_failure};
 use super::shape::Shape;
 use super::target::Target;
 use super::watch::Watch;
+pub use aftermath::{Commit, was_committed};
 use left_alone::LeftAlone;
 use locate::{Fate, Locator};
 use rows::{Refused, Restorer};
@@ -50,15 +52,6 @@ pub struct Undone {
     pub left_alone: u64,
     /// The first of them: `{table, key, why, now}`.
     pub left_alone_rows: Vec<serde_json::Value>,
-}
-
-/// What the store shows of a transaction that was not seen to end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Commit {
-    Made,
-    NotMade,
-    /// Some rows hold the old values and some the new, or none holds either.
-    Unclear,
 }
 
 impl Undo<'_> {
@@ -238,29 +231,4 @@ pub(super) fn try_out(session: &Session, target: &Target, reach: &Reach, draft: 
         Ok(Err::<(), ()>(()))
     };
     session.tentatively(try_out).map(drop).context("refused: it could not be undone")
-}
-
-/// Whether the transaction that a record was written for reached the store.
-pub fn was_committed(target: &Target, record: &Path, watch: &Watch) -> anyhow::Result<Commit> {
-    let look = || {
-        // Only a connection that may write can roll back what a killed writer left in a journal.
-        let session = Session::open(target, watch)?;
-        // A writer that has outlived its agent holds this lock until it has committed or given up.
-        session.execute("BEGIN IMMEDIATE; ROLLBACK; BEGIN")?;
-        let mut locator = Locator::new(&session, record)?;
-        let mut some_new = false;
-        let mut some_old = false;
-        each_entry(record, &mut |mut entry| {
-            let fate = locator.find(&mut entry)?;
-            some_new |= fate == Fate::HoldsNew && entry.is_a_change();
-            some_old |= fate == Fate::HoldsOld;
-            Ok(())
-        })?;
-        Ok(match (some_new, some_old) {
-            (true, false) => Commit::Made,
-            (false, true) => Commit::NotMade,
-            _ => Commit::Unclear,
-        })
-    };
-    look().map_err(|error| explain_failure(error, target, watch))
 }

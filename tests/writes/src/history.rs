@@ -1,0 +1,130 @@
+//! What happened in one seed, in order. The oracle reads nothing else, and printed it is the trace.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use lantern_base::names::ChangeId;
+use lantern_jobs::change::Change;
+use parking_lot::Mutex;
+
+use crate::kernel::{self, Crash};
+use crate::operator::Ask;
+use crate::piper::Contents;
+
+static FACTS: Mutex<Vec<(i64, Fact)>> = Mutex::new(Vec::new());
+
+/// What is either so or not at each moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Condition {
+    MasterOff,
+    StoreOff,
+    Busy,
+    Sick,
+}
+
+#[derive(Debug)]
+pub enum Fact {
+    /// An order reached the agent, maybe not for the first time. It is worked on as this task.
+    Arrived {
+        task: usize,
+        id: ChangeId,
+        ask: Ask,
+        force: bool,
+    },
+    /// What the agent answered, if that was a change.
+    Answered {
+        task: usize,
+        change: Result<Box<Change>, String>,
+    },
+    Became(Condition, bool),
+    /// A task restarted the service. `is_forward` if a change that obeys the master switch was on its way in.
+    Restarted {
+        task: usize,
+        is_forward: bool,
+    },
+    /// A task replaced one of Piper's files.
+    Wrote {
+        task: usize,
+    },
+    SyncedStore {
+        task: usize,
+    },
+    Crashed(Crash),
+    /// For the trace and the tally alone.
+    Note(&'static str),
+    /// The product gave an error that no fault explains, panicked or never came to rest.
+    Broke(String),
+    /// The faults have stopped and all work has ended. The changes are in the order in which they took effect.
+    Settled {
+        changes: Vec<Change>,
+        contents: Contents,
+        running: String,
+    },
+    /// All that stood has been undone, or refused to be.
+    Undone {
+        refusals: Vec<String>,
+        contents: Contents,
+        first: Contents,
+    },
+}
+
+pub fn record(fact: Fact) {
+    let at_ns = kernel::stamp_ns();
+    FACTS.lock().push((at_ns, fact));
+}
+
+/// Each fact with the true time since the start.
+pub struct History(pub Vec<(i64, Fact)>);
+
+impl History {
+    /// All that has been recorded, and these too, whose times are in nanoseconds.
+    pub fn close(more: impl Iterator<Item = (i64, Fact)>) -> Self {
+        let mut facts = std::mem::take(&mut *FACTS.lock());
+        facts.extend(more);
+        facts.sort_by_key(|(at_ns, _)| *at_ns);
+        Self(facts.into_iter().map(|(at_ns, fact)| (at_ns / 1_000_000, fact)).collect())
+    }
+
+    /// How often each kind of thing happened, to show what the seeds exercise.
+    pub fn tally(&self) -> BTreeMap<String, u64> {
+        let mut tally = BTreeMap::new();
+        let mut count = |kind: String| *tally.entry(kind).or_default() += 1;
+        for (_, fact) in &self.0 {
+            match fact {
+                Fact::Restarted { .. } => count("restarts".into()),
+                Fact::Crashed(Crash::Kill) => count("kills".into()),
+                Fact::Crashed(Crash::PowerCut) => count("power cuts".into()),
+                Fact::Note(kind) => count((*kind).into()),
+                Fact::Settled { changes, .. } => {
+                    for change in changes {
+                        count("changes".into());
+                        count(format!("changes of kind {:?}: {}", change.kind, change.state).to_lowercase());
+                    }
+                }
+                _ => {}
+            }
+        }
+        tally
+    }
+}
+
+fn told(change: &Change) -> String {
+    let Change { id, kind, names, state, outcome, undoes, undone_by, .. } = change;
+    format!("{id} {kind:?} {names:?} {state}: {outcome} (undoes {undoes:?}, undone by {undone_by:?})")
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (at_ms, fact) in &self.0 {
+            match fact {
+                Fact::Answered { task, change: Ok(change) } => writeln!(f, "{at_ms:>8} task {task}: {}", told(change))?,
+                Fact::Settled { changes, contents, running } => {
+                    writeln!(f, "{at_ms:>8} at rest with {contents:?}, and running {running:?}")?;
+                    changes.iter().try_for_each(|change| writeln!(f, "{:>8} {}", "", told(change)))?;
+                }
+                other => writeln!(f, "{at_ms:>8} {other:?}")?,
+            }
+        }
+        Ok(())
+    }
+}
