@@ -31,6 +31,8 @@ pub struct Lifecycle {
     /// Every dispatch that is unacknowledged, or whose entry is not on disk yet.
     live: BTreeMap<Dispatch, Entry>,
     unwritten: BTreeSet<Dispatch>,
+    /// The first run of each occasion that is not on disk yet.
+    occasions: BTreeMap<String, RunId>,
     steps: Vec<Step>,
 }
 
@@ -42,8 +44,15 @@ impl Lifecycle {
             live.keys().filter(|dispatch| live[*dispatch] == Entry::Started).cloned().collect();
         let instance_written = journal.add_instance(instance).is_ok();
         let instance = instance.to_owned();
-        let mut lifecycle =
-            Self { journal, instance, instance_written, live, unwritten: BTreeSet::new(), steps: Vec::new() };
+        let mut lifecycle = Self {
+            journal,
+            instance,
+            instance_written,
+            live,
+            unwritten: BTreeSet::new(),
+            occasions: BTreeMap::new(),
+            steps: Vec::new(),
+        };
         for dispatch in interrupted {
             lifecycle.end(
                 dispatch,
@@ -159,7 +168,9 @@ impl Lifecycle {
             self.journal.add_instance(&self.instance)?;
             self.instance_written = true;
         }
-        self.journal.write(self.unwritten.iter().map(|dispatch| (dispatch, &self.live[dispatch])), now)?;
+        let entries = self.unwritten.iter().map(|dispatch| (dispatch, &self.live[dispatch]));
+        self.journal.write(entries, &self.occasions, now)?;
+        self.occasions.clear();
         self.unwritten.clear();
         self.live.retain(|_, entry| !matches!(entry, Entry::Acknowledged(_)));
         Ok(())
@@ -170,7 +181,9 @@ impl Lifecycle {
         if self.answer_if_known(&dispatch)?.is_some() {
             return Ok(());
         }
-        if self.live.values().filter(|entry| **entry == Entry::Started).count() >= room {
+        if let Some(outcome) = self.done_under_another_id(&dispatch, start.occasion.as_deref())? {
+            self.end(dispatch, outcome);
+        } else if self.live.values().filter(|entry| **entry == Entry::Started).count() >= room {
             self.end(dispatch, outcome::new(State::Waiting, "the agent has no room for another run"));
         } else {
             self.live.insert(dispatch.clone(), Entry::Started);
@@ -178,6 +191,32 @@ impl Lifecycle {
             self.steps.push(Step::Launch(dispatch, Box::new(start)));
         }
         Ok(())
+    }
+
+    /// How this dispatch ended when its occasion first came, if that was as another run.
+    fn done_under_another_id(
+        &mut self,
+        dispatch: &Dispatch,
+        occasion: Option<&str>,
+    ) -> anyhow::Result<Option<Outcome>> {
+        let Some(occasion) = occasion else { return Ok(None) };
+        let first = match self.occasions.get(occasion) {
+            Some(run) => Some(run.clone()),
+            None => self.journal.run_of_occasion(occasion)?,
+        };
+        let Some(run) = first else {
+            self.occasions.insert(occasion.to_owned(), dispatch.run.clone());
+            return Ok(None);
+        };
+        let earlier = Dispatch { run, number: dispatch.number };
+        let Some(entry) = self.entry(&earlier)? else { return Ok(None) };
+        let run = earlier.run;
+        Ok(Some(match entry.outcome() {
+            Some(outcome) => {
+                Outcome { reason: format!("it had run already, as {run}: {}", outcome.reason), ..outcome.clone() }
+            }
+            None => outcome::new(State::Skipped, format!("it is running already, as {run}")),
+        }))
     }
 
     /// Gives the dispatch back if it is running. One that never arrived ends as `unseen`, so that it
@@ -193,11 +232,15 @@ impl Lifecycle {
         Ok(None)
     }
 
+    fn entry(&self, dispatch: &Dispatch) -> anyhow::Result<Option<Entry>> {
+        match self.live.get(dispatch) {
+            Some(entry) => Ok(Some(entry.clone())),
+            None => self.journal.get(dispatch),
+        }
+    }
+
     fn answer_if_known(&mut self, dispatch: &Dispatch) -> anyhow::Result<Option<Entry>> {
-        let entry = match self.live.get(dispatch) {
-            Some(entry) => Some(entry.clone()),
-            None => self.journal.get(dispatch)?,
-        };
+        let entry = self.entry(dispatch)?;
         self.steps.extend(
             entry.as_ref().and_then(Entry::outcome).map(|outcome| Step::Report(dispatch.clone(), outcome.clone())),
         );

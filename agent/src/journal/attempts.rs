@@ -1,5 +1,6 @@
 //! The dispatches that this agent was given, and how each ended.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Context;
@@ -68,6 +69,7 @@ impl Attempts {
     pub fn write<'a>(
         &mut self,
         entries: impl Iterator<Item = (&'a Dispatch, &'a Entry)>,
+        occasions: &BTreeMap<String, RunId>,
         now: Timestamp,
     ) -> anyhow::Result<()> {
         let transaction = self.0.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
@@ -80,8 +82,18 @@ impl Attempts {
             (transaction.prepare_cached("INSERT OR REPLACE INTO attempts VALUES (?1, ?2, ?3, ?4, ?5)")?)
                 .execute(params![&*dispatch.run, dispatch.number, outcome, ended_at, acknowledged])?;
         }
+        for (occasion, run) in occasions {
+            transaction
+                .execute("INSERT OR IGNORE INTO notes VALUES ('occasion ' || ?1, ?2)", params![occasion, &**run])?;
+        }
         transaction.pragma_update(None, "wal_autocheckpoint", if launches { 2 * LOG_PAGES } else { LOG_PAGES })?;
         Ok(transaction.commit()?)
+    }
+
+    pub fn run_of_occasion(&self, occasion: &str) -> anyhow::Result<Option<RunId>> {
+        let mut select = self.0.prepare_cached("SELECT value FROM notes WHERE key = 'occasion ' || ?1")?;
+        let run: Option<String> = select.query_row([occasion], |row| row.get(0)).optional()?;
+        run.map(|run| run.parse()).transpose()
     }
 
     /// Notes that a process of this name wrote to this journal.
@@ -95,7 +107,9 @@ impl Attempts {
 
     pub fn forget_before(&self, time: Timestamp) -> anyhow::Result<()> {
         let delete = "DELETE FROM attempts WHERE acknowledged = 1 AND ended_at < ?1";
-        Ok(self.0.execute(delete, [time.as_millisecond()]).map(drop)?)
+        self.0.execute(delete, [time.as_millisecond()])?;
+        let delete = "DELETE FROM notes WHERE key GLOB 'occasion *' AND value NOT IN (SELECT run FROM attempts)";
+        Ok(self.0.execute(delete, []).map(drop)?)
     }
 
     /// Reads every page, so that damage is found at the start and not in the middle of a run.

@@ -92,6 +92,10 @@ pub struct Detail {
     /// When the run that it follows ended, or the change was made.
     #[serde(skip_serializing_if = "is_default")]
     pub followed_at: Option<Timestamp>,
+    /// A follower's id comes from when the end of its leader was heard of, so a ledger that is restored from a backup
+    /// gives it another. This stays the same.
+    #[serde(skip_serializing_if = "is_default")]
+    pub occasion: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub provenance: Provenance,
     /// Its last dispatch left files, whether or not they are still there.

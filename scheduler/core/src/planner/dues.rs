@@ -23,6 +23,7 @@ pub struct Due {
     pub overtaken: bool,
     pub since: Option<Timestamp>,
     pub followed_at: Option<Timestamp>,
+    pub occasion: Option<String>,
 }
 
 /// Missed due times that share one row.
@@ -71,10 +72,11 @@ pub fn advance(job: &Job, memory: &mut Memory, time: Time) -> Owed {
                 overtaken,
                 since: None,
                 followed_at: None,
+                occasion: None,
             }
         }));
     }
-    for Pending { due: at, followed_at, extends_from } in
+    for Pending { due: at, followed_at, extends_from, occasion } in
         memory.pending.extract_if(.., |pending| time.ripe_at(job, pending) <= now)
     {
         let origin = if extends_from.is_some() { Origin::Extension } else { Origin::Once };
@@ -83,7 +85,7 @@ pub fn advance(job: &Job, memory: &mut Memory, time: Time) -> Owed {
             Some(Followed::Change(_)) => extends_from.or(followed_at),
             _ => extends_from,
         };
-        owed.dues.push(Due { at, origin, missed: missed(at), overtaken: false, since, followed_at });
+        owed.dues.push(Due { at, origin, missed: missed(at), overtaken: false, since, followed_at, occasion });
     }
     owed
 }
@@ -100,16 +102,16 @@ pub fn adopt(job: &Job, memory: &mut Memory, followed_at: Option<Timestamp>, now
     let mut fresh =
         Memory { schedule, mark: now, pending: Vec::new(), spent: false, followed_at: None, ..memory.clone() };
     if let Trigger::At(at) = job.trigger {
-        fresh.pending.push(Pending { due: at, followed_at: None, extends_from: None });
+        fresh.pending.push(Pending { due: at, followed_at: None, extends_from: None, occasion: None });
     }
     // Earlier events still count when only the delay was edited.
     if memory.followed_at == followed_at {
         for event in promised.iter().filter_map(|pending| pending.followed_at) {
-            follow(job, &mut fresh, event);
+            follow(job, &mut fresh, event, None);
         }
     }
     if let Some(event) = followed_at {
-        follow(job, &mut fresh, event);
+        follow(job, &mut fresh, event, None);
     }
     if job.trigger.at().is_some()
         && let Some(Pending { due, .. }) = fresh.pending.first().filter(|pending| pending.due <= now)
@@ -126,8 +128,8 @@ pub fn adopt(job: &Job, memory: &mut Memory, followed_at: Option<Timestamp>, now
     Ok(())
 }
 
-/// The success or change that the job follows has happened.
-pub fn follow(job: &Job, memory: &mut Memory, event: Timestamp) {
+/// The success or change that the job follows has happened. `cause` names it, if that is known.
+pub fn follow(job: &Job, memory: &mut Memory, event: Timestamp, cause: Option<&str>) {
     let Trigger::After { delays, at, .. } = &job.trigger else { return };
     memory.followed_at = Some(event);
     if at.is_some() {
@@ -137,8 +139,12 @@ pub fn follow(job: &Job, memory: &mut Memory, event: Timestamp) {
         // Its one run counts from the latest event.
         memory.pending.retain(|pending| pending.extends_from.is_some());
     }
-    let dues = delays.iter().map(|delay| plus_ms(event, delay.ms()).max(at.unwrap_or(event)));
-    memory.pending.extend(dues.map(|due| Pending { due, followed_at: Some(event), extends_from: None }));
+    memory.pending.extend(delays.iter().map(|delay| Pending {
+        due: plus_ms(event, delay.ms()).max(at.unwrap_or(event)),
+        followed_at: Some(event),
+        extends_from: None,
+        occasion: cause.map(|cause| format!("{} after {cause}", delay.ms())),
+    }));
     memory.pending.sort();
     memory.pending.dedup_by_key(|pending| pending.due);
 }
@@ -147,7 +153,7 @@ pub fn follow(job: &Job, memory: &mut Memory, event: Timestamp) {
 pub fn extend(memory: &mut Memory, wait: Span, since: Timestamp, now: Timestamp) -> Timestamp {
     let due = plus_ms(now, wait.ms());
     memory.pending.retain(|pending| pending.extends_from != Some(since));
-    memory.pending.push(Pending { due, followed_at: memory.followed_at, extends_from: Some(since) });
+    memory.pending.push(Pending { due, followed_at: memory.followed_at, extends_from: Some(since), occasion: None });
     memory.pending.sort();
     due
 }

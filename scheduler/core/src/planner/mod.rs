@@ -74,6 +74,9 @@ pub struct Pending {
     pub followed_at: Option<Timestamp>,
     /// Set for a readout's second try: where its longer period starts.
     pub extends_from: Option<Timestamp>,
+    /// Names what it follows, and after which delay, in words that no clock has a part in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub occasion: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -60,11 +60,11 @@ fn at_with_after_fires_once_at_the_later_of_the_two() {
     let job = job("at = 1970-01-01T01:00:00Z\nafter = { job = 'trial', delay = '1000s' }");
     let mut memory = adopted(&job, None, 0);
     assert_eq!(next_due(&job, &memory, time(3000)), None);
-    follow(&job, &mut memory, at(100));
+    follow(&job, &mut memory, at(100), None);
     assert_eq!(next_due(&job, &memory, time(3000)), Some(at(3600)));
-    follow(&job, &mut memory, at(3000));
+    follow(&job, &mut memory, at(3000), None);
     assert_eq!((owed(&job, &mut memory, 3999), owed(&job, &mut memory, 4000)), (vec![], vec![4000]));
-    follow(&job, &mut memory, at(5000));
+    follow(&job, &mut memory, at(5000), None);
     assert_eq!(next_due(&job, &memory, time(3000)), None);
 }
 
@@ -73,7 +73,7 @@ fn after_fires_for_each_delay_and_an_edited_delay_moves_what_is_pending() {
     let first = job("after = { job = 'a', delay = ['10s', '50s'] }");
     let edited = job("after = { job = 'a', delay = '70s' }");
     let mut memory = adopted(&first, Some(100), 120);
-    follow(&first, &mut memory, at(130));
+    follow(&first, &mut memory, at(130), None);
     assert_eq!(owed(&first, &mut memory.clone(), 999), [140, 150, 180]);
     adopt(&edited, &mut memory, Some(at(130)), at(135)).unwrap();
     assert_eq!(owed(&edited, &mut memory, 999), [170, 200]);
@@ -108,7 +108,15 @@ fn overlap_and_catch_up_decide_what_a_due_time_becomes() {
         ("catch_up = 'none'", true, false, &idle, "miss"),
         ("catch_up = 'none'", false, false, &offline, "miss"),
     ] {
-        let due = Due { at: at(0), origin: Origin::Schedule, missed, overtaken, since: None, followed_at: None };
+        let due = Due {
+            at: at(0),
+            origin: Origin::Schedule,
+            missed,
+            overtaken,
+            since: None,
+            followed_at: None,
+            occasion: None,
+        };
         let found = match admit(&job(keys), &due, None, lane) {
             Admission::Skip(_) => "skip",
             Admission::Miss(_) => "miss",

@@ -68,7 +68,7 @@ impl Time {
             Origin::Manual => self.now,
             Origin::Schedule | Origin::Backfill => due,
             Origin::Once | Origin::Extension => {
-                self.ripe_at(job, &Pending { due, followed_at: detail.followed_at, extends_from })
+                self.ripe_at(job, &Pending { due, followed_at: detail.followed_at, extends_from, occasion: None })
             }
         }
     }

@@ -60,3 +60,28 @@ fn a_coordinator_restored_from_a_backup_relearns_finished_work_without_repeating
     started_once(&lab.agent);
     lab.cli(&["verify"]).ok();
 }
+
+#[test]
+fn a_restored_coordinator_does_not_run_a_chain_of_followers_again() {
+    let lab = prepared_lab();
+    lab.job("second", &job_on_agent("note", "after = { job = 'held' }"));
+    lab.job("third", &job_on_agent("note", "after = { job = 'second' }"));
+    lab.start();
+    begin(&lab, "held");
+    let backup = lab.root().join("backup");
+    lab.cli(&["backup", "--out", backup.to_str().unwrap()]).ok();
+    lab.agent.write("go", "");
+    let has_succeeded = |runs: &[serde_json::Value]| runs.iter().any(|run| run["state"] == "succeeded");
+    lab.wait_runs("third", "the chain to end", has_succeeded);
+    let first_time = lab.runs("third")[0]["id"].as_str().unwrap().to_owned();
+    let started = started_once(&lab.agent);
+    assert_eq!(started.len(), 3);
+
+    lab.bench.kill();
+    std::fs::remove_dir_all(lab.bench.home()).unwrap();
+    std::fs::rename(backup, lab.bench.home()).unwrap();
+    lab.start_bench();
+    lab.wait_runs("third", "the chain to end again", has_succeeded);
+    assert_eq!(started_once(&lab.agent), started);
+    assert!(lab.runs("third")[0]["reason"].to_string().contains(&first_time));
+}

@@ -36,7 +36,11 @@ impl Dispatcher {
             let reopens = |earlier: &Run| earlier.detail.missed && (!due.missed || was_withdrawn(earlier));
             for member in context.agents.members(job) {
                 let Due { origin, since, followed_at, .. } = due;
-                let detail = Detail { origin, member, since, followed_at, ..Detail::default() };
+                let occasion = due.occasion.as_ref().map(|occasion| {
+                    let own = format!("{} on {}, {occasion}", job.name, member.as_deref().unwrap_or_default());
+                    blake3::hash(own.as_bytes()).to_hex()[..32].to_owned()
+                });
+                let detail = Detail { origin, member, since, followed_at, occasion, ..Detail::default() };
                 if let Some(run) = claim(&mut context.batch.ledger, job, due.at, detail, reopens)? {
                     self.admit(context, job, run, &due)?;
                 }
@@ -89,7 +93,7 @@ impl Dispatcher {
         };
         let too_early = if dry_run { None } else { too_early(&job, followed_at, context.batch.time()) };
         let origin = Origin::Manual;
-        let due = Due { at: now, origin, missed: false, overtaken: false, since, followed_at };
+        let due = Due { at: now, origin, missed: false, overtaken: false, since, followed_at, occasion: None };
         let detail = Detail {
             origin,
             by: Some(by),

@@ -160,6 +160,7 @@ fn send(batch: &mut Batch, job: &Job, run: &Run, input_json: Option<String>) -> 
         job: job.name.to_string(),
         scheduled_at_ms: run.scheduled_at.as_millisecond(),
         timeout_ms: job.timeout.ms(),
+        occasion: run.detail.occasion.clone(),
         grace_ms: job.grace.ms(),
         work: Some(work),
         dry_run: run.detail.dry_run,

@@ -208,7 +208,7 @@ impl Schedules {
             None => {}
         }
         for on in On::ALL.into_iter().filter(covers) {
-            self.follow(&Followed::Job(run.job.clone(), on), now);
+            self.follow(&Followed::Job(run.job.clone(), on), now, run.detail.occasion.as_deref().unwrap_or(&run.id));
         }
     }
 
@@ -223,13 +223,13 @@ impl Schedules {
     /// Sets off the jobs that follow a flag or a file which this change wrote.
     pub fn change_made(&mut self, agent: &PeerName, change: &Change, at: Timestamp) {
         for name in change.names.iter().filter(|name| change.affects(name)) {
-            self.follow(&Followed::Change(Target { agent: agent.clone(), name: name.clone() }), at);
+            self.follow(&Followed::Change(Target { agent: agent.clone(), name: name.clone() }), at, &change.id);
         }
     }
 
-    fn follow(&mut self, followed: &Followed, at: Timestamp) {
+    fn follow(&mut self, followed: &Followed, at: Timestamp, cause: &str) {
         for job in self.followers.get(followed).cloned().unwrap_or_default() {
-            planner::follow(&job, self.memory_mut(&job.name), at);
+            planner::follow(&job, self.memory_mut(&job.name), at, Some(cause));
         }
     }
 
