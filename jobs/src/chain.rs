@@ -53,6 +53,13 @@ impl RowsFile {
     }
 }
 
+/// Each argument, and each word in one, since it may be a line of shell or `--key=FILE`.
+pub fn possible_paths(argv: &[String]) -> impl Iterator<Item = PathBuf> {
+    let parts_words = |c: char| c.is_whitespace() || "\"';&|()<>=`,@".contains(c);
+    let words = argv.iter().flat_map(move |argument| argument.split(parts_words));
+    argv.iter().map(String::as_str).chain(words).map(PathBuf::from)
+}
+
 impl fmt::Display for RowsFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

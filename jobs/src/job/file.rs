@@ -180,6 +180,11 @@ impl Shared {
             kind,
         };
         distinct_stores(job.snapshots())?;
+        if !job.has_database()
+            && let Some((key, _)) = job.kind.statements().first()
+        {
+            return Err(Invalid::new(key, "SQL needs a store to read; add snapshot = [\"AGENT/STORE\"], or [tables]"));
+        }
         Ok(job)
     }
 

@@ -89,6 +89,11 @@ impl Job {
         self.kind.snapshots()
     }
 
+    /// Whether there is anything for SQL on the bench to read.
+    pub fn has_database(&self) -> bool {
+        !self.snapshots().is_empty() || !self.tables.is_empty()
+    }
+
     /// Each file of rows that it names, with its key.
     pub fn rows_files(&self) -> Vec<(String, &RowsFile)> {
         let input = self.kind.input().map(|file| ("input".to_owned(), file));

@@ -8,7 +8,7 @@ mod snapshots;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lantern_base::config::Invalid;
 use lantern_base::names::Target;
@@ -76,6 +76,11 @@ pub trait Kind: Named + Debug + Send + Sync {
     /// Those of its judges' labels that it counts as correct.
     fn correct_labels(&self) -> &[String] {
         &[]
+    }
+
+    /// The paths that its program on the bench may be given. A kind that is frozen is sealed anyway, and need not say.
+    fn paths_of_program(&self, _params: &BTreeMap<String, String>) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// What `lantern freeze` pins, for a kind that is void without a freeze.

@@ -60,6 +60,10 @@ impl Snapshots {
     pub fn in_words(&self) -> String {
         let each: Vec<String> = self.sources.iter().map(|source| self.source_in_words(source)).collect();
         let mut words = each.join(" and ");
+        if self.is_empty() {
+            let tables: Vec<String> = self.tables.iter().map(|table| format!("the table {}", table.name)).collect();
+            words = tables.join(" and ");
+        }
         if let Some(period) = self.period {
             words += &format!(", for {} to {}", self.local(period.since), self.local(period.until));
         }
@@ -81,7 +85,7 @@ impl Snapshots {
 
     /// For the run's result.
     pub fn sources(&self) -> Sources {
-        let period = if self.is_empty() { None } else { self.period };
+        let period = if self.is_empty() && self.tables.is_empty() { None } else { self.period };
         Sources { snapshots: self.sources.clone(), period }
     }
 

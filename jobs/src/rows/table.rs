@@ -71,11 +71,11 @@ impl Table {
     /// False if the file names no columns, so that no table was made.
     fn fill(&self, connection: &Connection) -> anyhow::Result<bool> {
         let source = Source::File(&self.path);
-        let mut types = Vec::new();
+        let mut tallies = Vec::new();
         let header = super::read(source, Columns::default(), |row| {
-            types.resize(row.header().names().len(), Type::Unknown);
-            for (found, (_, cell)) in types.iter_mut().zip(row.cells()) {
-                *found = found.with(Type::of(cell, row.header().delimiter));
+            tallies.resize(row.header().names().len(), Tally::default());
+            for (tally, (_, cell)) in tallies.iter_mut().zip(row.cells()) {
+                tally.add(cell, row.header().delimiter);
             }
             Ok(())
         })?;
@@ -83,7 +83,8 @@ impl Table {
         if names.is_empty() {
             return Ok(false);
         }
-        types.resize(names.len(), Type::Unknown);
+        tallies.resize(names.len(), Tally::default());
+        let types: Vec<Type> = tallies.iter().map(Tally::column_type).collect();
 
         let table = self.quoted();
         let columns = names.iter().zip(&types).map(|(name, of)| format!("{} {}", sql::quote(name), of.declared()));
@@ -102,10 +103,36 @@ impl Table {
     }
 }
 
-/// What a column holds. CSV has no types, so there a column is of numbers if all of its cells are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The cells of one column. A total or a row of units must not make its numbers compare as text.
+#[derive(Clone, Default)]
+struct Tally {
+    /// Of all but the words.
+    of: Type,
+    numbers: u64,
+    words: u64,
+}
+
+impl Tally {
+    fn add(&mut self, cell: Cell<'_>, delimiter: Option<u8>) {
+        let of = Type::of(cell, delimiter);
+        if of == Type::Text && matches!(cell, Cell::Text(text) if is_word(text)) {
+            self.words += 1;
+            return;
+        }
+        self.numbers += u64::from(matches!(of, Type::Integer | Type::Real | Type::DecimalComma));
+        self.of = self.of.with(of);
+    }
+
+    fn column_type(&self) -> Type {
+        if self.words > 0 && self.words >= self.numbers { Type::Text } else { self.of }
+    }
+}
+
+/// What a column holds. CSV has no types, so there it goes by how the cells look.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum Type {
     /// Only blanks so far.
+    #[default]
     Unknown,
     /// Only blanks and [`NO_NUMBER`] so far.
     Absent,
@@ -157,12 +184,19 @@ impl Type {
 
     fn value(self, cell: Cell<'_>) -> Cell<'_> {
         match (self, cell) {
+            (Self::Integer | Self::Real | Self::DecimalComma, Cell::Text(text)) if is_word(text) => cell,
             (Self::Integer, Cell::Text(text)) => text.parse().map_or(Cell::Null, Cell::Integer),
             (Self::Real, Cell::Text(text)) => real(text),
             (Self::DecimalComma, Cell::Text(text)) => real(&swap_marks(text)),
             _ => cell,
         }
     }
+}
+
+/// Text that does not even start as a number does, and stands for none.
+fn is_word(text: &str) -> bool {
+    let unsigned = text.trim_start().trim_start_matches(['+', '-', '.', ',']);
+    !unsigned.starts_with(|c: char| c.is_ascii_digit()) && !is_fraction(text) && !NO_NUMBER.is_match(text)
 }
 
 fn is_fraction(text: &str) -> bool {
@@ -208,13 +242,15 @@ mod tests {
     }
 
     #[test]
-    fn a_csv_column_is_of_numbers_only_if_all_its_cells_are() {
+    fn a_csv_column_is_of_numbers_unless_it_has_ids_or_is_mostly_words() {
         for (cells, expected) in [
             ("9\n10\n-3", "9 10 -3"),
             ("1\n0.50\n1e-05\nNA\nNaN", "1.0 0.5 1.0e-05 NULL NULL"),
             ("7\n007", "'7' '007'"),
             ("7\n1e5", "'7' '1e5'"),
             ("7\n99999999999999999999", "'7' '99999999999999999999'"),
+            ("ms\n9\n10\nNA", "'ms' 9 10 NULL"),
+            ("7\nseven", "'7' 'seven'"),
             ("NA\nEU", "'NA' 'EU'"),
             ("0,25\n3\n1.250,5\n1\u{a0}250,5\n#DIV/0!", "0.25 3.0 1250.5 1250.5 NULL"),
             ("0.25\n1,250.5\ninf", "0.25 1250.5 9.0e+999"),

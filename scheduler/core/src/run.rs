@@ -101,6 +101,9 @@ pub struct Detail {
     /// Its last dispatch left files, whether or not they are still there.
     #[serde(skip_serializing_if = "is_default")]
     pub has_files: bool,
+    /// It failed without its program having exited by itself, as when that is killed for want of memory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub broke_off: bool,
     /// A pause before the next dispatch: when it began, and its length in milliseconds.
     #[serde(skip_serializing_if = "is_default")]
     pub rest: Option<(Timestamp, i64)>,

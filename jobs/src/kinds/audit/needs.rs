@@ -1,9 +1,13 @@
 //! What an audit needs.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 
 use super::{Spec, work};
+use crate::chain;
 use crate::kind::{self, Bench, Ending, Kind, RunContext};
 use crate::review::Reviewed;
 
@@ -39,6 +43,10 @@ impl Kind for Spec {
 
     fn has_trend(&self) -> bool {
         true
+    }
+
+    fn paths_of_program(&self, _: &BTreeMap<String, String>) -> Vec<PathBuf> {
+        chain::possible_paths(self.run.as_deref().unwrap_or_default()).collect()
     }
 
     fn may_restart(&self) -> bool {

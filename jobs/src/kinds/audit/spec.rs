@@ -15,7 +15,7 @@ const LARGEST_SAMPLE: usize = 100_000;
 #[serde(deny_unknown_fields)]
 pub struct Spec {
     /// The stores, as `AGENT/STORE`. The first is `main`.
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(default, deserialize_with = "one_or_many")]
     pub snapshot: Vec<Target>,
     /// A program of the operator's, which gets a private copy of the first store.
     pub run: Option<Vec<String>>,
@@ -53,7 +53,7 @@ impl SampleSpec {
 
 impl Spec {
     pub fn validate(&self) -> Result<(), Invalid> {
-        if self.snapshot.is_empty() {
+        if self.snapshot.is_empty() && self.sql().next().is_none() {
             return Err(Invalid::new("snapshot", "an audit needs a store, as `snapshot = [\"AGENT/STORE\"]`"));
         }
         if self.run.as_ref().is_some_and(Vec::is_empty) {

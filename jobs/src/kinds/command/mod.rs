@@ -13,6 +13,7 @@ use lantern_proto::v1::start::Work;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::chain;
 use crate::kind::{Bench, Ending, Kind, Order, RunContext};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -54,6 +55,12 @@ impl Kind for Spec {
         let cwd = self.cwd.as_ref().map_or_else(|| run.home.clone(), |cwd| config::resolve(&run.home, cwd));
         let argv = params::fill(self.argv.as_deref().unwrap_or_default(), &run.params);
         Ok(bench.run_program(&argv, &cwd)?.into())
+    }
+
+    fn paths_of_program(&self, params: &BTreeMap<String, String>) -> Vec<PathBuf> {
+        let argv = params::fill(self.argv.as_deref().unwrap_or_default(), params);
+        let cwd = self.cwd.clone().unwrap_or_default();
+        chain::possible_paths(&argv).map(|path| cwd.join(path)).collect()
     }
 
     fn agent_work(&self, order: Order) -> anyhow::Result<Work> {

@@ -149,7 +149,6 @@ impl Spec {
             require(self.run.is_empty(), "sql", "a readout takes its rows from `run` or from `sql`; remove one")?;
             let cause = "`external` needs a scorer that writes metrics.json; give `run` in place of `sql`";
             require(self.statistic != Statistic::External, "statistic", cause)?;
-            require(!self.snapshot.is_empty(), "sql", "`sql` needs a store to read; add snapshot = [\"AGENT/STORE\"]")?;
         } else {
             require(
                 !self.run.is_empty(),

@@ -1,10 +1,14 @@
 //! What a report needs.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use lantern_base::config::Invalid;
 use lantern_base::names::Target;
 use lantern_base::span::Span;
 
 use super::{Spec, work};
+use crate::chain;
 use crate::kind::{self, Bench, Defaults, Ending, Kind, RunContext};
 use crate::review::Reviewed;
 
@@ -42,6 +46,10 @@ impl Kind for Spec {
 
     fn starts_program(&self) -> bool {
         !self.run.is_empty()
+    }
+
+    fn paths_of_program(&self, _: &BTreeMap<String, String>) -> Vec<PathBuf> {
+        chain::possible_paths(&self.run).collect()
     }
 
     fn may_restart(&self) -> bool {

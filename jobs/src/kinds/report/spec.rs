@@ -53,9 +53,6 @@ impl Spec {
             (None, Some(program)) if program.trim().is_empty() => return refuse("run", "`run` names no program"),
             _ => {}
         }
-        if self.snapshot.is_empty() && (self.chances.is_some() || !self.sections.is_empty()) {
-            return refuse("snapshot", "SQL needs a store to read; add snapshot = [\"AGENT/STORE\"]");
-        }
         if self.families.iter().any(|family| family.trim().is_empty()) {
             return refuse("families", "a family's name is blank; name it or remove it");
         }

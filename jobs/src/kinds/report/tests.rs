@@ -309,7 +309,6 @@ fn a_bad_job_says_what_to_change() {
         (ALL.replace('*', "id, family, result"), "the column `at` is missing"),
         (format!("{ALL}[sections]\nCards = 'SELECT * FROM absent'"), "the section \"Cards\": cannot run the query"),
         (format!("{ALL}run = './rows'"), "keep one"),
-        ("chances = 'SELECT 1'".into(), "add snapshot"),
         ("run = './rows'".into(), "the program wrote no rows"),
     ] {
         let error = format!("{:#}", Bench::new().try_make(&spec, None).unwrap_err());

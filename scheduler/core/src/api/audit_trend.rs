@@ -85,5 +85,7 @@ fn points(ledger: &mut Ledger, job: String, effort: Effort) -> anyhow::Result<Ve
 
 fn point(run: Run) -> Option<TrendPoint> {
     let result = RunResult::read(run.result.as_deref()?).filter(|result| result.kind().is_some())?;
-    Some(TrendPoint { at: run.as_of()?, values: result.numbers(), scheduled_at: run.scheduled_at, run: run.id })
+    // An audit of tables alone has no snapshot.
+    let at = run.as_of().or(run.started_at)?;
+    Some(TrendPoint { at, values: result.numbers(), scheduled_at: run.scheduled_at, run: run.id })
 }

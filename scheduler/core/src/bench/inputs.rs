@@ -34,7 +34,7 @@ impl Inputs {
         context: &mut RunContext,
     ) -> anyhow::Result<Self> {
         // A run that is being finished after its review took them before.
-        if !job.has_inputs() || run.detail.review.is_some() {
+        if run.detail.review.is_some() {
             return Ok(Self::default());
         }
         let Gathered { provenance, run_files, inbox } = services.gather_for(job, run)?;

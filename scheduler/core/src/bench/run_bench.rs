@@ -109,7 +109,7 @@ impl<'a> RunBench<'a> {
 
 impl Bench for RunBench<'_> {
     fn take_snapshots(&mut self, pinned: bool) -> anyhow::Result<()> {
-        if !self.job.snapshots().is_empty() {
+        if self.job.has_database() {
             self.snapshots.use_extensions(self.settings.extensions(&self.context.home)?);
         }
         for store in self.job.snapshots() {

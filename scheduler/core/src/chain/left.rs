@@ -68,13 +68,18 @@ impl LeftFiles {
     }
 
     fn was_interrupted(&self) -> bool {
-        matches!(self.run.state, State::TimedOut | State::Cancelled | State::Lost)
+        self.run.detail.broke_off || matches!(self.run.state, State::TimedOut | State::Cancelled | State::Lost)
     }
 
     /// One file, for its rows.
     pub fn rows(&self, name: &Path) -> anyhow::Result<WholeFile> {
         let Run { id, state, .. } = &self.run;
         let file = self.whole(name)?;
+        ensure!(
+            !self.run.detail.broke_off,
+            "the program of {id} did not finish, so {} may be cut short",
+            name.display()
+        );
         ensure!(!self.was_interrupted(), "{id} ended as {state}, so its {} may be cut short", name.display());
         ensure!(*state != State::Void, "{id} is void, so its {} does not count", name.display());
         Ok(file)

@@ -2,6 +2,7 @@
 
 pub mod digests;
 mod left;
+mod sealed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use crate::provenance::{Input, Provenance};
 use crate::run::{Origin, Run};
 use digests::Digest;
 pub use left::{LeftFiles, WholeFile, joint_digest};
+pub use sealed::NamedPaths;
 
 const PAGE_RUNS: u32 = 100;
 
@@ -78,6 +80,15 @@ impl Archive<'_> {
         LeftFiles::of(run, self.home, self.coordinator)
     }
 
+    pub fn is_any_sealed(&mut self, runs: &[RunId]) -> anyhow::Result<bool> {
+        for id in runs {
+            if self.ledger.run_without_result(id)?.is_some_and(|run| self.left_by(run).are_sealed()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The run of the job's leader that ended at that time.
     fn followed(&mut self, job: &Job, at: Option<Timestamp>) -> anyhow::Result<Option<LeftFiles>> {
         let (Some((leader, on)), Some(at)) = (job.trigger.leader(), at) else { return Ok(None) };
@@ -111,13 +122,21 @@ impl Archive<'_> {
     ) -> anyhow::Result<Option<LeftFiles>> {
         let counts =
             |run: &Run| run.state.has_ended() && run.state != State::Void && run.attempt > 0 && !run.detail.dry_run;
+        let mut latest: Option<LeftFiles> = None;
         let mut before = None;
         loop {
             let page = self.ledger.runs(Some(&wanted.job), before, PAGE_RUNS, false)?;
-            let Some(last) = page.last() else { return Ok(None) };
+            let Some(last) = page.last() else { return Ok(latest) };
             before = Some(last.seq);
-            if let Some(found) = page.into_iter().filter(counts).map(|run| self.left_by(run)).find(&fits) {
-                return Ok(Some(found));
+            for found in page.into_iter().filter(counts).map(|run| self.left_by(run)).filter(&fits) {
+                // A backfill is made after runs that were due later than it.
+                let is_backfill = found.run.detail.origin == Origin::Backfill;
+                if latest.as_ref().is_none_or(|latest| found.run.scheduled_at > latest.run.scheduled_at) {
+                    latest = Some(found);
+                }
+                if !is_backfill {
+                    return Ok(latest);
+                }
             }
         }
     }
@@ -136,7 +155,7 @@ impl Archive<'_> {
         Ok(pins)
     }
 
-    /// The runs whose files a run that is yet to end would take, which retention must spare.
+    /// The runs whose files a run that is yet to end, or one by hand, would take, which retention must spare.
     pub fn needed<'j>(&mut self, jobs: impl Iterator<Item = &'j Job>) -> anyhow::Result<BTreeSet<RunId>> {
         let jobs: Vec<&Job> = jobs.filter(|job| job.has_inputs()).collect();
         if jobs.is_empty() {
@@ -149,7 +168,8 @@ impl Archive<'_> {
         for job in jobs {
             let pending = memories.get(&job.name).into_iter().flat_map(|memory| &memory.pending);
             let begun = active.iter().filter(|run| run.job == job.name).map(|run| run.detail.followed_at);
-            for at in pending.map(|pending| pending.followed_at).chain(begun) {
+            let by_hand = memories.get(&job.name).filter(|_| job.has_inbox()).map(|memory| memory.followed_at);
+            for at in pending.map(|pending| pending.followed_at).chain(begun).chain(by_hand) {
                 needed.extend(self.followed(job, at)?.map(|left| left.run.id));
             }
             for (_, wanted) in job.run_files() {

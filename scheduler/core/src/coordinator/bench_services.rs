@@ -20,9 +20,21 @@ use lantern_proto::v1::ask::Question;
 use super::Coordinator;
 use super::fetch::Purpose;
 use crate::bench::{Fetched, Services};
-use crate::chain::Gathered;
+use crate::chain::{Gathered, NamedPaths};
 use crate::run::Run;
 use crate::settings::Settings;
+
+impl Coordinator {
+    fn names_sealed_files(&self, job: &Job, run: &Run) -> anyhow::Result<bool> {
+        let named = NamedPaths::of(job, run, &self.home)?;
+        let catalog = self.catalog();
+        if named.any_sealed(catalog.jobs.values().flatten().map(Arc::as_ref)) {
+            return Ok(true);
+        }
+        let runs = named.runs();
+        Ok(!runs.is_empty() && self.archive(|archive| archive.is_any_sealed(&runs))?)
+    }
+}
 
 impl Services for Coordinator {
     fn home(&self) -> &Path {
@@ -47,7 +59,12 @@ impl Services for Coordinator {
     }
 
     fn gather_for(&self, job: &Job, run: &Run) -> anyhow::Result<Gathered> {
-        let gathered = self.archive(|archive| archive.gather(job, run))?;
+        let names_sealed_files = self.names_sealed_files(job, run)?;
+        if !names_sealed_files && !job.has_inputs() {
+            return Ok(Gathered::default());
+        }
+        let mut gathered = self.archive(|archive| archive.gather(job, run))?;
+        gathered.provenance.sealed |= names_sealed_files;
         let dispatch = run.dispatch();
         let provenance = gathered.provenance.clone();
         self.act_blocking(move |engine| engine.taken_on_bench(&dispatch, provenance))?;

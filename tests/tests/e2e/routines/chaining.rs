@@ -225,6 +225,101 @@ fn sealed_files_reach_no_agent_even_by_way_of_the_bench() {
 }
 
 #[test]
+fn a_run_that_names_a_sealed_path_is_sealed_too() {
+    let lab = lab();
+    lab.bench.write("bank/items.csv", "id,answer\n1,SECRET\n");
+    lab.bench.write("open.csv", "id,answer\n1,public\n");
+    lab.bench.script("sealed/ask", "printf 'id,correct,answer\\n1,1,SECRET\\n' > $LANTERN_OUT/rows.csv");
+    lab.job("quiz", "kind = 'readout'\nrun = ['sealed/ask']\nfrozen = ['bank']");
+    lab.cli(&["freeze", "quiz"]).ok();
+    let answers = path_of(&lab, &lab.run("quiz"), "rows.csv");
+    let audit = |path: &str| format!("kind = 'audit'\nqueries.all = 'SELECT * FROM t'\ntables.t = '{path}'");
+    for (name, job, is_sealed) in [
+        ("frozen", audit("./bank/items.csv"), true),
+        ("answers", audit(answers.to_str().unwrap()), true),
+        ("pretest", "kind = 'command'\nargv = ['./ask']\ncwd = 'sealed'".to_owned(), true),
+        ("copy", on_bench("cp {from}/*.csv $LANTERN_OUT", "params = { from = 'bank' }"), true),
+        ("open", audit("open.csv"), false),
+    ] {
+        let follower = format!("after-{name}");
+        lab.job(name, &job);
+        lab.job(&follower, &on_agent("list", &format!("after = {{ job = '{name}' }}")));
+        let run = lab.run(name);
+        assert_eq!((&run["state"], &run["sealed"]), (&json!("succeeded"), &json!(is_sealed)), "{run:#}");
+        assert_eq!(log(&lab, &ended_run(&lab, &follower, 0)).is_empty(), is_sealed, "{name}");
+    }
+}
+
+#[test]
+fn the_file_of_a_program_that_was_killed_is_not_written_from() {
+    let lab = lab();
+    lab.job("make", &on_bench("printf 'id\\n1' > $LANTERN_OUT/ids.csv; {end}", "params = { end = 'exit 1' }"));
+    lab.job("retire", &retire("{ job = 'make', file = 'ids.csv' }", ""));
+    for end in ["end=kill -9 $$", "end=sh -c 'kill -9 $$'; exit $?"] {
+        lab.cli(&["run", "make", "--param", end]).exits(1);
+        assert_ended(&lab.run("retire"), "failed", "may be cut short");
+    }
+    assert_eq!(retired(&lab), "");
+    assert_ended(&lab.run("make"), "failed", "status 1");
+    assert_ended(&lab.run("retire"), "succeeded", "changed 1 row");
+}
+
+#[test]
+fn a_backfill_of_an_old_date_is_not_the_latest_run() {
+    let lab = lab();
+    lab.job("check", &format!("cron = '0 0 1 1 *'\n{CHECK}"));
+    lab.job("retire", &retire(WEAK, ""));
+    lab.cli(&["backfill", "check", "--from", "2021-06-01", "--to", "2022-06-01"]).ok();
+    let backfilled = ended_run(&lab, "check", 0);
+    assert_eq!(lab.run("retire")["inputs"][0]["run"], backfilled["id"]);
+    let today = lab.run("check");
+    lab.cli(&["backfill", "check", "--from", "2020-06-01", "--to", "2021-06-01"]).ok();
+    lab.wait_runs("check", "three ends", |runs| runs.iter().filter(|run| run["finished_at"].is_string()).count() == 3);
+    assert_eq!(lab.run("retire")["inputs"][0]["run"], today["id"]);
+}
+
+#[test]
+fn retention_spares_the_files_for_a_follower_that_is_run_by_hand() {
+    let lab = Lab::bench_only();
+    lab.job("lead", &on_bench("echo > $LANTERN_OUT/who", ""));
+    lab.job("follow", &on_bench("cat $LANTERN_IN/who", "after = { job = 'lead' }"));
+    let unneeded = path_of(&lab, &lab.run("lead"), "who");
+    ended_run(&lab, "follow", 0);
+    lab.run("lead");
+    ended_run(&lab, "follow", 1);
+    lab.job("other", &on_bench("echo > $LANTERN_OUT/who", ""));
+    let later = path_of(&lab, &lab.run("other"), "who");
+    lab.bench.configure("[retention]\nfiles = '1ms'");
+    lab.bench.stop();
+    lab.start_bench();
+    wait_for("the pruning", || !unneeded.exists() && !later.exists());
+    assert_ended(&lab.run("follow"), "succeeded", "");
+}
+
+#[test]
+fn tables_need_no_snapshot_and_a_stray_word_leaves_numbers_as_numbers() {
+    let lab = Lab::bench_only();
+    lab.bench.write("times.csv", "id,took\n,ms\n1,9\n2,10\n3,200\nTotal,219\n");
+    let sql = "SELECT sum(took < 50) AS quick, max(took) AS most FROM t WHERE id < 10";
+    let audit = format!("kind = 'audit'\nqueries.n = '{sql}'");
+    lab.job("times", &audit);
+    lab.cli(&["check"]).exits(2).says("jobs/times.toml:2: SQL needs a store to read");
+    let tables = "tables.t = 'times.csv'";
+    lab.job("times", &format!("{}\n{tables}", audit.replace("took <", "tok <")));
+    lab.cli(&["check"]).exits(2).says("no such column: tok");
+    lab.job("times", &format!("{audit}\n{tables}"));
+    assert_ended(&lab.run("times"), "succeeded", "audited the table t");
+    assert_eq!(lab.json(&["trend", "times"])[0]["values"], json!({"n.quick": 2, "n.most": 200}));
+
+    lab.job("quick", &format!("kind = 'readout'\nsql = 'SELECT took < 50 AS correct FROM t WHERE id < 10'\n{tables}"));
+    lab.cli(&["freeze", "quick"]).ok();
+    assert_ended(&lab.run("quick"), "succeeded", "2 of 3 correct");
+    let chances = "SELECT id, 'slow' AS family, :since + 1 AS at, 'clean' AS result FROM t WHERE id < 10";
+    lab.job("weekly", &format!("kind = 'report'\nchances = \"{chances}\"\n{tables}"));
+    assert_ended(&lab.run("weekly"), "succeeded", "");
+}
+
+#[test]
 fn tables_join_a_snapshot_and_check_knows_their_columns() {
     let lab = lab();
     lab.job("check", CHECK);

@@ -94,7 +94,6 @@ fn a_faulty_job_file_is_refused_at_the_key_at_fault() {
     for (keys, key, cause) in [
         ("", "run", "needs rows"),
         ("run = 'x'\nsql = 'SELECT 1'", "sql", "remove one"),
-        ("sql = 'SELECT 1'", "sql", "add snapshot"),
         ("sql = 'SELECT 1'\nstatistic = 'external'", "statistic", "needs a scorer"),
         ("run = ['']", "run", "name is empty"),
         ("run = 'x'\nrehearse = 'x'", "rehearse", "would spend"),

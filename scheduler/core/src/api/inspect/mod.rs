@@ -165,7 +165,7 @@ impl Api {
                 Err(fault) => missing.push(fault.clone()),
             }
         }
-        if !missing.is_empty() || stores.is_empty() {
+        if !missing.is_empty() || !job.has_database() {
             return missing;
         }
         let statements = job.kind.statements();

@@ -140,6 +140,7 @@ impl Dispatcher {
         let Some(job) = context.schedules.definition(&run.job) else {
             return self.finish(context, run, state, reason);
         };
+        run.detail.broke_off = state == State::Failed && broke_off(&job, &ending);
         // One that has its score, and failed only to act on it, must not spend its questions again.
         let is_done = run.detail.cancel.is_some() || ending.headline.is_some();
         let may_repeat = !is_done && matches!(state, State::Failed | State::TimedOut | State::Lost);
@@ -299,6 +300,13 @@ impl Dispatcher {
         }
         self.store(context, run)
     }
+}
+
+/// For a run that failed. One that has its score had all its rows.
+fn broke_off(job: &Job, ending: &Ending) -> bool {
+    // A shell exits with 128 and the number of the signal that killed its program.
+    let was_killed = ending.outcome.exit_code.is_none_or(|code| (129..=192).contains(&code));
+    job.kind.starts_program() && ending.headline.is_none() && was_killed
 }
 
 fn runs_no_program(job: &Job, settings: &Settings) -> bool {
