@@ -1,15 +1,26 @@
 //! While a log is rotated, some lines are in two files. `copytruncate` copies the log before it empties it, and a part
 //! that is being compressed exists both ways. This tells such a copy from a part that merely looks like one.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use anyhow::ensure;
 use lantern_jobs::stores::Image;
 use lantern_jobs::stores::files::Check;
+use regex::bytes::Regex;
 
 use super::open_file::{self, Rewritten};
 use super::selection::Found;
 use super::texts::Text;
 
 const PIECE_BYTES: u64 = 64 << 10;
+/// A program that writes no more different lines than this, and no time, may well write the same tomorrow.
+const MOST_ROUTINE_LINES: usize = 20;
+
+/// A clock, a date, or enough digits for an epoch time or a random id.
+static TIME_OR_ID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)\d\d:\d\d|\d{4}[-/]\d\d[-/]\d\d|[[:xdigit:]]{8}").expect("the pattern is valid")
+});
 
 /// Whether `older` only repeats `newer`, which follows it in their log and was read before it.
 pub fn is_copy(older: (&Found, &Text), newer: (&Found, &Text), check: Check<'_>) -> anyhow::Result<bool> {
@@ -29,10 +40,10 @@ pub fn is_copy(older: (&Found, &Text), newer: (&Found, &Text), check: Check<'_>)
     if older_text.image.bytes() == 0 {
         return Ok(false);
     }
-    // Every part of a log that repeats one line starts alike, so there only waiting can tell.
-    let is_monotonous = repeats_one_line(&older_text.image)?;
-    ensure!(!is_monotonous || !older_text.version.is_fresh(), Rewritten);
-    Ok(!is_monotonous)
+    // Parts of such a log start alike anyway, so only waiting can tell: a copy's original is soon emptied.
+    let may_be_real = could_recur(older_text, newer_text)?;
+    ensure!(!may_be_real || !older_text.version.is_fresh(), Rewritten);
+    Ok(!may_be_real)
 }
 
 /// Compares with the file as it is now, since a copy may have lines that were appended after it was read.
@@ -54,10 +65,20 @@ fn starts_with((found, text): (&Found, &Text), start: &Text, check: Check<'_>) -
     Ok(is_same)
 }
 
-fn repeats_one_line(text: &dyn Image) -> anyhow::Result<bool> {
+/// Whether a program could have written the part's lines to the log again after a rotation.
+fn could_recur(part: &Text, log: &Text) -> anyhow::Result<bool> {
+    let text = &part.image;
     let start = text.read(0..text.bytes().min(PIECE_BYTES))?;
-    let mut lines = start.split_inclusive(|byte| *byte == b'\n');
-    let first = lines.next().unwrap_or_default();
     let is_cut_here = text.bytes() > PIECE_BYTES;
-    Ok(first.ends_with(b"\n") && lines.all(|line| line == first || (is_cut_here && first.starts_with(line))))
+    // A copy that is under way ends anywhere.
+    if !is_cut_here && !start.ends_with(b"\n") {
+        return Ok(false);
+    }
+    let lines = start.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let different: HashSet<&[u8]> = lines.collect();
+    Ok(match different.len() {
+        1 => true,
+        2..=MOST_ROUTINE_LINES => log.version.modified >= part.version.modified && !TIME_OR_ID.is_match(&start),
+        _ => false,
+    })
 }

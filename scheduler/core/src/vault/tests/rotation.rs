@@ -98,9 +98,9 @@ fn a_copy_that_copytruncate_has_not_finished_with_counts_once() {
 
 #[test]
 fn a_part_that_only_starts_like_the_log_is_no_copy() {
-    for (part, seconds_before) in [("[1]\n[1]\n", 0), ("[1]\n[1]\n[2]\n", 60)] {
+    for (part, seconds_before) in [("[1]\n[1]\n", 0), ("[1]\n[1]\n[20261012]\n", 60)] {
         let rig = Rig::new("events.jsonl");
-        rig.write("events.jsonl", "[1]\n[1]\n[2]\n[3]\n");
+        rig.write("events.jsonl", "[1]\n[1]\n[20261012]\n[3]\n");
         rig.write("events.jsonl.1", part);
         age(&rig, "events.jsonl.1", seconds_before);
         // Where the file system does not say when a file was made, the second is taken for a copy.
