@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::iter::Peekable;
+use std::str::Chars;
 
 use lantern_base::text::{excerpt, lossy};
 use regex::{Regex, RegexBuilder};
@@ -54,7 +56,7 @@ fn as_text(value: ValueRef<'_>) -> Option<Cow<'_, str>> {
 }
 
 fn compile(pattern: &str, ignores_case: bool, most_bytes: usize) -> Result<Regex> {
-    let mut builder = RegexBuilder::new(&with_ascii_classes(pattern));
+    let mut builder = RegexBuilder::new(&as_the_shell_means(pattern));
     builder.dot_matches_new_line(true).case_insensitive(ignores_case).size_limit(most_bytes);
     builder.build().map_err(|error| {
         let cause = match error {
@@ -66,26 +68,54 @@ fn compile(pattern: &str, ignores_case: bool, most_bytes: usize) -> Result<Regex
     })
 }
 
-/// In the shell these classes know only ASCII, and `\<` and `\>` are no boundaries.
-fn with_ascii_classes(pattern: &str) -> String {
+/// Rewrites what Rust's syntax would read otherwise, or refuse.
+fn as_the_shell_means(pattern: &str) -> String {
     let mut rewritten = String::new();
-    let mut characters = pattern.chars();
+    let mut characters = pattern.chars().peekable();
     while let Some(character) = characters.next() {
-        if character != '\\' {
-            rewritten.push(character);
-            continue;
-        }
-        match characters.next() {
-            Some('d') => rewritten.push_str("[[:digit:]]"),
-            Some('D') => rewritten.push_str("[[:^digit:]]"),
-            Some('w') => rewritten.push_str("[[:word:]]"),
-            Some('W') => rewritten.push_str("[[:^word:]]"),
-            Some('s') => rewritten.push_str("[[:space:]]"),
-            Some('S') => rewritten.push_str("[[:^space:]]"),
-            Some('b') => rewritten.push_str(r"(?-u:\b)"),
-            Some(bracket @ ('<' | '>')) => rewritten.push(bracket),
-            other => rewritten.extend(std::iter::once('\\').chain(other)),
+        match character {
+            '\\' => push_escape(characters.next(), &mut rewritten),
+            '[' => push_set(&mut characters, &mut rewritten),
+            '{' if characters.peek() == Some(&',') => rewritten.push_str("{0"),
+            other => rewritten.push(other),
         }
     }
     rewritten
+}
+
+/// From after its `[`. In the shell, sets do not nest, and `&&`, `~~` and `--` are no operators on them.
+fn push_set(characters: &mut Peekable<Chars<'_>>, rewritten: &mut String) {
+    rewritten.push('[');
+    rewritten.extend(characters.next_if_eq(&'^'));
+    rewritten.extend(characters.next_if_eq(&']'));
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => push_escape(characters.next(), rewritten),
+            ']' => return rewritten.push(']'),
+            // A named class, such as `[:alpha:]`.
+            '[' if characters.peek() == Some(&':') => {
+                rewritten.push('[');
+                rewritten.extend(characters.by_ref().take_while(|next| *next != ']'));
+                rewritten.push(']');
+            }
+            '[' | '&' | '~' => rewritten.extend(['\\', character]),
+            '-' if characters.next_if_eq(&'-').is_some() => rewritten.push_str(r"-\-"),
+            other => rewritten.push(other),
+        }
+    }
+}
+
+/// In the shell these classes know only ASCII, and `\<` and `\>` are no boundaries.
+fn push_escape(escaped: Option<char>, rewritten: &mut String) {
+    match escaped {
+        Some('d') => rewritten.push_str("[[:digit:]]"),
+        Some('D') => rewritten.push_str("[[:^digit:]]"),
+        Some('w') => rewritten.push_str("[[:word:]]"),
+        Some('W') => rewritten.push_str("[[:^word:]]"),
+        Some('s') => rewritten.push_str("[[:space:]]"),
+        Some('S') => rewritten.push_str("[[:^space:]]"),
+        Some('b') => rewritten.push_str(r"(?-u:\b)"),
+        Some(bracket @ ('<' | '>')) => rewritten.push(bracket),
+        other => rewritten.extend(std::iter::once('\\').chain(other)),
+    }
 }

@@ -141,3 +141,24 @@ fn the_benchs_extensions_let_sql_query_a_vector_index() {
     list("runs/sent.1/out/vec0.so");
     assert_ended(&lab.run("near"), "failed", "an agent may have sent");
 }
+
+/// The answers are those of the shell of SQLite 3.53, but for the named class, which it lacks.
+#[test]
+fn a_set_in_a_pattern_reads_as_in_the_shell() {
+    let lab = Lab::with_agent("");
+    for (text, pattern, matches) in [
+        ("[", "[[]", 1),
+        ("a[b", "^[^[]*$", 0),
+        ("]", "^[][]$", 1),
+        ("&", "[a&&b]", 1),
+        ("~", "[~~]", 1),
+        ("-", "[+--]", 1),
+        ("aa", "^a{,3}$", 1),
+        ("aaaa", "^a{,3}$", 0),
+        ("[7]", r"^\[[0-9]\]$", 1),
+        ("a7", "^[[:alpha:]0-9]+$", 1),
+    ] {
+        let query = format!("SELECT '{text}' REGEXP '{pattern}' AS matches");
+        assert_eq!(lab.json(&["sql", &query])["rows"][0]["matches"], matches, "{query}");
+    }
+}
