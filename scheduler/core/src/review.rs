@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 const DISPUTES_FILE: &str = "disputes.json";
 const WORK_FILE: &str = "held.json";
+const CAVEATS_FILE: &str = "caveats.json";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Review {
@@ -33,6 +34,11 @@ impl Review {
 
     pub fn disputes(&self, home: &Path, run: &RunId) -> anyhow::Result<Vec<Dispute>> {
         read(&self.folder(home, run).record(DISPUTES_FILE))
+    }
+
+    /// What the tables of its snapshots lacked. The dispatch that finishes it takes none of its own.
+    pub fn caveats(&self, home: &Path, run: &RunId) -> anyhow::Result<Vec<String>> {
+        read(&self.folder(home, run).record(CAVEATS_FILE))
     }
 
     /// Whether its rows are in this home.
@@ -59,7 +65,8 @@ impl Review {
     }
 }
 
-pub fn set_aside(held: &Held, folder: &RunFolder) -> anyhow::Result<()> {
+pub fn set_aside(held: &Held, caveats: &[String], folder: &RunFolder) -> anyhow::Result<()> {
+    write(&folder.record(CAVEATS_FILE), &caveats)?;
     write(&folder.record(WORK_FILE), &held.work)?;
     write(&folder.record(DISPUTES_FILE), &held.disputes)
 }

@@ -79,14 +79,20 @@ fn perform(services: &Arc<dyn Services>, job: &Job, run: &Run, stop: Stop) -> En
     let mut context = context(&**services, job, run, &folder, stop);
     let inputs = folder.prepare().and_then(|()| Inputs::take(&**services, job, run, &folder, &mut context));
     let mut bench = RunBench::new(services, job, run, &context, &folder);
+    let mut earlier_caveats = Vec::new();
     let done = inputs.and_then(|inputs| {
         bench.add_inputs(inputs);
         let ending = match &run.detail.review {
-            Some(review) => job.kind.finish(review.reopen(services.home(), &run.id, &folder)?, &context, &mut bench)?,
+            Some(review) => {
+                let reviewed = review.reopen(services.home(), &run.id, &folder)?;
+                earlier_caveats = review.caveats(services.home(), &run.id)?;
+                job.kind.finish(reviewed, &context, &mut bench)?
+            }
             None => job.kind.work(&context, &mut bench)?,
         };
         if let Some(held) = &ending.held {
-            review::set_aside(held, &folder)?;
+            let caveats: Vec<String> = bench.snapshots().caveats().collect();
+            review::set_aside(held, &caveats, &folder)?;
         }
         Ok(ending)
     });
@@ -95,7 +101,7 @@ fn perform(services: &Arc<dyn Services>, job: &Job, run: &Run, stop: Stop) -> En
         Ok(Unfetched(outcome)) => Ending { harmless: true, ..outcome.into() },
         Err(error) => bench.snapshots().unfinished(outcome::of_error(&error, &context.stop)),
     });
-    for caveat in bench.snapshots().caveats() {
+    for caveat in earlier_caveats.into_iter().chain(bench.snapshots().caveats()) {
         ending.outcome.reason += &format!("; {caveat}");
     }
     debug_assert!(!is_mistaken(&ending, job), "this result reads as another kind's; see the list of kinds");

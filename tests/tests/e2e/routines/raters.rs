@@ -112,6 +112,17 @@ fn a_write_back_takes_the_judged_rows_once_they_are_reviewed_and_the_history_has
 }
 
 #[test]
+fn bad_lines_are_still_in_the_reason_after_a_review() {
+    let (lab, _phone) = lab();
+    lab.agent.write("agent.toml", "[stores.memory]\npath = 'notes.jsonl'");
+    lab.agent.write("notes.jsonl", "{\"body\": \"doubtful\"}\ncut\n");
+    lab.job("rated", &format!("{}adjudicator = 'operator'", AUDIT.replace("FROM notes", "FROM log")));
+    let id = until_review(&lab, "rated");
+    lab.cli(&["review", &id, "1", "supported"]).ok();
+    assert_ended(&lab.wait_ended(&id), "succeeded", "1 bad line left out, at line 2 of notes.jsonl");
+}
+
+#[test]
 fn a_run_shows_how_far_its_judge_has_come() {
     let (lab, _phone) = lab();
     lab.bench.write("hold", "");
