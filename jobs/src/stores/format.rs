@@ -80,16 +80,11 @@ impl Format {
         self.syntax().map_or_else(|| sqlite::check_start(start), |_| Ok(()))
     }
 
-    /// Makes a snapshot ready for SQL, without a copy. This may read all of it.
-    pub fn read(
-        self,
-        image: Arc<dyn Image>,
-        listing: Option<&Listing>,
-        stop: &Stop,
-    ) -> anyhow::Result<Arc<dyn Contents>> {
+    /// Makes a snapshot that has no listing ready for SQL, without a copy. This may read all of it.
+    pub fn read(self, image: Arc<dyn Image>, stop: &Stop) -> anyhow::Result<Arc<dyn Contents>> {
         Ok(match self.syntax() {
             None => Arc::new(sqlite::InImage::new(image)?),
-            Some(_) => Arc::new(Files::survey(self, image, listing, &|| Ok(stop.check()?))?),
+            Some(_) => Arc::new(Files::survey(self, image, None, &|| Ok(stop.check()?))?),
         })
     }
 }

@@ -10,6 +10,7 @@ mod listing;
 mod mend;
 mod plan;
 mod records;
+mod surveys;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ pub use archive::{COMPRESSED_ENDINGS, unpack};
 use index::Index;
 pub use listing::{Assembled, LARGEST_TEXT_BYTES, Listing};
 pub use records::{Check, LONGEST_LINE_BYTES, Syntax, encoding_of, newline};
+pub use surveys::Surveys;
 
 const QUOTED_NAME_CHARACTERS: usize = 200;
 

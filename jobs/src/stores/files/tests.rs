@@ -40,7 +40,7 @@ fn store(name: &str, contents: Arc<dyn Contents>) -> Store {
 }
 
 fn log_store(name: &str, log: Arc<Metered>) -> Store {
-    store(name, Format::Jsonl.read(log, None, &Stop::never()).unwrap())
+    store(name, Format::Jsonl.read(log, &Stop::never()).unwrap())
 }
 
 fn open(stores: &[Store]) -> Database {

@@ -162,7 +162,7 @@ impl Question {
                 (fetched.contents, fetched.zone, fetched.kept)
             }
             Source::Kept(kept) => {
-                let contents = coordinator.vault.get(&kept.digest)?.contents(stop)?;
+                let contents = coordinator.vault.get_of(&kept.store, &kept.digest)?.contents(stop)?;
                 (contents, self.zone_of(kept, coordinator)?, KeptSnapshot::clone(kept))
             }
         };

@@ -23,6 +23,7 @@ use anyhow::{Context, bail, ensure};
 use lantern_base::durable;
 use lantern_base::names::Target;
 use lantern_base::stop::{Halt, Stop};
+use lantern_jobs::stores::files::Surveys;
 use lantern_proto::v1::{SnapshotDown, SnapshotUp};
 use lantern_proto::wire::{Broken, Wire};
 use parking_lot::Mutex;
@@ -37,6 +38,7 @@ const VERSION: &str = "1";
 pub struct Vault {
     folder: PathBuf,
     store_folders: Arc<Mutex<BTreeMap<PathBuf, Arc<StoreFolder>>>>,
+    surveys: Arc<Surveys>,
 }
 
 impl Vault {
@@ -65,7 +67,8 @@ impl Vault {
                     store_folders.insert(path.clone(), Arc::new(StoreFolder::new(path)));
                 }
             }
-            Ok(Self { folder: folder.to_owned(), store_folders: Arc::new(Mutex::new(store_folders)) })
+            let store_folders = Arc::new(Mutex::new(store_folders));
+            Ok(Self { folder: folder.to_owned(), store_folders, surveys: Arc::default() })
         };
         open().with_context(|| format!("cannot open the snapshots in {}", folder.display()))
     }
@@ -79,13 +82,14 @@ impl Vault {
         stop: &Stop,
         progress: &mut dyn FnMut(u64, u64),
     ) -> anyhow::Result<Snapshot> {
-        let hash = blake3::hash(store.to_string().as_bytes()).to_hex();
-        let path = self.folder.join(format!("{}-{}.store", store.agent, &hash[..16]));
+        let path = self.path_of(store);
         let store_folder =
             self.store_folders.lock().entry(path.clone()).or_insert_with(|| Arc::new(StoreFolder::new(path))).clone();
         let mut link = receiver::Link::new(wire, stop);
         let received = receiver::receive(&store_folder, &mut link, progress);
-        received.map(|(map, listing)| Snapshot::new(map, listing, link.received_bytes)).map_err(|error| {
+        let snapshot =
+            received.map(|(map, listing)| Snapshot::new(map, listing, link.received_bytes, self.surveys.clone()));
+        snapshot.map_err(|error| {
             if link.interrupted || error.is::<Halt>() || error.is::<Broken>() {
                 return error;
             }
@@ -95,11 +99,21 @@ impl Vault {
 
     /// A kept snapshot, by its whole digest.
     pub fn get(&self, digest: &str) -> anyhow::Result<Snapshot> {
+        self.find(digest, self.store_folders())
+    }
+
+    /// As [`Self::get`], but with this store's files and format. Another store may hold the same text.
+    pub fn get_of(&self, store: &Target, digest: &str) -> anyhow::Result<Snapshot> {
+        let own = self.store_folders.lock().get(&self.path_of(store)).cloned();
+        self.find(digest, own.into_iter().chain(self.store_folders()).collect())
+    }
+
+    fn find(&self, digest: &str, store_folders: Vec<Arc<StoreFolder>>) -> anyhow::Result<Snapshot> {
         let mut failure = None;
         if let Ok(digest) = blake3::Hash::from_hex(digest) {
-            for store_folder in self.store_folders() {
+            for store_folder in store_folders {
                 match store_folder.open(&digest) {
-                    Ok(Some((map, listing))) => return Ok(Snapshot::new(map, listing, 0)),
+                    Ok(Some((map, listing))) => return Ok(Snapshot::new(map, listing, 0, self.surveys.clone())),
                     Ok(None) => {}
                     Err(error) => failure = Some(error),
                 }
@@ -127,6 +141,11 @@ impl Vault {
     /// Deletes what interrupted transfers left for the next ones to build on.
     pub fn drop_drafts(&self) -> anyhow::Result<()> {
         self.store_folders().iter().try_for_each(|store_folder| store_folder.drop_draft())
+    }
+
+    fn path_of(&self, store: &Target) -> PathBuf {
+        let hash = blake3::hash(store.to_string().as_bytes()).to_hex();
+        self.folder.join(format!("{}-{}.store", store.agent, &hash[..16]))
     }
 
     fn store_folders(&self) -> Vec<Arc<StoreFolder>> {

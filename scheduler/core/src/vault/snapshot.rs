@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use lantern_base::durable;
 use lantern_base::stop::Stop;
-use lantern_jobs::stores::files::{self, Listing};
+use lantern_jobs::stores::files::{self, Listing, Surveys};
 use lantern_jobs::stores::{Contents, Format, Image};
 use lantern_proto::pages::{segment_bytes, segment_count, segment_offset};
 use lantern_proto::v1::snapshot_up::Shape;
@@ -29,17 +29,28 @@ pub struct Snapshot {
     pub format: Format,
     map: Arc<Map>,
     listing: Option<Arc<Listing>>,
+    surveys: Arc<Surveys>,
 }
 
 impl Snapshot {
-    pub(super) fn new(map: Arc<Map>, listing: Option<Arc<Listing>>, bytes_sent: u64) -> Self {
+    pub(super) fn new(map: Arc<Map>, listing: Option<Arc<Listing>>, bytes_sent: u64, surveys: Arc<Surveys>) -> Self {
         let header = map.header;
-        Self { digest: header.digest.to_string(), bytes: header.bytes, bytes_sent, format: header.format, map, listing }
+        Self {
+            digest: header.digest.to_string(),
+            bytes: header.bytes,
+            bytes_sent,
+            format: header.format,
+            map,
+            listing,
+            surveys,
+        }
     }
 
-    /// What SQL reads. For a store of files, this goes over every line.
+    /// What SQL reads. For a store of files, this goes over every line, unless that was done lately.
     pub fn contents(&self, stop: &Stop) -> anyhow::Result<Arc<dyn Contents>> {
-        self.format.read(Arc::new(Reader::new(self.map.clone())), self.listing.as_deref(), stop)
+        let image = Arc::new(Reader::new(self.map.clone()));
+        let Some(listing) = &self.listing else { return self.format.read(image, stop) };
+        Ok(Arc::new(self.surveys.files(&self.map.header.digest, image, listing, &|| Ok(stop.check()?))?))
     }
 
     /// Writes the exact file. If this fails, what was written must be thrown away.

@@ -126,3 +126,36 @@ fn a_large_folder_is_listed_whole_when_taken_and_in_part_afterwards() {
     let listed = &lab.json(&["snapshots"])[0];
     assert_eq!((&names(listed)[..], &listed["file_count"]), (&names(&taken)[200..], &json!(1200)));
 }
+
+fn places(lab: &Lab, source: &str) -> Value {
+    lab.json(&["sql", source, "SELECT group_concat(file || ':' || line, ' ') AS places FROM log"])["rows"][0]["places"]
+        .clone()
+}
+
+#[test]
+fn a_part_that_repeats_the_log_is_a_copy_only_if_its_lines_could_not_recur() {
+    let lab = Lab::with_agent("[stores.nightly]\npath = 'n.log'");
+    let routine = "started\nfound 0 items\n";
+    let timed = "03:30 started\n03:31 found 0 items\n";
+    for (lines, expected) in [(routine, "n.log.1:1 n.log.1:2 n.log:1 n.log:2"), (timed, "n.log:1 n.log:2")] {
+        let log = lab.agent.write("n.log", "");
+        lab.agent.write("n.log.1", lines);
+        std::fs::write(log, lines).unwrap();
+        assert_eq!(places(&lab, "firefly/nightly"), expected);
+    }
+}
+
+#[test]
+fn the_same_text_reads_with_the_files_and_the_format_of_the_store_that_was_asked() {
+    let lab = Lab::with_agent("[stores.plain]\npath = 'a.log'\n[stores.events]\npath = 'b.jsonl'");
+    lab.agent.write("a.log", "[1]\nbad\n");
+    lab.agent.write("b.jsonl", "[1]\nbad\n");
+    for (store, expected) in [("firefly/plain", "a.log:1 a.log:2"), ("firefly/events", "b.jsonl:1")] {
+        let snapshot = lab.json(&["snapshot", store]);
+        assert_eq!(places(&lab, text(&snapshot["digest"])), expected);
+    }
+    let plain = lab.json(&["snapshot", "firefly/plain"]);
+    assert_eq!(places(&lab, text(&plain["digest"])), "a.log:1 a.log:2");
+    std::fs::rename(lab.agent.path("a.log"), lab.agent.path("a.log.1")).unwrap();
+    assert_eq!(places(&lab, "firefly/plain"), "a.log.1:1 a.log.1:2");
+}
