@@ -47,6 +47,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         builder = builder.message_attribute(format!(".lantern.v1.{message}"), "#[derive(serde::Serialize)]");
     }
     builder = builder.field_attribute(".lantern.v1.Findings.faulty_keys", "#[serde(skip)]");
+    builder = builder.field_attribute(".lantern.v1.Flag.nothing_to_restore", "#[serde(skip)]");
     for field in HOLD_JSON {
         builder = builder
             .field_attribute(format!(".lantern.v1.{field}"), r#"#[serde(serialize_with = "crate::embed_json")]"#);

@@ -98,6 +98,45 @@ impl Change {
         self.held_by.is_some()
     }
 
+    /// Whether it was made and can still be undone. A way back does not count, and nor does an experiment's arm.
+    pub fn stands(&self) -> bool {
+        self.undoes.is_none() && !self.is_held() && self.undo_obstacle().is_none()
+    }
+
+    /// Why it cannot be undone, as far as the record shows.
+    pub fn undo_obstacle(&self) -> Option<String> {
+        let id = &self.id;
+        if let Some(undo) = &self.undone_by {
+            return Some(format!("the change {id} has already been undone, by {undo}"));
+        }
+        match (self.kind, self.state) {
+            (ChangeKind::Restart, _) => Some("a restart writes no file, so there is nothing to undo".into()),
+            (ChangeKind::Undo, _) if self.job.is_some() => {
+                Some("the undo of a write-back cannot be undone; run the job to write the values again".into())
+            }
+            (_, State::Waiting | State::Running) => Some(format!("the change {id} has not ended; undo it once it has")),
+            // What a crash left in doubt is safe to undo.
+            (_, State::Succeeded) | (ChangeKind::Writeback, State::Lost) => None,
+            (_, state) => Some(format!("the change {id} ended as {state}, so there is nothing to undo")),
+        }
+    }
+
+    /// Why it cannot be cancelled.
+    pub fn withdrawal_obstacle(&self) -> Option<String> {
+        if self.state.has_ended() {
+            return Some(format!("the change {} has already ended as {}", self.id, self.state));
+        }
+        match self.kind {
+            ChangeKind::Revert => Some(
+                "a revert cannot be cancelled, since its value was set only for a time; \
+                 to keep that value, set the flag to it again without a duration"
+                    .into(),
+            ),
+            ChangeKind::Writeback => Some("a write-back is stopped by cancelling its run".into()),
+            _ => None,
+        }
+    }
+
     pub fn was_superseded(&self) -> bool {
         self.facts.contains_key(SUPERSEDED_BY)
     }

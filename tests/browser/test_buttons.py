@@ -104,6 +104,19 @@ def test_restore_takes_back_only_the_set_that_it_showed(lab, agent, visit):
     assert lab.card() == "off"
 
 
+def test_restore_is_offered_only_while_a_set_stands(lab, agent, visit):
+    lab.cli("flag", "set", "firefly/card", "off", "firefly/verifier", "off")
+    page = visit("/flags")
+    offered = page.get_by_role("link", name=re.compile("^Restore:"))
+    expect(offered).to_have_count(2)
+    lab.cli("flag", "restore", "firefly/verifier")
+    expect(offered).to_have_count(1)
+    expect(offered).to_have_attribute("href", "/do/restore/firefly/card")
+    lab.cli("flag", "restore", "firefly/card")
+    expect(offered).to_have_count(0)
+    expect(page.get_by_role("link", name=re.compile("^Set:"))).to_have_count(2)
+
+
 def test_a_waiting_revert_offers_no_cancel_and_says_how_to_keep_the_value(lab, agent, visit):
     lab.cli("flag", "set", "firefly/verifier", "off", "--for", "2s")
     (agent / "busy").touch()

@@ -3,11 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
-SMALL_TARGETS = """() => [...document.querySelectorAll(
-        "a:not(.skip, svg a), button, select, summary, label.choice, input:not([type=hidden], .choice *)")]
-    .filter((target) => target.checkVisibility() && target.getBoundingClientRect().height < 43.5)
-    .map((target) => target.outerHTML)"""
+from phone import PHONE, assert_fits_a_phone
 
 
 def next_update(page):
@@ -47,4 +43,4 @@ def test_on_a_phone_every_target_is_big_enough_to_tap(lab, agent, visit):
     lists = ["/", "/jobs", "/runs", "/flags", "/changes"]
     for path in [*lists, "/jobs/breaks", f"/runs/{run}", f"/changes/{change}", "/do/set/firefly/verifier"]:
         page.goto(lab.url(path))
-        assert page.evaluate(SMALL_TARGETS) == [], path
+        assert_fits_a_phone(page)

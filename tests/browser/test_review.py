@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from lab import wait_for
+from phone import PHONE, assert_fits_a_phone
 
 JUDGES = """
 [judges.yes]
@@ -69,3 +70,4 @@ def test_on_a_phone_a_long_row_fits_and_its_buttons_stay_in_reach(lab, visit):
         assert button.bounding_box()["height"] >= 44
     page.get_by_role("button", name="clean").tap()
     expect(page.get_by_role("heading", level=1)).to_have_text("2 rows to review")
+    assert_fits_a_phone(visit(page.url.removeprefix(lab.url("")), **PHONE))

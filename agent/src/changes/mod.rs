@@ -138,6 +138,13 @@ impl Changes {
         recovery::run(self, policy);
     }
 
+    /// Whether `flag restore` has a set to take back.
+    pub fn has_standing_set(&self, policy: &Policy, flag: &str) -> anyhow::Result<bool> {
+        recovery::take_stock(self)?;
+        let target = Target::flag(flag, policy.flag(flag)?);
+        Ok(self.in_force.lock().newest_first(&target).next().is_some())
+    }
+
     /// Ends each `--for` on time, until `stop`.
     pub fn run_timers(&self, stop: &Stop) {
         timers::run(self, stop);

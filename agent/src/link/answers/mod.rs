@@ -55,7 +55,7 @@ fn respond(agent: &Arc<Agent>, uploader: &Uploader, question: Option<Question>, 
             Answer::Done(v1::Done {})
         }
         Question::Forecast(action) => orders::forecast(agent, &*policy()?, action)?,
-        Question::ReadFlags(read) => Answer::Flags(orders::read_flags(&*policy()?, read.name.as_deref())?),
+        Question::ReadFlags(read) => Answer::Flags(orders::read_flags(agent, &*policy()?, read.name.as_deref())?),
         Question::Order(order) => orders::change(agent, &*policy()?, order, stop)?,
         Question::HoldFlag(asked) => holds::respond(agent, asked)?,
         Question::Inspect(inspect) => {

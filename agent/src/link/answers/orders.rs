@@ -14,7 +14,7 @@ use crate::policy::{Policy, Section};
 /// An order that took longer than this to arrive has been given up by the operator.
 const ORDER_FRESH_MS: u64 = 25_000;
 
-pub(super) fn read_flags(policy: &Policy, only: Option<&str>) -> anyhow::Result<v1::Flags> {
+pub(super) fn read_flags(agent: &Agent, policy: &Policy, only: Option<&str>) -> anyhow::Result<v1::Flags> {
     only.map(|name| policy.flag(name)).transpose()?;
     let flags = policy.flags.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)).map(|(name, flag)| {
         let value = changes::read_flag(policy, name);
@@ -26,6 +26,7 @@ pub(super) fn read_flags(policy: &Policy, only: Option<&str>) -> anyhow::Result<
             values: flag.values.iter().map(|value| value.0.clone()).collect(),
             file: flag.file.display().to_string(),
             restart: flag.restart.clone(),
+            nothing_to_restore: agent.changes.has_standing_set(policy, name).is_ok_and(|stands| !stands),
         }
     });
     let faulty = policy.faults_in(Section::Flag).map(|fault| v1::Flag {

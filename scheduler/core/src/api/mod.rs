@@ -43,7 +43,6 @@ use crate::requester::Requester;
 pub use crate::run::{Caveat, Origin};
 pub use crate::settings::split_address;
 pub use audit_trend::TrendPoint;
-pub use changes::{undo_obstacle, withdrawal_obstacle};
 pub use chats::{OrderBot, Speaker};
 pub use experiments::Experiments;
 pub use history::{RunPage, RunSummary};

@@ -1,7 +1,6 @@
 //! Which buttons fit under a message about a run.
 
-use lantern_base::state::State;
-use lantern_jobs::change::{Change, ChangeKind};
+use lantern_jobs::change::Change;
 use lantern_jobs::job::{Followed, Job, Trigger};
 
 use super::batch::Batch;
@@ -40,9 +39,9 @@ pub fn for_result(batch: &mut Batch, schedules: &Schedules, job: &Job, run: &Run
         return Ok(Vec::new());
     }
     let change = if job.kind.agent_stores().is_empty() {
-        followed_change(batch, job, run)?.filter(stands)
+        followed_change(batch, job, run)?.filter(Change::stands)
     } else {
-        batch.ledger.changes_of_run(&run.id)?.into_iter().map(|found| found.change).find(stands)
+        batch.ledger.changes_of_run(&run.id)?.into_iter().map(|found| found.change).find(Change::stands)
     };
     Ok(change.map(|change| Shortcut::Undo(change.id)).into_iter().collect())
 }
@@ -54,10 +53,4 @@ fn followed_change(batch: &mut Batch, job: &Job, run: &Run) -> anyhow::Result<Op
     let changes = batch.ledger.changes(RECENT_CHANGES)?.into_iter().filter(|found| found.agent == target.agent);
     let latest = changes.map(|found| found.change).find(|change| change.affects(&target.name));
     Ok(latest.filter(|change| change.at <= at))
-}
-
-fn stands(change: &Change) -> bool {
-    let was_made =
-        change.state == State::Succeeded || (change.state == State::Lost && change.kind == ChangeKind::Writeback);
-    was_made && change.undoes.is_none() && change.undone_by.is_none()
 }

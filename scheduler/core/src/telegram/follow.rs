@@ -18,7 +18,7 @@ use tonic::{Code, Status};
 use super::conversation::{Conversation, notice, retry_pauses};
 use super::memory::{Question, Stage};
 use super::views;
-use crate::api::{AgentChange, Carried, Order, undo_obstacle, withdrawal_obstacle};
+use crate::api::{AgentChange, Carried, Order};
 
 /// An order that ends sooner than this gets only its end.
 const QUIET: Duration = Duration::from_secs(1);
@@ -147,7 +147,7 @@ impl Reply {
                 Ok(known) => {
                     let AgentChange { agent, change } = known.reported;
                     let mut lines = vec![change.outcome.clone()];
-                    lines.extend(withdrawal_obstacle(&change).is_none().then(|| format!("To stop it: /cancel {id}")));
+                    lines.extend(change.withdrawal_obstacle().is_none().then(|| format!("To stop it: /cancel {id}")));
                     self.tell_progress(change.state.as_str(), lines, Some(&*agent)).await;
                 }
                 Err(status) if status.code() == Code::NotFound && self.began.elapsed() > REPORT_PATIENCE => {
@@ -161,7 +161,7 @@ impl Reply {
         let mut lines = vec![change.outcome.clone()];
         lines.extend(known.paused_job.map(|job| format!("The job {job} is paused until /resume {job}")));
         lines.extend(change.revert_at.map(|at| format!("It reverts at {}.", self.local(at))));
-        lines.push(match undo_obstacle(&change) {
+        lines.push(match change.undo_obstacle() {
             None => format!("To take it back: /undo {id}"),
             Some(_) => format!("Change {id}"),
         });

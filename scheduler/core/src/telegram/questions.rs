@@ -102,7 +102,10 @@ pub async fn pressed(conversation: &Conversation, press: &Press, replies: &mut J
             return Ok(());
         }
         Ok(Confirmed::Outdated(preview)) => Ok(preview),
-        Err(status) => Err(status),
+        Ok(Confirmed::Unsent(status)) => {
+            Err(notice(format!("{}: not done", question.title), vec![status.message().to_owned()]))
+        }
+        Err(status) => Err(follow::failure(&question.title, &status)),
     };
     let Question { id, order, reason, title, .. } = question;
     let _ = conversation.remember(move |memory| memory.forget(&id)).await;
@@ -112,8 +115,8 @@ pub async fn pressed(conversation: &Conversation, press: &Press, replies: &mut J
             conversation.say(&notice(format!("{title}: not done"), lines), &[]).await;
             show(conversation, order, reason, preview).await
         }
-        Err(status) => {
-            conversation.say(&follow::failure(&title, &status), &[]).await;
+        Err(failure) => {
+            conversation.say(&failure, &[]).await;
             Ok(())
         }
     }
@@ -123,11 +126,16 @@ enum Confirmed {
     Carried(Carried),
     /// With how things stand now.
     Outdated(Preview),
+    /// It could not be previewed again, so it is certain that nothing was done.
+    Unsent(Status),
 }
 
 async fn carry_out(conversation: &Conversation, question: &Question) -> Result<Confirmed, Status> {
     let Question { id, order, reason, basis, .. } = question.clone();
-    let preview = conversation.api.preview(&order).await?;
+    let preview = match conversation.api.preview(&order).await {
+        Ok(preview) => preview,
+        Err(status) => return Ok(Confirmed::Unsent(status)),
+    };
     if preview.basis != basis {
         return Ok(Confirmed::Outdated(preview));
     }

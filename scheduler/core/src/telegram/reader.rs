@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lantern_base::moment;
+use lantern_proto::v1;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -14,7 +16,7 @@ use super::conversation::{Conversation, notice, pause_after, refusal, retry_paus
 use super::memory::{LIFETIME, Memory, is_stale};
 use super::update::{self, Deed, Update, Writing};
 use super::{RECHECK, follow, questions, views};
-use crate::api::{Gate, OrderBot, Speaker};
+use crate::api::{Api, Gate, OrderBot, Speaker};
 use crate::channels::{self, bot::CallError};
 
 const POLL_SECONDS: u64 = 25;
@@ -23,12 +25,16 @@ const SHORT_POLL_SECONDS: u64 = 5;
 const UPDATES_AT_ONCE: usize = 20;
 /// In case a server does not hold a poll open.
 const SHORTEST_POLL: Duration = Duration::from_millis(200);
+/// An agent dials again within this time, so until then a coordinator that has just started cannot call it offline.
+const REDIAL: Duration = Duration::from_secs(10);
+const REDIAL_RECHECK: Duration = Duration::from_millis(100);
 const MOST_STRANGERS_LOGGED: usize = 100;
 
 struct Reader {
     gate: Gate,
     wanted: OrderBot,
     client: reqwest::Client,
+    began: Timestamp,
     /// Confirms what has been dealt with. It is not kept past that, since Telegram's ids can start again lower.
     offset: Option<i64>,
     bot_name: Option<String>,
@@ -50,6 +56,7 @@ pub async fn read(gate: Gate, wanted: OrderBot) {
         gate,
         wanted,
         client,
+        began: moment::now(),
         offset: None,
         bot_name: None,
         strangers: HashSet::new(),
@@ -150,6 +157,7 @@ impl Reader {
     /// The update is committed as taken before anything is done about it.
     async fn take(&mut self, id: i64, update: Update) -> Result<(), Status> {
         let Some(conversation) = self.admit(&update).await? else { return Ok(()) };
+        self.await_agents(&conversation.api).await?;
         if !conversation.remember(move |memory| memory.take_update(id)).await? {
             return Ok(());
         }
@@ -159,6 +167,19 @@ impl Reader {
         };
         if let Err(status) = handled {
             conversation.say(&refusal(status.message()), &[]).await;
+        }
+        Ok(())
+    }
+
+    /// What waited through a restart is read before the agents are back, and would be refused for that alone.
+    async fn await_agents(&self, api: &Api) -> Result<(), Status> {
+        let is_awaited = |agent: &v1::AgentStatus| {
+            !agent.online && agent.seen_at().parse().is_ok_and(|seen: Timestamp| seen < self.began)
+        };
+        while moment::now().duration_since(self.began).unsigned_abs() < REDIAL
+            && api.agents().await?.iter().any(is_awaited)
+        {
+            sleep(REDIAL_RECHECK).await;
         }
         Ok(())
     }

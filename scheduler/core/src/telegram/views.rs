@@ -3,6 +3,7 @@
 use lantern_base::moment;
 use lantern_base::state::State;
 use lantern_base::text::{counted, excerpt};
+use lantern_jobs::change::Change;
 use lantern_jobs::notice::{Block, Notice};
 use lantern_proto::v1;
 use tonic::Status;
@@ -71,7 +72,11 @@ pub async fn flags(api: &Api, which: Option<String>) -> Result<Notice, Status> {
             Ok(flags) => match flags.first() {
                 None => block(agent, vec!["It offers no flags.".into()]),
                 Some(first) => {
-                    let lines = flags.iter().map(|flag| flag_line(agent, flag)).collect();
+                    let mut lines = Vec::new();
+                    for flag in &flags {
+                        let timed = api.timed_set(agent, &flag.flag).await?;
+                        lines.push(flag_line(agent, flag) + &timed.map(|set| timer(api, &set)).unwrap_or_default());
+                    }
                     block(&format!("{agent}, read at {}", time(api, &first.read_at)), lines)
                 }
             },
@@ -119,6 +124,7 @@ pub fn job_line(api: &Api, job: &v1::JobStatus) -> String {
         pause,
         job.late.then(|| "LATE".into()),
         (job.running > 0).then(|| format!("{} running", job.running)),
+        job.progress.clone(),
         job.waiting_for.clone(),
         last.or_else(|| (job.running == 0).then(|| "no run yet".into())),
         job.next_at
@@ -163,6 +169,15 @@ fn flag_line(agent: &str, flag: &v1::Flag) -> String {
         (None, None) => "(not set)".into(),
     };
     format!("{agent}/{}: {value} (may be {})", flag.flag, excerpt(&flag.values.join(", "), 200))
+}
+
+/// Why a flag's value will not last.
+fn timer(api: &Api, set: &Change) -> String {
+    match (&set.run, set.revert_at) {
+        (Some(run), _) => format!("; held by the experiment {run}"),
+        (None, Some(at)) => format!("; revert due {}", moment::local(at, &api.zone())),
+        (None, None) => String::new(),
+    }
 }
 
 fn block(heading: &str, lines: Vec<String>) -> Block {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::phone::{OPERATOR, Phone};
 use super::piper::{TRIAL, changes, column, execute, files_holding, take_agent_offline, text};
+use crate::experiments::rig;
 
 const POLICY: &str = "
 [flags.card]
@@ -106,6 +107,38 @@ fn a_value_that_changed_since_the_question_is_asked_about_again() {
 }
 
 #[test]
+fn a_press_that_waited_through_a_restart_is_carried_out_once_the_agent_is_back() {
+    let (lab, phone) = with_agent();
+    let question = phone.send("/flag firefly/card off 1h");
+    lab.bench.kill();
+    phone.0.press(OPERATOR, &question, 0);
+    lab.start_bench();
+    phone.hears("off for 1h: succeeded");
+    assert_eq!((&*lab.agent.read("card.env"), changes(&lab).len()), ("CARD=off\n", 1));
+    assert_has(&phone.send("/flags"), &["firefly/card: off", "revert due"]);
+    assert_has(&phone.send("/flag firefly/card shadow 2h"), &["Revert due", "from before both"]);
+}
+
+#[test]
+fn no_order_voids_an_experiment_without_having_said_so() {
+    let lab = rig::unstarted();
+    let phone = Phone::giving_orders(&lab);
+    lab.start();
+    rig::frozen(&lab, "trial", rig::JOB);
+    lab.cli(&["flag", "set", "firefly/card", "on"]).ok();
+    let earlier = phone.send("/flag firefly/card shadow");
+    let run = rig::in_treated_arm(&lab);
+    let warning = [run.as_str(), "makes that run void"];
+    assert_has(&phone.confirm(&earlier, "The buttons work for"), &warning);
+    assert_has(&phone.send("/restore firefly/card"), &warning);
+    assert_has(&phone.send(&format!("/undo {}", text(&changes(&lab)[0]["id"]))), &warning);
+    assert_has(&phone.send("/flags"), &[&format!("held by the experiment {run}")]);
+    assert_has(&phone.send("/status"), &["the treated arm"]);
+    rig::go_on(&lab);
+    assert_eq!(lab.wait_ended(&run)["state"], "succeeded");
+}
+
+#[test]
 fn an_order_that_cannot_work_gets_its_cause_and_no_button() {
     let (lab, phone) = with_agent();
     lab.job("counted", COUNTED);
@@ -120,7 +153,7 @@ fn an_order_that_cannot_work_gets_its_cause_and_no_button() {
     refused("/resume counted", "not paused");
     let question = phone.send("/flag firefly/card off");
     take_agent_offline(&lab);
-    assert_has(&phone.press(&question, 0), &["firefly", "offline"]);
+    assert_has(&phone.press(&question, 0), &["off: not done", "firefly", "offline"]);
     refused("/flag firefly/card off", "offline");
     assert_has(&phone.send("/flags"), &["Not read"]);
     assert_has(&phone.send("/status"), &["firefly: OFFLINE, last heard"]);

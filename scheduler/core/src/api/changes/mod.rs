@@ -1,6 +1,5 @@
 //! The changes that agents have reported.
 
-mod obstacles;
 mod orders;
 mod undo;
 mod undo_since;
@@ -13,7 +12,6 @@ use tonic::Status;
 
 use super::Api;
 use crate::ledger::{AgentChange, Ledger};
-pub use obstacles::{undo_obstacle, withdrawal_obstacle};
 
 /// A change, with what the coordinator did about it.
 pub struct KnownChange {

@@ -12,7 +12,7 @@ use lantern_proto::v1::change_action::Action;
 use tokio::time::Instant;
 use tonic::Status;
 
-use super::{view, withdrawal_obstacle};
+use super::view;
 use crate::api::agents::{accept, answer_to};
 use crate::api::{Api, Feed, Outlet, parse};
 use crate::engine::Topic;
@@ -126,7 +126,7 @@ impl Api {
 
     pub async fn cancel_change(&self, request: v1::ChangeRequest) -> Result<(), Status> {
         if let Some(why) =
-            self.find_change(&request.id).await?.and_then(|found| withdrawal_obstacle(&found.reported.change))
+            self.find_change(&request.id).await?.and_then(|found| found.reported.change.withdrawal_obstacle())
         {
             return Err(Status::failed_precondition(why));
         }

@@ -8,7 +8,7 @@ use lantern_proto::v1::change_action::Action;
 use tokio_stream::StreamExt;
 use tonic::Status;
 
-use super::{KnownChange, undo_obstacle, view};
+use super::{KnownChange, view};
 use crate::api::{Api, Feed, Outlet, emit, parse};
 use crate::ledger::{AgentChange, Ledger};
 use crate::requester::Requester;
@@ -82,9 +82,7 @@ impl Api {
             let mut standing = Vec::new();
             ledger.each_change(|ledger, _, found| {
                 let change = &found.change;
-                // An experiment's arms have been taken back already.
-                let stands = change.undoes.is_none() && !change.is_held() && undo_obstacle(change).is_none();
-                if stands && change.at >= since && ledger.job_behind(change)?.as_ref() == Some(&job) {
+                if change.stands() && change.at >= since && ledger.job_behind(change)?.as_ref() == Some(&job) {
                     standing.push(found);
                 }
                 Ok(())

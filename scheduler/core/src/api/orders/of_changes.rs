@@ -1,9 +1,10 @@
 //! Previews of the orders that change an agent's machine. The agent is asked each time.
 
 use lantern_base::moment;
-use lantern_base::names::{PeerName, Target};
+use lantern_base::names::{PeerName, RunId, Target};
 use lantern_base::span::Span;
 use lantern_base::text::{counted, excerpt};
+use lantern_jobs::change::Change;
 use lantern_proto::v1;
 use lantern_proto::v1::answer::Answer;
 use lantern_proto::v1::ask::Question;
@@ -13,8 +14,10 @@ use tonic::Status;
 use super::{Preview, basis_of};
 use crate::api::Api;
 use crate::api::agents::{accept, answer_to};
-use crate::api::changes::{undo_obstacle, withdrawal_obstacle};
 use crate::ledger::AgentChange;
+
+const TIMER_ENDS: &str =
+    "This ends the timer that is running. With a duration, the flag goes back to its value from before both sets.";
 
 impl Api {
     pub(super) async fn preview_set(
@@ -40,16 +43,15 @@ impl Api {
             title += &format!(" for {lasting}");
             effects.push(format!("After {lasting}, the agent puts the old value back."));
         }
-        let open = self.open_changes().await?;
-        let is_timed =
-            |open: &&AgentChange| open.agent == target.agent && open.change.timed_flags().contains(&&*target.name);
-        let timed = open.iter().find(is_timed).map(|timed| &timed.change);
-        if let Some(run) = timed.and_then(|timed| timed.run.as_ref()) {
-            effects.push(format!("The experiment {run} holds this flag. This takes it over, and makes that run void."));
-        } else if let Some(due) = timed.and_then(|timed| timed.revert_at) {
+        let timed = self.timed_set(&target.agent, &target.name).await?;
+        let taken_over = timed.as_ref().map(|timed| match &timed.run {
+            Some(run) => told_takeover(run, &target.name),
+            None => TIMER_ENDS.to_owned(),
+        });
+        if let Some(Change { run: None, revert_at: Some(due), .. }) = timed {
             facts.push(("Revert due", moment::local(due, &self.zone())));
-            effects.push("This ends the timer that is running.".into());
         }
+        effects.extend(taken_over.clone());
         effects.extend(flag.restart.iter().map(|service| told_restart(service)));
         Ok(Preview {
             title,
@@ -57,7 +59,7 @@ impl Api {
             facts,
             effects,
             may_restart: flag.restart.is_some(),
-            basis: basis_of((&flag.value, &flag.file, &flag.restart)),
+            basis: basis_of((&flag.value, &flag.file, &flag.restart, taken_over)),
             choices: flag.values,
             standing_set: None,
         })
@@ -80,7 +82,7 @@ impl Api {
             button: "Restore",
             facts,
             standing_set: forecast.takes_back.first().cloned(),
-            ..preview_of(&forecast)
+            ..self.preview_of(&target.agent, &forecast).await?
         })
     }
 
@@ -100,10 +102,11 @@ impl Api {
 
     pub(super) async fn preview_undo(&self, id: &str) -> Result<Preview, Status> {
         let found = self.change(id).await?.reported;
-        if let Some(why) = undo_obstacle(&found.change) {
+        if let Some(why) = found.change.undo_obstacle() {
             return Err(Status::failed_precondition(why));
         }
-        let mut preview = preview_of(&self.forecast(&found.agent, Action::Undo(id.to_owned())).await?);
+        let forecast = self.forecast(&found.agent, Action::Undo(id.to_owned())).await?;
+        let mut preview = self.preview_of(&found.agent, &forecast).await?;
         if found.change.may_quote_a_store() {
             let changed = found.change.facts.get("changed").and_then(serde_json::Value::as_u64);
             let rows = changed.map_or("rows".into(), |count| counted(count, "row"));
@@ -117,7 +120,7 @@ impl Api {
 
     pub(super) async fn preview_withdrawal(&self, id: &str) -> Result<Preview, Status> {
         let found = self.change(id).await?.reported;
-        if let Some(why) = withdrawal_obstacle(&found.change) {
+        if let Some(why) = found.change.withdrawal_obstacle() {
             return Err(Status::failed_precondition(why));
         }
         self.reach(&found.agent).await?;
@@ -129,6 +132,24 @@ impl Api {
             basis: basis_of(id),
             ..Preview::default()
         })
+    }
+
+    async fn preview_of(&self, agent: &PeerName, forecast: &v1::Forecast) -> Result<Preview, Status> {
+        let mut effects: Vec<String> = forecast.flags.iter().map(told_flag).collect();
+        for step in &forecast.flags {
+            let holder = self.timed_set(agent, &step.flag).await?.and_then(|timed| timed.run);
+            effects.extend(holder.map(|run| told_takeover(&run, &step.flag)));
+        }
+        effects.extend(forecast.files.iter().map(|file| format!("The file {file} is put back as it was.")));
+        effects.extend(forecast.restarts.iter().map(|service| told_restart(service)));
+        let basis = basis_of((&effects, &forecast.takes_back));
+        Ok(Preview { effects, may_restart: !forecast.restarts.is_empty(), basis, ..Preview::default() })
+    }
+
+    /// The set of this flag whose revert is still to come. That of an experiment's arm names its run.
+    pub async fn timed_set(&self, agent: &str, flag: &str) -> Result<Option<Change>, Status> {
+        let own = self.open_changes().await?.into_iter().filter(|open| *open.agent == *agent);
+        Ok(own.map(|open| open.change).find(|change| change.timed_flags().contains(&flag)))
     }
 
     async fn read_flag(&self, target: &Target) -> Result<v1::Flag, Status> {
@@ -162,19 +183,16 @@ impl Api {
     }
 }
 
-fn preview_of(forecast: &v1::Forecast) -> Preview {
-    let told_flag = |v1::FlagStep { flag, from, to }: &v1::FlagStep| {
-        if from == to {
-            format!("The flag {flag} stays {}.", shown(to))
-        } else {
-            format!("The flag {flag} goes from {} back to {}.", shown(from), shown(to))
-        }
-    };
-    let mut effects: Vec<String> = forecast.flags.iter().map(told_flag).collect();
-    effects.extend(forecast.files.iter().map(|file| format!("The file {file} is put back as it was.")));
-    effects.extend(forecast.restarts.iter().map(|service| told_restart(service)));
-    let basis = basis_of((&effects, &forecast.takes_back));
-    Preview { effects, may_restart: !forecast.restarts.is_empty(), basis, ..Preview::default() }
+fn told_flag(v1::FlagStep { flag, from, to }: &v1::FlagStep) -> String {
+    if from == to {
+        format!("The flag {flag} stays {}.", shown(to))
+    } else {
+        format!("The flag {flag} goes from {} back to {}.", shown(from), shown(to))
+    }
+}
+
+fn told_takeover(run: &RunId, flag: &str) -> String {
+    format!("The experiment {run} holds the flag {flag}. This takes it over, and makes that run void.")
 }
 
 fn told_restart(service: &str) -> String {

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::sections::section;
-use crate::api::{AgentChange, Order, undo_obstacle, withdrawal_obstacle};
+use crate::api::{AgentChange, Order};
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::prose::linked;
@@ -54,7 +54,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
         @if is_unknown { p.notice.warn { (agent) " is offline. This is the last that it reported; how the change stands now is unknown." } }
         p #outcome class={ "notice " (standing.tone.class()) } { (prose(&change.outcome)) }
         @if let Some(by) = &known.late_cancel { p.notice.warn { "The cancel by " (by) " came too late, so the change was made." } }
-        @if change.state == State::Waiting && let Some(why) = withdrawal_obstacle(change) { p.notice.idle { (sentence(&why)) "." } }
+        @if change.state == State::Waiting && let Some(why) = change.withdrawal_obstacle() { p.notice.idle { (sentence(&why)) "." } }
         @if let Some(Err(why)) = &undo { p #no-undo .notice.idle { "It cannot be undone now: " (prose(why)) } }
         @if let Some(job) = &known.paused_job {
             p.notice.warn { "This paused " a href=(job_path(job)) { (job) } ", so that it would not write the same again." }
@@ -68,7 +68,7 @@ pub async fn show(Extension(visit): Extension<Visit>, Path(id): Path<String>) ->
 pub fn while_waiting(AgentChange { agent, change }: &AgentChange) -> Markup {
     html! {
         @if change.state == State::Waiting {
-            @if withdrawal_obstacle(change).is_none() { (Verb::Withdraw.button(&change.id)) }
+            @if change.withdrawal_obstacle().is_none() { (Verb::Withdraw.button(&change.id)) }
             @if change.kind == ChangeKind::Revert {
                 @for flag in &change.names { (Verb::Set.filled_button(&format!("Set {flag}"), &format!("{agent}/{flag}"), "")) }
             }
@@ -78,7 +78,7 @@ pub fn while_waiting(AgentChange { agent, change }: &AgentChange) -> Markup {
 
 /// `None` if the record alone rules an undo out. Otherwise the agent has its say, unless it is slow.
 async fn check_undo(visit: &Visit, change: &Change) -> Option<Result<(), String>> {
-    if undo_obstacle(change).is_some() {
+    if change.undo_obstacle().is_some() {
         return None;
     }
     let order = Order::Undo { change: change.id.to_string() };

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::change::while_waiting;
-use crate::api::{AgentChange, undo_obstacle};
+use crate::api::AgentChange;
 use crate::web::login::Visit;
 use crate::web::page::{Pace, Shown, Tab};
 use crate::web::prose::linked;
@@ -68,7 +68,7 @@ impl Since<'_> {
         let later = self.latest.iter().take_while(|each| each.change.id != change.id);
         let mut later = later.filter(|each| each.agent == *agent).map(|each| &each.change);
         let is_online = self.agents.iter().any(|each| each.online && each.name == **agent);
-        is_online && undo_obstacle(change).is_none() && !later.any(|later| writes_over(later, change))
+        is_online && change.undo_obstacle().is_none() && !later.any(|later| writes_over(later, change))
     }
 
     /// One that restored no row leaves the change standing, so this may be only a try.

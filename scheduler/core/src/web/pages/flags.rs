@@ -86,7 +86,12 @@ fn flag_row(visit: &Visit, agent: &Agent, flag: &v1::Flag, changes: &[AgentChang
             }
             td.tight { @if let Ok(at) = flag.read_at.parse() { (visit.absolute(at)) } }
             td.wide { code.path { (flag.file) } }
-            td.actions { @if is_current { (Verb::Set.button(&subject)) (Verb::Restore.button(&subject)) } }
+            td.actions {
+                @if is_current && !flag.values.is_empty() {
+                    (Verb::Set.button(&subject))
+                    @if !flag.nothing_to_restore { (Verb::Restore.button(&subject)) }
+                }
+            }
         }
     }
 }

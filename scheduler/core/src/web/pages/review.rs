@@ -74,7 +74,7 @@ fn page(visit: &Visit, dispute: &v1::Dispute, title: &str, notice: Markup) -> Ht
     let content = html! {
         div.heading {
             h1 { (title) }
-            span.quiet {
+            p.quiet {
                 a href=(job_path(&dispute.job)) { (dispute.job) }
                 @if let Some(sample) = &dispute.sample { ", sample " (sample) }
                 ", row " (dispute.row) " of " a href=(run_path(&dispute.run)) { "this run" }
