@@ -1,7 +1,9 @@
 //! Which buttons fit under a message about a run.
 
+use lantern_base::names::ChangeId;
 use lantern_jobs::change::Change;
 use lantern_jobs::job::{Followed, Job, Trigger};
+use lantern_jobs::result::RunResult;
 
 use super::batch::Batch;
 use super::schedules::Schedules;
@@ -39,11 +41,21 @@ pub fn for_result(batch: &mut Batch, schedules: &Schedules, job: &Job, run: &Run
         return Ok(Vec::new());
     }
     let change = if job.kind.agent_stores().is_empty() {
-        followed_change(batch, job, run)?.filter(Change::stands)
+        followed_change(batch, job, run)?.filter(Change::stands).map(|change| change.id)
     } else {
-        batch.ledger.changes_of_run(&run.id)?.into_iter().map(|found| found.change).find(Change::stands)
+        written_change(batch, run)?
     };
-    Ok(change.map(|change| Shortcut::Undo(change.id)).into_iter().collect())
+    Ok(change.map(Shortcut::Undo).into_iter().collect())
+}
+
+/// A run's outcome can arrive ahead of its change's report. One that was lost has no result to name it.
+fn written_change(batch: &mut Batch, run: &Run) -> anyhow::Result<Option<ChangeId>> {
+    let result = run.result.as_deref().and_then(RunResult::read);
+    if let Some(change) = result.as_ref().and_then(RunResult::change) {
+        return Ok(Some(change.clone()));
+    }
+    let reported = batch.ledger.changes_of_run(&run.id)?;
+    Ok(reported.into_iter().map(|found| found.change).find(Change::stands).map(|change| change.id))
 }
 
 fn followed_change(batch: &mut Batch, job: &Job, run: &Run) -> anyhow::Result<Option<Change>> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use lantern_base::moment::{self, ms_between};
 use lantern_base::retry::Pauses;
 use lantern_base::state::State;
-use lantern_base::text::{counted, excerpt};
+use lantern_base::text::excerpt;
 use lantern_jobs::change::ChangeKind;
 use lantern_jobs::notice::Notice;
 use lantern_proto::v1;
@@ -165,11 +165,7 @@ impl Reply {
             None => format!("To take it back: /undo {id}"),
             Some(_) => format!("Change {id}"),
         });
-        let verdict = match change.shortfall() {
-            Some((back, all)) => format!("restored only {back} of {}", counted(all, "row")),
-            None => self.verdict(change.state.as_str()),
-        };
-        let end = self.titled(&verdict, lines);
+        let end = self.titled(&self.verdict(&views::ending(&change)), lines);
         let Some(due) = change.revert_at.filter(|_| change.id == self.question.id) else { return Some(end) };
         while !self.try_to_tell(&end).await {}
         self.advance(Stage::Revert(due)).await;

@@ -90,7 +90,7 @@ pub async fn changes(api: &Api) -> Result<Notice, Status> {
     let describe = |found: &AgentChange| {
         let change = &found.change;
         let when = moment::local(change.at, &api.zone());
-        let mut lines = vec![format!("{}: {}, by {} at {when}", change.id, change.state, change.by)];
+        let mut lines = vec![format!("{}: {}, by {} at {when}", change.id, ending(change), change.by)];
         lines.push(excerpt(&change.outcome, 200));
         lines.extend(change.undone_by.iter().map(|undo| format!("Undone by {undo}")));
         block(&found.title(), lines)
@@ -133,6 +133,14 @@ pub fn job_line(api: &Api, job: &v1::JobStatus) -> String {
             .map(|next| format!("next {}", time(api, next))),
     ];
     format!("{}: {}", job.name, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
+/// Its state, unless that alone would pass a partial undo off as a success.
+pub fn ending(change: &Change) -> String {
+    match change.shortfall() {
+        Some((back, all)) => format!("restored only {back} of {}", counted(all, "row")),
+        None => change.state.to_string(),
+    }
 }
 
 pub fn at_most(most: usize, mut lines: Vec<String>) -> Vec<String> {

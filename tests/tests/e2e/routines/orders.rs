@@ -355,6 +355,7 @@ fn a_rehearsal_a_switch_and_an_undo_that_fell_short_are_not_told_as_plain_succes
     lab.run("retire");
     execute(&lab.agent, "cards.db", "UPDATE lessons SET retired = 2");
     phone.confirm(&phone.send(&format!("/undo {}", text(&changes(&lab)[0]["id"]))), "restored only 0 of 1 row");
+    assert_has(&phone.send("/changes"), &["restored only 0 of 1 row, by phone"]);
 }
 
 #[test]
