@@ -47,16 +47,24 @@ impl Engine {
 
 fn obstacle(run: &Run) -> Option<String> {
     let nothing = "so it has no result to withdraw";
+    let result = run.result.as_deref().and_then(RunResult::read);
     match run.state {
         State::Void => return Some("is already void".into()),
         State::Waiting | State::Running => return Some(format!("is still {}; cancel it instead", run.state)),
-        State::Succeeded if run.detail.dry_run => return Some(format!("was a dry run, {nothing}")),
+        _ if run.detail.dry_run => return Some(format!("was a dry run, {nothing}")),
         State::Succeeded => {}
+        State::Failed if result.as_ref().is_some_and(has_figures) => {}
         state => return Some(format!("ended as {state}, {nothing}")),
     }
-    match run.result.as_deref().and_then(RunResult::read) {
+    match result {
         Some(RunResult::Writeback(_)) => Some("wrote to a store; `lantern undo` takes its change back".into()),
         Some(result) if result.kind().is_some() => None,
         _ => Some(format!("measured nothing, {nothing}")),
     }
+}
+
+/// An audit that failed on a check is in its trend, and a decision that could not be acted on keeps its score.
+fn has_figures(result: &RunResult) -> bool {
+    let scoring = result.readout().and_then(|readout| readout.scoring.as_ref());
+    scoring.is_some_and(|scoring| scoring.details.is_some()) || !result.numbers().is_empty()
 }

@@ -56,6 +56,8 @@ fn a_winner_that_is_unhealthy_or_is_not_seen_through_does_not_stay() {
     assert_ended(&run, "failed", "could not be acted on");
     assert!(run["attempt"] == 1 && run["result"]["decision"] == "keep", "{run:#}");
     assert_back(&lab);
+    assert_eq!(lab.json(&["scores"])[0]["headline"]["run"], run["id"]);
+    lab.cli(&["void", text(&run["id"]), "--reason", "leaked"]).ok().says("trial has no headline now");
 
     lab.agent.remove("sick");
     let slow = "cp card.json running; while [ -e slow ] && grep -q on running; do touch slowed; sleep 0.05; done";

@@ -55,6 +55,19 @@ fn a_voided_result_stays_on_record_and_the_earlier_headline_returns() {
 }
 
 #[test]
+fn an_audit_that_failed_on_a_check_can_be_taken_out_of_its_trend() {
+    let lab = Lab::with_agent("[stores.events]\npath = 'events.jsonl'");
+    lab.agent.write("events.jsonl", "{}\n");
+    lab.job("lines", "kind = 'audit'\nsnapshot = ['firefly/events']\n[checks]\nany = 'SELECT line FROM log'");
+    let run = lab.run("lines");
+    assert_eq!(run["state"], "failed");
+    assert_eq!(lab.json(&["trend", "lines"])[0]["run"], run["id"]);
+    lab.cli(&["void", text(&run["id"]), "--reason", "the check was wrong"]).ok();
+    assert_eq!(lab.json(&["trend", "lines"]), json!([]));
+    lab.cli(&["verify"]).ok();
+}
+
+#[test]
 fn only_a_result_can_be_voided() {
     let lab = Lab::bench_only();
     lab.job("plain", "kind = 'command'\nargv = ['true']");
