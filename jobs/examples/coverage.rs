@@ -49,12 +49,13 @@ impl Grid {
         let reach = |Interval { low, high }: &Interval| (2.0 * truth - low - high).abs() / (high - low).max(1e-12);
         let mut reaches: Vec<f64> = intervals.iter().map(reach).collect();
         reaches.sort_unstable_by(f64::total_cmp);
+        let cautioned = estimates.iter().filter(|estimate| estimate.caution.is_some()).count();
         println!(
             "| {name} | `{method}` | {:.1}% | {:.1} | {:+.0}% | {:.0}% |",
             percent(reaches.iter().filter(|reach| **reach <= 1.0).count()),
             100.0 * width,
             100.0 / reaches[reaches.len() * 95 / 100] - 100.0,
-            percent(estimates.iter().filter(|estimate| estimate.caution.is_some()).count()),
+            100.0 * cautioned as f64 / estimates.len() as f64,
         );
     }
 }
@@ -246,7 +247,7 @@ fn trials(grid: &Grid) {
             grid.row(name, truth, |random| {
                 let trial = Trial::new(group(random, sizes, change), group(random, sizes, |_| CONTROLS_GAIN))?;
                 let method = if trial.is_balanced() { Method::T } else { Method::Cr2 };
-                Some(Estimate { value: trial.estimate(), interval: interval(&trial), method, caution: None })
+                Some(Estimate { value: trial.estimate(), interval: interval(&trial), method, caution: trial.caution() })
             });
         };
         row(name, mean - CONTROLS_GAIN, &Trial::welch);

@@ -1,12 +1,16 @@
 //! Difference in differences between treated and control families, with intervals that keep each family whole.
 
 use super::cr2::{self, Spread, Sums};
-use super::{Generator, Interval, Tally, student, without_residue};
+use super::{Caution, Generator, Interval, Tally, student, without_residue};
 
 const MOST_RESAMPLES: usize = 10_000;
 const FEWEST_RESAMPLES: usize = 400;
 /// Past this many draws the bootstrap takes fewer resamples. By then the interval is about a point wide.
 const DRAW_BUDGET: usize = 150_000_000;
+/// Fewer treated families than this lack, more than one time in 25, a kind that one family in four is of.
+const MANY_FAMILIES: usize = 12;
+/// A family shows an effect if its change is this many of its standard errors from the controls'.
+const CLEAR_EFFECT: f64 = 2.5;
 
 /// The answers of one family, or of several added together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +97,20 @@ impl Trial {
             let Spread { variance, freedom } = self.spread(1.0);
             Interval::around(self.estimate(), student::critical_value(freedom) * variance.sqrt())
         })
+    }
+
+    /// A few families that show no effect, together or singly, look the same whether there is none or only families
+    /// that were not drawn have one. No interval can allow for that.
+    pub fn caution(&self) -> Option<Caution> {
+        let Interval { low, high } = self.welch()?;
+        let controls = self.cells()[1].change()?;
+        let shows_effect = |family: &Family| {
+            // A yes or no has a variance of at most a quarter.
+            let error = (0.25 / family.pre.total as f64 + 0.25 / family.post.total as f64).sqrt();
+            family.change().is_some_and(|change| (change - controls).abs() > CLEAR_EFFECT * error)
+        };
+        let shows_none = low < 0.0 && 0.0 < high && !self.treated.iter().any(shows_effect);
+        (shows_none && self.treated.len() < MANY_FAMILIES).then_some(Caution::RareInFewFamilies)
     }
 
     /// Fieller's 95% interval of the score, which allows for the error in the pretest that it is divided by. It holds

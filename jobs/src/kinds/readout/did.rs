@@ -9,7 +9,7 @@ use lantern_base::text::excerpt;
 use super::cells::Mark;
 use super::criteria::CELLS;
 use super::entry::{Column, Entry, Numbering};
-use super::measured::Measured;
+use super::measured::{Measured, caution_in_words};
 use super::result::{Bootstrap, CellMean, Details, FamilyChange};
 use super::spot::{Part, Sources, Spot};
 use super::{IntervalMethod, Spec};
@@ -189,6 +189,9 @@ fn cautions(trial: &Trial, families: &[FamilyAnswers], method: Method, interval:
             notes.push("the score has no interval: the treated pretest may truly be 100%".to_owned());
         }
         Some(_) => {}
+    }
+    if method != Method::Bootstrap {
+        notes.extend(trial.caution().map(|caution| caution_in_words(caution, "a clear effect in a treated family")));
     }
     let left_out = families.iter().filter(|family| family.tallies().change().is_none());
     let mut names: Vec<&str> = left_out.map(|family| family.name.as_str()).collect();

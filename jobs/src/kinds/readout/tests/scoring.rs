@@ -116,6 +116,29 @@ fn unequal_families_get_an_interval_centred_on_the_estimate_and_a_score_gets_its
 }
 
 #[test]
+fn few_families_that_show_no_effect_are_cautioned() {
+    // Each family has 8 of 24 before, and these after.
+    let is_cautioned = |treated: &[usize]| {
+        let mut rows = "family,group,phase,correct\n".to_owned();
+        for (group, after) in [("treated", treated), ("control", [7, 8, 9, 10, 11, 9].as_slice())] {
+            for (family, after) in after.iter().enumerate() {
+                for (phase, correct) in [("pre", 8), ("post", *after)] {
+                    let row = |item| format!("{group}{family},{group},{phase},{}\n", item < correct);
+                    rows.extend((0..24).map(row));
+                }
+            }
+        }
+        let (summary, ..) = valid(Home::new().score_csv("statistic = 'did'", &rows));
+        summary.contains("the interval may be too narrow")
+    };
+    let none = [7, 8, 9, 10, 8, 6];
+    assert!(is_cautioned(&none));
+    assert!(!is_cautioned(&none.repeat(2)));
+    assert!(!is_cautioned(&[7, 8, 9, 10, 8, 22]));
+    assert!(!is_cautioned(&[13, 14, 15, 14, 13, 15]));
+}
+
+#[test]
 fn did_refuses_weights() {
     let rows = "family,group,phase,correct,weight\na,treated,pre,1,1\na,treated,post,0,3\n";
     let error = Home::new().score_csv("statistic = 'did'", rows).unwrap_err();
