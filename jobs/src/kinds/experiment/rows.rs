@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde::Serializer;
 
 use super::{ArmRun, Spec};
-use crate::kinds::readout::{self, Mark};
+use crate::kinds::readout::{self, Decimals, Mark};
 use crate::rows::{self, Cell, Columns, Row, Source};
 
 const OPTIONAL: [&str; 3] = ["arm", "repeat", "weight"];
@@ -37,8 +37,9 @@ impl Joined {
         let metrics = if spec.readout.is_judged() { Vec::new() } else { spec.readout.metric_names() };
         let required = [&metrics[..], &["item"]].concat();
         let mut count = 0;
+        let mut decimals = Decimals::default();
         let read = rows::read(Source::File(&written), Columns { required: &required, optional: &OPTIONAL }, |row| {
-            self.write(call, row, &metrics)?;
+            self.write(call, row, &metrics, &mut decimals)?;
             count += 1;
             Ok(())
         });
@@ -47,6 +48,7 @@ impl Joined {
         {
             return Err(error);
         }
+        decimals.ensure_clear(Source::File(&written))?;
         self.file.flush().with_context(|| format!("cannot write {}", self.path.display()))?;
         Ok(count)
     }
@@ -60,7 +62,7 @@ impl Joined {
     }
 
     /// The columns that were asked for are the metrics, `item`, and then [`OPTIONAL`].
-    fn write(&mut self, call: &ArmRun, row: &Row<'_>, metrics: &[&str]) -> anyhow::Result<()> {
+    fn write(&mut self, call: &ArmRun, row: &Row<'_>, metrics: &[&str], decimals: &mut Decimals) -> anyhow::Result<()> {
         let [arm, repeat, weight] = [1, 2, 3].map(|after| metrics.len() + after);
         ensure_of_call(call, &row.get(arm).text(), &row.get(repeat).text())?;
         let header = row.header();
@@ -74,6 +76,7 @@ impl Joined {
                 (Mark::Value(number), Some((_, cell))) if cell.text().contains(',') => *cell = Cell::Real(number),
                 _ => {}
             }
+            decimals.note(row, name, row.get(wanted));
         }
         self.unscorable += u64::from(is_unscorable);
         for position in [arm, repeat].into_iter().filter_map(|wanted| header.position(wanted)) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::bail;
 
 use super::cells::{self, Mark};
+use super::decimals::Decimals;
 use super::entry::{Column, Entry, Layout, Marks};
 use super::measured::Measured;
 use super::spot::{Part, Sources, Spot};
@@ -39,6 +40,8 @@ pub struct Answers<'a> {
     first_unscorable: Option<Spot>,
     /// What tells each row from the others, in a form that takes the same room however long its names are.
     identities: Vec<([u64; 2], Spot)>,
+    /// Of the file that is being read.
+    decimals: Decimals,
     /// These two are used again for each row.
     family: String,
     marks: Vec<Mark>,
@@ -61,6 +64,7 @@ impl<'a> Answers<'a> {
             gathered,
             first_unscorable: None,
             identities: Vec::new(),
+            decimals: Decimals::default(),
             family: String::new(),
             marks: Vec::new(),
         }
@@ -73,7 +77,8 @@ impl<'a> Answers<'a> {
         let has_labels = || rows::read(source, Columns { required: &["label"], optional: &[] }, |_| Ok(())).is_ok();
         let marks = if spec.is_judged() && has_labels() { Marks::Labels(&spec.correct) } else { Marks::Columns };
         let layout = Layout::new(spec.statistic, &spec.metric_names(), marks);
-        rows::read(source, columns(&layout), |row| self.add(&layout, Part::Baseline, row)).map(drop)
+        rows::read(source, columns(&layout), |row| self.add(&layout, Part::Baseline, row))?;
+        std::mem::take(&mut self.decimals).ensure_clear(source)
     }
 
     /// A query's rows are saved in `out`.
@@ -82,9 +87,10 @@ impl<'a> Answers<'a> {
         let layout = Layout::new(self.spec.statistic, &self.spec.metric_names(), marks);
         let add = |row: &Row<'_>| self.add(&layout, Part::Run, row);
         match source {
-            Source::Query { .. } => rows::save(source, columns(&layout), &out.join("rows.jsonl"), add).map(drop),
-            Source::File(_) => rows::read(source, columns(&layout), add).map(drop),
+            Source::Query { .. } => rows::save(source, columns(&layout), &out.join("rows.jsonl"), add).map(drop)?,
+            Source::File(_) => rows::read(source, columns(&layout), add).map(drop)?,
         }
+        std::mem::take(&mut self.decimals).ensure_clear(source)
     }
 
     fn add(&mut self, layout: &Layout<'_>, part: Part, row: &Row<'_>) -> anyhow::Result<()> {
@@ -96,6 +102,9 @@ impl<'a> Answers<'a> {
         self.family.clear();
         cells::push_lower_case(&mut self.family, &layout.cell(row, Column::Family).text());
         let given = cells::weight(layout.cell(row, Column::Weight), row.header().delimiter)?;
+        for (column, cell) in layout.numbers(row) {
+            self.decimals.note(row, column, cell);
+        }
         let count = if part == Part::Baseline { &mut self.baseline } else { &mut self.run };
         if self.marks.iter().any(|mark| matches!(mark, Mark::Value(_))) {
             count.check_weight(given.is_some(), spot, self.sources)?;

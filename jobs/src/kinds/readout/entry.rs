@@ -72,6 +72,13 @@ impl<'a> Layout<'a> {
         self.positions[column as usize].map_or(Cell::Null, |position| row.get(position))
     }
 
+    /// The cells that may hold any number, with their columns' names.
+    pub fn numbers<'r>(&self, row: &Row<'r>) -> impl Iterator<Item = (&'a str, Cell<'r>)> {
+        let has_numbers = self.statistic == Statistic::Paired && matches!(self.marks, Marks::Columns);
+        let metrics = if has_numbers { 0..self.metrics } else { 0..0 };
+        metrics.chain(self.positions[Column::Weight as usize]).map(move |wanted| (self.names[wanted], row.get(wanted)))
+    }
+
     /// One for each metric.
     pub fn marks(&self, row: &Row<'_>) -> impl Iterator<Item = anyhow::Result<Mark>> {
         (0..self.metrics).map(move |metric| self.mark(row, metric))

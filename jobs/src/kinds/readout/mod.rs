@@ -3,6 +3,7 @@
 mod answers;
 mod cells;
 mod criteria;
+mod decimals;
 mod did;
 mod entry;
 mod external;
@@ -28,6 +29,7 @@ pub use spec::{IntervalMethod, Spec};
 
 // An experiment is a readout whose rows come from several calls.
 pub(super) use cells::{Mark, any_number};
+pub(super) use decimals::Decimals;
 pub(super) use judging::{Judging, Reached, check_judges, judge};
 pub(super) use score::{miscount, stopped_mid_row};
 pub(super) use steps::{Concluded, Provenance, begin, conclude};

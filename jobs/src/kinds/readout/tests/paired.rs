@@ -62,6 +62,26 @@ fn marks_between_thousands_are_read_where_they_can_mean_one_thing() {
 }
 
 #[test]
+fn a_mark_that_may_stand_between_thousands_is_judged_by_the_rest_of_the_file() {
+    let home = Home::new();
+    let score = |delimiter: &str, control: &str, treated: &str| {
+        let rows = format!("item;arm;correct\na;control;{control}\na;treated;{treated}\n");
+        home.score_csv(PAIRED, &rows.replace(';', delimiter))
+    };
+    for (delimiter, control, treated) in [(";", "1.400", "0.125"), (";", "1,400", "900"), (",", "1.400", "900")] {
+        assert_eq!(valid(score(delimiter, control, treated)).1["control"], 1.4);
+    }
+    for (delimiter, control, treated) in
+        [(";", "1.400", "2,5"), (";", "1.400", "900"), ("\t", "1.400", "2,5"), (";", "1,400", "2.5")]
+    {
+        let error = score(delimiter, control, treated).unwrap_err();
+        assert!(error.contains(&format!("line 2: `correct` is {control:?}")) && error.contains("or 1400"), "{error}");
+    }
+    let error = home.score_csv("", "correct;weight\n1;2,5\n0;1.400\n").unwrap_err();
+    assert!(error.starts_with("out/rows.csv, line 3: `weight` is \"1.400\", which may be 1.4 or 1400"), "{error}");
+}
+
+#[test]
 fn weights_and_families_are_used() {
     let rows = "family,item,arm,correct,weight\nf,1,control,0,3\nf,1,treated,1,3\nf,2,control,0,1\nf,2,treated,0,1\n\
                 g,1,control,1,1\ng,1,treated,0,1\n";
