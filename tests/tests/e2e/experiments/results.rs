@@ -87,6 +87,29 @@ fn a_second_experiment_waits_for_the_flag() {
 }
 
 #[test]
+fn a_readout_and_an_experiment_take_turns() {
+    let lab = started("");
+    let look = "while [ -e slow ]; do sleep 0.05; done; cp ../firefly/running seen; printf 'correct\\n1\\n'";
+    lab.bench.script("look", &format!("{{ {look}; }} > \"$LANTERN_OUT/rows.csv\""));
+    frozen(&lab, "recall", "kind = 'readout'\nrun = './look'");
+    lab.bench.write("slow", "");
+    let first = in_treated_arm(&lab);
+    let readout = lab.detach("recall");
+    assert_ended(&lab.json(&["show", &readout]), "waiting", "would measure one of its arms");
+    lab.cli(&["run", "recall", "--dry-run"]).ok();
+    go_on(&lab);
+    lab.wait_state(&first, "succeeded");
+
+    lab.wait_state(&readout, "running");
+    let second = lab.detach("trial");
+    assert_ended(&lab.json(&["show", &second]), "waiting", "setting firefly/card would change what it measures");
+    lab.bench.remove("slow");
+    lab.wait_state(&readout, "succeeded");
+    assert_eq!(lab.bench.read("seen"), CARD);
+    lab.wait_state(&second, "succeeded");
+}
+
+#[test]
 fn a_decimal_comma_keeps_its_meaning_in_the_joined_rows() {
     let lab = started("");
     let rows = "[ $LANTERN_ARM = control ] && s=1,125 || s=2,125; printf 'item;seconds\\na;%s\\nb;3,5\\n' $s";
@@ -95,4 +118,8 @@ fn a_decimal_comma_keeps_its_meaning_in_the_joined_rows() {
     frozen(&lab, "trial", &job);
     let run = lab.run("trial");
     assert_eq!(run["result"]["estimate"], 0.5, "{run:#}");
+
+    lab.bench.script("sealed/ask", "printf 'item;seconds\\na;1.400\\nb;3,5\\n' > \"$LANTERN_OUT/rows.csv\"");
+    frozen(&lab, "trial", &job);
+    assert_unscored(&lab, &lab.run("trial"), "failed", "line 2: `seconds` is \"1.400\", which may be 1.4 or 1400");
 }

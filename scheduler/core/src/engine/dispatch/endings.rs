@@ -121,9 +121,10 @@ impl Dispatcher {
     fn conclude(&mut self, context: &mut Context<'_>, mut run: Run, mut ending: Ending) -> anyhow::Result<()> {
         self.awaiting_input.remove(&run.id);
         run.detail.tells_progress = false;
-        // A job whose file has gone or changed may have had a flag too.
         if run.sent_to().is_none() {
-            context.schedules.touch_flag_holders();
+            for job in std::mem::take(&mut self.awaiting_flag) {
+                context.schedules.touch(&job);
+            }
         }
         if let Some(held) = &ending.held {
             return self.set_aside(context, run, held.disputes.len(), &ending);

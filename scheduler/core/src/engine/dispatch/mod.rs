@@ -3,6 +3,7 @@
 mod active;
 mod admission;
 mod endings;
+mod held_flags;
 mod hosts;
 mod lateness;
 mod queues;
@@ -11,7 +12,7 @@ mod sealed;
 mod starts;
 mod waiting;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -42,6 +43,8 @@ pub struct Dispatcher {
     sealed_files: SealedFiles,
     /// The running runs that have yet to be sent, each with the definition that it started under.
     awaiting_input: HashMap<RunId, Arc<Job>>,
+    /// The jobs with a run that waits on account of a flag, for a run on the bench to end.
+    awaiting_flag: BTreeSet<JobName>,
     seeded_ids: Option<fastrand::Rng>,
     lateness: Histogram,
 }
@@ -75,6 +78,7 @@ impl Dispatcher {
             queues: Queues::default(),
             sealed_files: SealedFiles::default(),
             awaiting_input: HashMap::new(),
+            awaiting_flag: BTreeSet::new(),
             seeded_ids: id_seed.map(fastrand::Rng::with_seed),
             lateness: Histogram::default(),
         })

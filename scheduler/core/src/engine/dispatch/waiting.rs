@@ -10,7 +10,7 @@ use lantern_base::state::State;
 use lantern_jobs::job::{Host, Job, Overlap};
 
 use super::active::position;
-use super::{Context, Dispatcher};
+use super::{Context, Dispatcher, held_flags};
 use crate::engine::alerts::Trouble;
 use crate::engine::clock::STEP_MS;
 use crate::planner::{self, ATTENDED_PATIENCE, Cause, Decision, Obstruction};
@@ -54,25 +54,15 @@ impl Dispatcher {
         let obstruction = context.hosts(&self.runs).obstruction(job, run);
         let decision = planner::decide(job, run, running.first(), obstruction, context.batch.time());
         if decision == Decision::Start
-            && let Some(reason) = self.flag_in_use(context, job, run)
+            && let Some(reason) = held_flags::reason_to_wait(&self.runs, context.schedules, job, run)
         {
+            self.awaiting_flag.insert(job.name.clone());
             return Ok(Decision::Wait(Cause::Overlap, reason));
         }
         match (decision, &self.coordinator) {
             (Decision::Start, Some(here)) => self.sealed_files.decide(context.batch, here, job, run),
             (decision, _) => Ok(decision),
         }
-    }
-
-    /// Why the run must wait for its flag. The agent has the last word, since two names can mean one flag.
-    fn flag_in_use(&self, context: &Context<'_>, job: &Job, run: &Run) -> Option<String> {
-        let (flag, _) = job.kind.held_flag().filter(|_| !run.detail.dry_run)?;
-        let holds_it = |other: &&Run| {
-            let job = context.schedules.definition(&other.job);
-            !other.detail.dry_run && job.is_some_and(|job| job.kind.held_flag().is_some_and(|(held, _)| held == flag))
-        };
-        let holder = self.runs.running_on(None).find(holds_it)?;
-        Some(format!("waiting for {} to end, since it has the flag {flag}", holder.id))
     }
 
     /// Ends the waiting runs that an edit, a revocation or the clock has left with nowhere or no time to go.

@@ -29,8 +29,6 @@ impl Schedules {
     }
 
     pub fn end_reload(&mut self) {
-        let holders = self.definitions().filter(|job| job.kind.held_flag().is_some());
-        self.flag_holders = holders.map(|job| job.name.clone()).collect();
         self.followers.clear();
         for job in self.jobs.values().filter_map(|schedule| schedule.job.as_ref()) {
             if let Some(followed) = job.trigger.followed() {

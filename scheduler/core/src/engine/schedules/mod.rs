@@ -26,8 +26,6 @@ pub struct Schedules {
     catalog: Arc<Catalog>,
     jobs: BTreeMap<JobName, Schedule>,
     followers: BTreeMap<Followed, Vec<Arc<Job>>>,
-    /// The jobs that hold a flag while they run.
-    flag_holders: Vec<JobName>,
     agenda: Agenda,
 }
 
@@ -62,8 +60,7 @@ impl Schedules {
             });
             jobs.insert(name, Schedule { job, memory, ..Schedule::default() });
         }
-        let mut schedules =
-            Self { catalog, jobs, followers: BTreeMap::new(), flag_holders: Vec::new(), agenda: Agenda::default() };
+        let mut schedules = Self { catalog, jobs, followers: BTreeMap::new(), agenda: Agenda::default() };
         schedules.touch_all();
         Ok(schedules)
     }
@@ -129,10 +126,6 @@ impl Schedules {
 
     pub fn touch_all(&mut self) {
         self.jobs.keys().for_each(|name| self.agenda.touch(name));
-    }
-
-    pub fn touch_flag_holders(&mut self) {
-        self.flag_holders.iter().for_each(|name| self.agenda.touch(name));
     }
 
     pub fn touch_those_due(&mut self, now: Timestamp) {
