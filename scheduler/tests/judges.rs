@@ -397,6 +397,47 @@ fn moderation_costs_only_the_flagged_rows_and_a_spent_balance_stops_the_run() {
 }
 
 #[test]
+fn a_key_that_has_worked_outlasts_rows_that_are_refused_with_no_cause() {
+    let bench = Bench::new();
+    let refuses = |request: &Value, _| match id_of(request) {
+        1..9 => (403, json!({"error": {"message": "Input rejected"}})),
+        _ => says("clean", 1, 1),
+    };
+    assert_incomplete(&bench.label(&bench.endpoint("concurrency = 1", refuses), 12), 4, 12, "8 rows got no label");
+}
+
+#[test]
+fn a_limit_that_passes_in_seconds_is_waited_out_and_a_monthly_one_is_not() {
+    let bench = Bench::new();
+    let brief = bench.endpoint("", |_, number| match number {
+        0 => (429, json!({"error": {"message": "You have reached the usage limit. Try again in 1s."}})),
+        _ => says("clean", 1, 1),
+    });
+    assert_eq!(labelled(&bench.label(&brief, 2)), 2);
+    for (status, error) in [
+        (
+            429,
+            json!({"message": "Your project has exceeded its monthly spending cap.", "status": "RESOURCE_EXHAUSTED"}),
+        ),
+        (400, json!({"message": "Your account has exceeded its monthly budget"})),
+    ] {
+        let spent = bench.endpoint("", move |_: &Value, _| (status, json!({"error": error})));
+        assert_incomplete(&bench.label(&spent, 1), 0, 1, "balance or spend limit is used up");
+    }
+}
+
+#[test]
+fn a_draft_in_a_reply_that_was_cut_off_is_no_label_and_a_blank_error_is_no_error() {
+    let bench = Bench::new();
+    let cut_off = |text: &'static str| {
+        let reply = json!({"error": "", "choices": [{"finish_reason": "length", "message": {"content": text}}]});
+        bench.label(&bench.endpoint("", move |_: &Value, _| (200, reply.clone())), 1)
+    };
+    assert_incomplete(&cut_off(r#"Perhaps {"label": "clean"}, but then the log sh"#), 0, 1, "cut off");
+    assert_eq!(labelled(&cut_off(r#"<think>So.</think> {"label": "clean"} I say so beca"#)), 1);
+}
+
+#[test]
 fn the_default_limit_leaves_room_to_reason_and_a_reply_that_was_cut_off_says_so() {
     let bench = Bench::new();
     let reasons = |request: &Value, _| match request["max_tokens"].as_u64().unwrap() {

@@ -18,27 +18,34 @@ pub enum Subject {
 }
 
 static PATTERNS: LazyLock<[(Subject, Regex); 3]> = LazyLock::new(|| {
-    let row = "moderat|flagged|content.(management.)?(policy|filter)|safety|guardrail|request too large";
+    let row = "moderat|flagged|content.(management.)?(policy|filter)|usage.polic|safety|guardrail|request too large";
     let balance = "insufficient.(quota|credit|balance|fund)|credit.balance|(out of|more|no|enough|available) credits\
-                   |(spend|spending|usage|hard|billing|credit|key).(limit|cap)|budget.(has been )?exceeded\
+                   |(spend|spending|usage|hard|billing|credit|key).(limit|cap)|budget.(has been )?exceeded|exceeded .{0,20}budget\
                    |balance is (too low|exhausted)|payment.required|exceeded your current quota";
     let reply_limit = "max_(completion_|new_)?tokens|in the completion";
     let compiled = |pattern: &str| Regex::new(pattern).expect("the patterns are valid");
     [(Subject::Row, compiled(row)), (Subject::Balance, compiled(balance)), (Subject::ReplyLimit, compiled(reply_limit))]
 });
 
+static SOON: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"per.minute|(try again|retry) (in|after) [\d.]+ ?(ms|s|sec|secs|seconds?)\b")
+        .expect("the pattern is valid")
+});
+
 pub fn subject(body: &str) -> Subject {
     let body = body.to_lowercase();
-    // Some services word a minute's rate limit as they do a spent balance. Gemini's has this status.
-    let passes_soon = ["per minute", "per-minute", "resource_exhausted"].iter().any(|words| body.contains(words));
+    // Some services word a minute's rate limit as they do a spent balance. Gemini's is a quota with this status.
+    let is_quota = body.contains("resource_exhausted") && body.contains("quota");
+    let passes_soon = is_quota || SOON.is_match(&body);
     let mut found = PATTERNS.iter().filter(|(_, pattern)| pattern.is_match(&body)).map(|(subject, _)| *subject);
     found.find(|subject| !(passes_soon && *subject == Subject::Balance)).unwrap_or(Subject::Unknown)
 }
 
 /// A gateway that has already sent its 200 puts a later error in the body.
 pub fn inside(answer: &Value) -> Option<&Value> {
+    let is_blank = |error: &Value| error.is_null() || *error == false || *error == "";
     let error =
-        ["/error", "/choices/0/error"].iter().filter_map(|at| answer.pointer(at)).find(|error| !error.is_null());
+        ["/error", "/choices/0/error"].iter().filter_map(|at| answer.pointer(at)).find(|error| !is_blank(error));
     error.or_else(|| answer.pointer("/choices/0/finish_reason").filter(|reason| *reason == "error"))
 }
 

@@ -71,7 +71,11 @@ impl<'a> Line<'a> {
             match outcome {
                 Outcome::Replied { text, cut_short, .. } => return self.read(&text, cut_short, question.allowed),
                 Outcome::Failed(cause) => return Err(Missed::ThisRow(self.quote(&cause))),
-                Outcome::Forbidden(cause) => return unanswered(self.quote(&cause)),
+                Outcome::Forbidden(cause) => {
+                    let cause = self.quote(&cause);
+                    traffic.forbidden(&cause);
+                    return Err(Missed::ThisRow(cause));
+                }
                 Outcome::Broken(_) => return Err(Missed::AllTheRest),
                 Outcome::Stopped if traffic.closed().is_some() => return Err(Missed::AllTheRest),
                 Outcome::Stopped => return unanswered(format!("the judge did not answer within {}", self.timeout)),
@@ -96,7 +100,8 @@ impl<'a> Line<'a> {
     }
 
     fn read(&self, text: &str, cut_short: bool, allowed: &[&str]) -> Result<Answer, Missed> {
-        if let Some(label) = reply::label(text, allowed) {
+        let may_be_draft = cut_short && !reply::is_settled(text);
+        if !may_be_draft && let Some(label) = reply::label(text, allowed) {
             let reason = reply::reason(text).map(|reason| self.without_key(self.redactor.text(&reason)));
             return Ok(Answer { label: self.without_key(label), reason });
         }

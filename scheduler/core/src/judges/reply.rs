@@ -30,6 +30,13 @@ pub fn label(reply: &str, allowed: &[&str]) -> Option<String> {
     exact.or_else(|| allowed.iter().find(|known| bare(known) == word)).map(|known| known.to_string())
 }
 
+/// Whether a reply that was cut off had got to its answer. An object in the midst of prose may be only a draft.
+pub fn is_settled(reply: &str) -> bool {
+    let Some(answer) = after_thinking(reply) else { return false };
+    let Some((before, _)) = answer.split_once('{') else { return true };
+    matches!(before.trim(), "" | "```" | "```json")
+}
+
 /// What the judge wrote beside its label, in the same object.
 pub fn reason(reply: &str) -> Option<String> {
     let object = objects(after_thinking(reply)?).find(|object| field(object, "label").is_some())?;

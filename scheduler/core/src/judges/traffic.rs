@@ -23,6 +23,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub const PATIENCE: Span = Span::seconds(120);
 /// After so many rows in a row without an answer, the judge is taken to be down.
 const MOST_UNANSWERED: u32 = 5;
+/// Once the key has worked, a 403 is about its row, until so many in a row suggest that the key was withdrawn.
+const MOST_FORBIDDEN: u32 = 100;
 
 pub struct Traffic<'a> {
     judge: &'a Judge,
@@ -47,6 +49,7 @@ struct State<'a> {
     round: u64,
     limited_since: Option<Instant>,
     unanswered_rows: u32,
+    forbidden_rows: u32,
     /// Why no more calls start.
     closed: Option<String>,
 }
@@ -75,6 +78,7 @@ impl<'a> Traffic<'a> {
             round: 0,
             limited_since: None,
             unanswered_rows: 0,
+            forbidden_rows: 0,
             closed: None,
         };
         Self { judge, state: Mutex::new(state), changed: Condvar::new() }
@@ -137,6 +141,7 @@ impl<'a> Traffic<'a> {
             Outcome::Replied { .. } => {
                 state.is_proven = true;
                 state.unanswered_rows = 0;
+                state.forbidden_rows = 0;
                 state.limited_since = None;
                 if is_current {
                     state.pauses.reset();
@@ -159,6 +164,16 @@ impl<'a> Traffic<'a> {
         let mut state = self.state.lock();
         state.unanswered_rows += 1;
         if state.unanswered_rows >= MOST_UNANSWERED {
+            state.close(cause.to_owned());
+        }
+    }
+
+    /// A row was refused, with no word on whether the row or the key is at fault.
+    pub fn forbidden(&self, cause: &str) {
+        let mut state = self.state.lock();
+        state.forbidden_rows += 1;
+        let most = if state.is_proven { MOST_FORBIDDEN } else { MOST_UNANSWERED };
+        if state.forbidden_rows >= most {
             state.close(cause.to_owned());
         }
     }
