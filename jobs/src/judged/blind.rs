@@ -2,15 +2,19 @@
 
 use indexmap::IndexSet;
 
+use super::ADDED;
 use crate::sql::Row;
 
-/// A column with one of these as a word of its name is taken to be a conclusion, or to give the arm.
-const WORDS: [&str; 9] =
-    ["why", "severity", "verifier", "verdict", "rationale", "repeat", "repeated", "repeats", "arm"];
+/// A column with one of these as a word of its name is taken to be a conclusion.
+const WORDS: [&str; 8] = ["why", "severity", "verifier", "verdict", "rationale", "repeat", "repeated", "repeats"];
 /// So is one with one of these as its whole name. A `weight` tells the stratum, and so what a detector concluded.
-const NAMES: [&str; 9] =
-    ["result", "correct", "phase", "weight", "label", "labels", "reasons", "decided_by", "reviewed_by"];
+const NAMES: [&str; 2] = ["phase", "weight"];
+/// Lantern's own names for a conclusion.
+const SCORED: [&str; 2] = ["result", "correct"];
 const ARMS: [&str; 2] = ["control", "treated"];
+/// A column that goes with the arm gives it away if it has one of these in its name, or a switch's values.
+const ARM_STEMS: [&str; 6] = ["treat", "control", "condition", "variant", "group", "flag"];
+const SWITCH: [&str; 2] = ["on", "off"];
 /// These say which case it is, and nothing of what happened.
 const IDENTITY: [&str; 3] = ["id", "family", "at"];
 
@@ -20,6 +24,10 @@ pub struct Conclusions<'a> {
     /// A column that holds nothing but these is a copy of one, as `SELECT *, outcome AS result` leaves it.
     pub values: &'a [&'a str],
     pub columns: &'a [String],
+    /// What an experiment sets its flag to.
+    pub flag_values: &'a [&'a str],
+    /// The store's own conclusions are what the judge is to check, so it must see them.
+    pub are_checked: bool,
 }
 
 pub struct Blinds {
@@ -44,15 +52,43 @@ impl Conclusions<'_> {
     fn is_given_by(&self, column: &str, rows: &[Row]) -> bool {
         // A query that selects it twice has `result:2` as well.
         let name = column.split(':').next().unwrap_or_default();
+        let has_word = |words: &[&str]| name.split(|c: char| !c.is_alphanumeric()).any(|word| is(word, words));
         let holds_only = |values: &[&str]| {
             rows.iter().all(|row| row.get(column).and_then(|value| value.as_str()).is_some_and(|text| is(text, values)))
         };
+        let gives_arm = has_word(&["arm"]) || holds_only(&ARMS) || self.stands_for_arm(column, rows);
+        let is_earlier_rating = is(name, &ADDED) && rows.iter().any(|row| row.contains_key("decided_by"));
+        if gives_arm || is_earlier_rating || is(name, &SCORED) {
+            return true;
+        }
+        if self.are_checked {
+            return false;
+        }
         is(name, &NAMES)
+            || is(name, &ADDED)
             || is(name, self.columns)
-            || name.split(|c: char| !c.is_alphanumeric()).any(|word| is(word, &WORDS))
-            || holds_only(&ARMS)
+            || has_word(&WORDS)
             || (!is(name, &IDENTITY) && holds_only(self.values))
     }
+
+    /// Going with the arm is not enough, since the very answer that is to be judged may do that.
+    fn stands_for_arm(&self, column: &str, rows: &[Row]) -> bool {
+        let [Some(control), Some(treated)] = ARMS.map(|arm| only_value(column, arm, rows)) else { return false };
+        let are_among = |values: &[&str]| is(&control, values) && is(&treated, values);
+        let is_named_so = ARM_STEMS.iter().any(|stem| column.to_lowercase().contains(*stem));
+        control != treated && (is_named_so || are_among(self.flag_values) || are_among(&SWITCH))
+    }
+}
+
+/// As text, if every row of the arm has the same.
+fn only_value(column: &str, arm: &str, rows: &[Row]) -> Option<String> {
+    let is_of_arm = |row: &&Row| {
+        row.iter().any(|(name, value)| is(name, &["arm"]) && value.as_str().is_some_and(|text| is(text, &[arm])))
+    };
+    let mut values = rows.iter().filter(is_of_arm).map(|row| row.get(column));
+    let first = values.next()??;
+    let text = first.as_str().map_or_else(|| first.to_string(), str::to_owned);
+    values.all(|value| value == Some(first)).then_some(text)
 }
 
 pub(super) fn without(hidden: &[String], row: &Row) -> Row {
@@ -72,7 +108,9 @@ mod tests {
 
     fn shown(row: Value) -> (Value, bool) {
         let rows = [serde_json::from_value(row).unwrap()];
-        let blinds = Conclusions { values: &["repeat", "clean"], columns: &["abstained".into()] }.find(&rows);
+        let columns = ["abstained".into()];
+        let blinds =
+            Conclusions { values: &["repeat", "clean"], columns: &columns, ..Conclusions::default() }.find(&rows);
         (json!(without(&blinds.hidden, &rows[0])), blinds.only_why)
     }
 

@@ -18,6 +18,8 @@ pub use summary::{Judged, Rated};
 
 /// The label of a row that cannot be judged. The operator may always give it.
 pub const UNSCORABLE: &str = "unscorable";
+/// The columns that a `judged` file adds to a row's own.
+const ADDED: [&str; 5] = ["label", "labels", "reasons", "decided_by", "reviewed_by"];
 
 /// What one judge said of one row.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

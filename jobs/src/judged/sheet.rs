@@ -11,12 +11,10 @@ use serde_json::{Value, json};
 
 use super::blind::{self, Conclusions};
 use super::panel::{Ask, OPERATOR, Panel};
-use super::{Agreement, Answer, Judged, Rated, UNSCORABLE, Usage};
+use super::{ADDED, Agreement, Answer, Judged, Rated, UNSCORABLE, Usage};
 use crate::review::{Dispute, Given, Labels};
 use crate::sql::Row;
 
-/// The columns that the file adds to a row's own.
-const ADDED: [&str; 5] = ["label", "labels", "reasons", "decided_by", "reviewed_by"];
 /// The `decided_by` of a label that all of several raters gave.
 const AGREEMENT: &str = "agreement";
 

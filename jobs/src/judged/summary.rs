@@ -82,12 +82,7 @@ impl Judged {
         outline.section(title).fact("model", &self.model).fact("asked", self.asked).fact("judged", self.judged);
         outline.fact("calls", self.calls).fact("cost_usd", self.cost_usd).fact("incomplete", &self.incomplete);
         if let Some(rated) = &self.rated {
-            outline.fact("reused", rated.reused).fact("hidden", &rated.hidden);
-            if let Some(agreement) = rated.agreement {
-                outline.figures(rated.judges.iter().map(|(judge, usage)| Line { judge, usage }));
-                outline.section(format!("{title} agreement")).facts(agreement);
-                outline.fact("unscorable", rated.unscorable).fact("decided by the operator", rated.reviewed);
-            }
+            rated.outline(title, outline);
         }
         outline.section(format!("{title} counts")).facts(&self.counts);
     }
@@ -108,6 +103,16 @@ impl Judged {
 }
 
 impl Rated {
+    /// It goes on in the section `title`, which has been begun.
+    pub fn outline(&self, title: &str, outline: &mut Outline<'_>) {
+        outline.fact("reused", self.reused).fact("hidden", &self.hidden);
+        if let Some(agreement) = self.agreement {
+            outline.figures(self.judges.iter().map(|(judge, usage)| Line { judge, usage }));
+            outline.section(format!("{title} agreement")).facts(agreement);
+            outline.fact("unscorable", self.unscorable).fact("decided by the operator", self.reviewed);
+        }
+    }
+
     /// How far the raters agreed, in words, if there are several.
     pub fn disputes(&self) -> Option<String> {
         let Agreement { rows, agreed, kappa } = self.agreement?;

@@ -127,7 +127,9 @@ fn judge(
     let mut ask = |judge: &str, rows: &[Row]| budgets.ask(judge, rows, None);
     let mut sheets = IndexMap::new();
     for (name, sample) in spec.samples.iter().filter(|(_, sample)| !sample.judge.is_empty()) {
-        let sheet = Sheet::rate(findings.samples[name].rows.clone(), sample.panel(), Conclusions::default(), &mut ask);
+        // One judge checks the store as it stands. Several rate it afresh, and a shared hint would pass for agreement.
+        let conclusions = Conclusions { are_checked: sample.judge.len() == 1, ..Conclusions::default() };
+        let sheet = Sheet::rate(findings.samples[name].rows.clone(), sample.panel(), conclusions, &mut ask);
         sheets.insert(name.clone(), sheet.with_context(|| format!("samples.{name}"))?);
     }
     Ok(sheets)

@@ -71,7 +71,7 @@ fn score(spec: &Spec, gathered: Gathered, run: &RunContext, bench: &dyn Bench) -
     let rules = readout::Spec { expect_rows: None, min_rows: None, ..spec.readout.clone() };
     let joined = Joined::path_in(&run.out);
     let scored = if rules.is_judged() {
-        match readout::judge(&rules, Source::File(&joined), run, bench) {
+        match readout::judge(&rules, Source::File(&joined), &spec.values(), run, bench) {
             Ok(Reached::Review(judging, disputes)) => return judging.hold(&gathered, disputes),
             Ok(Reached::Scored(scored)) => Ok(*scored),
             Err(error) => Err(error),

@@ -53,8 +53,14 @@ pub fn check_judges(spec: &Spec, bench: &dyn Bench) -> anyhow::Result<()> {
     spec.panel().judges().try_for_each(|judge| bench.ensure_judge_ready(judge))
 }
 
-/// No judge is paid for rows whose number makes the run void.
-pub fn judge(spec: &Spec, source: Source<'_>, run: &RunContext, bench: &dyn Bench) -> anyhow::Result<Reached> {
+/// No judge is paid for rows whose number makes the run void. `flag_values` are an experiment's.
+pub fn judge(
+    spec: &Spec,
+    source: Source<'_>,
+    flag_values: &[&str],
+    run: &RunContext,
+    bench: &dyn Bench,
+) -> anyhow::Result<Reached> {
     let (population, rows) = draw(spec, source, run)?;
     if let Some((reason, too_few_rows)) = score::miscount(spec, Some(population)) {
         let result = Scoring { rows: Some(population), ..score::unscored(spec) };
@@ -64,7 +70,7 @@ pub fn judge(spec: &Spec, source: Source<'_>, run: &RunContext, bench: &dyn Benc
         spec.baseline.as_ref().map(|file| score::keep_copy(&file.locate(&run.home)?, &run.out)).transpose()?;
     let mut budgets = Budgets::new(bench, &run.stop);
     let mut ask = |judge: &str, rows: &[Row]| budgets.ask(judge, rows, None);
-    let conclusions = Conclusions { values: &[], columns: &spec.metrics };
+    let conclusions = Conclusions { columns: &spec.metrics, flag_values, ..Conclusions::default() };
     let mut judging = Judging { sheet: Sheet::rate(rows, spec.panel(), conclusions, &mut ask)?, population, baseline };
     let mut disputes = Vec::new();
     // The operator's time is not spent on a run that is void already.

@@ -69,9 +69,9 @@ fn score_rows(spec: &Spec, run: &RunContext, bench: &dyn Bench) -> anyhow::Resul
     }
     match spec.sql.as_deref().zip(database.as_deref()) {
         Some((text, connection)) => {
-            judging::judge(spec, Source::Query { connection, text, period: run.period }, run, bench)
+            judging::judge(spec, Source::Query { connection, text, period: run.period }, &[], run, bench)
         }
-        None => judging::judge(spec, Source::File(&rows::written_in(&run.out)?), run, bench),
+        None => judging::judge(spec, Source::File(&rows::written_in(&run.out)?), &[], run, bench),
     }
 }
 

@@ -36,7 +36,7 @@ pub fn rate(spec: &Spec, families: &mut [Family], ask: Ask<'_>) -> anyhow::Resul
     if rows.is_empty() {
         return Ok(None);
     }
-    Sheet::rate(rows, spec.panel(), Conclusions { values: LABELS, columns: &[] }, ask).map(Some)
+    Sheet::rate(rows, spec.panel(), Conclusions { values: LABELS, ..Conclusions::default() }, ask).map(Some)
 }
 
 /// Every family's repeats go before any clean row, in turns, so that a short budget is shared out.

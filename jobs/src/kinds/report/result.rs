@@ -55,7 +55,12 @@ impl TypedResult for ReportResult {
             weak_reason: family.weak_reason.as_deref(),
         });
         outline.section("families").figures(lines);
-        outline.section("audit").facts(&self.audit);
+        if let Some(audit) = &self.audit {
+            outline.section("audit").facts(Audit { rated: None, ..audit.clone() });
+            if let Some(rated) = &audit.rated {
+                rated.outline("audit", outline);
+            }
+        }
         for (title, section) in &self.sections {
             outline.section(format!("sections {title}")).fact("count", section.count);
             if !section.rows.is_empty() {

@@ -26,7 +26,6 @@ impl Api {
     pub async fn quick_status(&self) -> Result<v1::Status, Status> {
         let (mut status, warnings) = self.coordinator.act(|engine| Ok((engine.status(), engine.warnings()))).await?;
         status.warnings.extend(warnings.iter().map(ToString::to_string));
-        status.warnings.extend(self.review_warnings().await?);
         Ok(status)
     }
 
@@ -54,6 +53,7 @@ impl Api {
         });
         let mut status = completing.await?;
         status.warnings.extend(home_warnings(&self.coordinator));
+        status.warnings.extend(self.review_warnings().await?);
         Ok(status)
     }
 }

@@ -123,6 +123,30 @@ fn bad_lines_are_still_in_the_reason_after_a_review() {
 }
 
 #[test]
+fn an_audits_only_judge_sees_the_stores_own_conclusions_but_no_arm_or_earlier_rating() {
+    let (lab, _phone) = lab();
+    let job = "kind = 'audit'\nsnapshot = ['firefly/memory']\n\
+        [samples.own]\nsize = 1\njudge = 'first'\n\
+        sql = \"SELECT body, verdict, 'fact' AS label, 1 AS result, 'a' AS arm FROM notes WHERE id = 1\"\n\
+        [samples.rated]\nsize = 1\njudge = 'second'\n\
+        sql = \"SELECT body, 'supported' AS label, 'first' AS decided_by FROM notes WHERE id = 1\"";
+    lab.job("checked", job);
+    assert_ended(&lab.run("checked"), "succeeded", "1 supported");
+    assert_eq!(seen(&lab, "first"), [json!({"body": "good", "verdict": "pass", "label": "fact"})]);
+    assert_eq!(seen(&lab, "second"), [json!({"body": "good"})]);
+}
+
+#[test]
+fn a_review_whose_rows_are_not_here_is_warned_of() {
+    let (lab, _phone) = lab();
+    lab.job("rated", &format!("{AUDIT}adjudicator = 'operator'"));
+    let id = until_review(&lab, "rated");
+    lab.bench.remove(&format!("runs/{id}.1/disputes.json"));
+    assert_eq!(lab.json(&["review"]), json!([]));
+    lab.cli(&["status"]).says(&format!("the run {id} waits for a review, but its rows are gone"));
+}
+
+#[test]
 fn a_run_shows_how_far_its_judge_has_come() {
     let (lab, _phone) = lab();
     lab.bench.write("hold", "");
@@ -199,6 +223,9 @@ fn a_report_goes_out_after_its_review_and_says_whose_labels_it_has() {
     assert_eq!(judged_file(&run, "judged.jsonl")[0]["result"], "repeat");
     phone.hears("The models and the operator: agreed on 2 of 2 repeats");
     lab.cli(&["show", &id]).says("Operator's label").says("the operator decided 2 disputes");
+    lab.cli(&["purge", &id]).ok();
+    let outline = lab.cli(&["show", &id]).says("audit agreement").text();
+    assert!(!outline.contains("model="), "{outline}");
 }
 
 #[test]
@@ -304,12 +331,12 @@ fn a_readout_is_scored_after_its_review_without_its_program_unless_its_rules_cha
 fn an_experiment_draws_whole_items_hides_the_arm_and_has_put_its_flag_back_before_its_review() {
     let (lab, _phone) = lab();
     lab.agent.write("card.json", r#"{"mode": "shadow"}"#);
-    lab.agent.configure("[flags.card]\nfile = 'card.json'\nkey = 'mode'\nvalues = ['on', 'off', 'shadow']");
+    lab.agent.configure("[flags.card]\nfile = 'card.json'\nkey = 'mode'\nvalues = ['on', 'never', 'shadow']");
     wait_for("the flag", || lab.cli(&["flag", "list", "firefly"]).text().contains("card"));
-    let ask = r#"echo >> ran; { echo item,answer; for i in $(seq 12); do
-        if [ $LANTERN_ARM = treated ]; then echo $i,good; else echo $i,doubtful; fi; done; } > $LANTERN_OUT/rows.csv"#;
+    let ask = r#"echo >> ran; { echo item,answer,card,isTreated; for i in $(seq 12); do
+        if [ $LANTERN_ARM = treated ]; then echo $i,good,on,1; else echo $i,doubtful,never,0; fi; done; } > $LANTERN_OUT/rows.csv"#;
     lab.bench.script("ask", ask);
-    let keys = "flag = 'firefly/card'\narms = { control = 'off', treated = 'on' }\nrun = ['./ask']\nexpect_rows = 12\n\
+    let keys = "flag = 'firefly/card'\narms = { control = 'never', treated = 'on' }\nrun = ['./ask']\nexpect_rows = 12\n\
                 adjudicator = 'operator'\nsample = 8\nkeep_if = ['low > 0']\nact = true";
     freeze(&lab, "card", &format!("{}{keys}", READOUT.replace("readout", "experiment")));
     let id = until_review(&lab, "card");
