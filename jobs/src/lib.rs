@@ -17,6 +17,7 @@ pub mod outline;
 pub mod period;
 pub mod purge;
 mod ranks;
+mod rating;
 pub mod result;
 pub mod review;
 pub mod rows;

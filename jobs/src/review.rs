@@ -1,17 +1,13 @@
 //! Work that stops for the operator's labels, and is finished afterwards from what it set aside.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Context;
-use lantern_base::outcome;
-use lantern_base::state::State;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::judged::UNSCORABLE;
-use crate::kind::Ending;
+use crate::rating::UNSCORABLE;
 use crate::sql::Row;
 
 /// A row that the raters differ on. It shows what they saw, and not what they said.
@@ -41,13 +37,6 @@ pub type Labels = BTreeMap<u32, Given>;
 pub struct Held {
     pub disputes: Vec<Dispute>,
     pub work: Value,
-}
-
-impl Held {
-    pub fn ending(work: &impl Serialize, disputes: Vec<Dispute>) -> anyhow::Result<Ending> {
-        let held = Self { disputes, work: serde_json::to_value(work)? };
-        Ok(Ending { held: Some(Arc::new(held)), ..outcome::new(State::Waiting, "waiting for a review").into() })
-    }
 }
 
 /// The work that was set aside, with a label for each of its disputes.

@@ -20,7 +20,7 @@ pub struct Source<'a> {
 impl Source<'_> {
     pub fn parse<T: DeserializeOwned + schemars::JsonSchema>(self) -> anyhow::Result<T> {
         toml::from_str(self.text).map_err(|error| {
-            let schema = crate::schema::of_table::<T>();
+            let schema = schemars::schema_for!(T).to_value();
             let keys = schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
             self.explain(&error, &keys.collect::<Vec<_>>())
         })

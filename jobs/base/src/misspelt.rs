@@ -28,8 +28,9 @@ pub fn advice(key: &str, known: &[&str], above: &[&str]) -> String {
         let words = SAME_MEANING.iter().find(|words| words.iter().any(is_meant))?;
         words.iter().copied().find(|word| known.contains(word))
     };
+    let one_letter_off = known.iter().copied().find(|known| key.len() > 4 && strsim::levenshtein(key, known) == 1);
     if !above.contains(&key)
-        && let Some(near) = synonym().or_else(|| slip(key, known))
+        && let Some(near) = one_letter_off.or_else(synonym).or_else(|| slip(key, known))
     {
         return format!("the nearest known key is `{near}`");
     }

@@ -8,49 +8,12 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::rating::{Answer, Rating, UNSCORABLE, Usage};
 pub use agreement::Agreement;
 pub use blind::Conclusions;
 pub use panel::{Ask, Budgets, OPERATOR, Panel};
 pub use sheet::Sheet;
 pub use summary::{Judged, Rated};
 
-/// The label of a row that cannot be judged. The operator may always give it.
-pub const UNSCORABLE: &str = "unscorable";
 /// The columns that a `judged` file adds to a row's own.
 const ADDED: [&str; 5] = ["label", "labels", "reasons", "decided_by", "reviewed_by"];
-
-/// What one judge said of one row.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Answer {
-    pub label: String,
-    pub reason: Option<String>,
-}
-
-/// What one judge made of some rows.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Rating {
-    /// For each row, in order, its answer if it got one.
-    pub answers: Vec<Option<Answer>>,
-    pub usage: Usage,
-    /// Why a row has no answer, if one has none.
-    pub incomplete: Option<String>,
-    /// The labels that it could choose from. Empty if any would do.
-    pub choices: Vec<String>,
-    /// Its prompt, if it has one.
-    pub question: Option<String>,
-}
-
-/// What one judge's answers took.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    /// The endpoint's model, or the command's name.
-    pub model: String,
-    /// Failed ones included.
-    pub calls: u64,
-    /// Answers that needed no call.
-    pub reused: u64,
-    /// If the judge has prices.
-    pub cost_usd: Option<f64>,
-}

@@ -13,8 +13,8 @@ use super::flags::{Acted, FollowedChange, HeldFlag};
 use super::snapshots::Snapshots;
 use crate::chain::{RowsFile, RunFile};
 use crate::freeze::Freeze;
-use crate::judged::Rating;
 use crate::period::Period;
+use crate::rating::Rating;
 use crate::sql::Row;
 
 /// What is settled about a run before its work begins.

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use lantern_base::outcome;
+use lantern_base::state::State;
 use lantern_proto::v1::Outcome;
+use serde::Serialize;
 
 use super::result::TypedResult;
 use crate::headline::Headline;
 use crate::notice::Notice;
-use crate::review::Held;
+use crate::review::{Dispute, Held};
 
 /// An outcome, with what only work on the bench can add to it.
 #[derive(Debug, Clone, Default)]
@@ -37,5 +40,12 @@ impl Ending {
 impl From<Outcome> for Ending {
     fn from(outcome: Outcome) -> Self {
         Self { outcome, ..Self::default() }
+    }
+}
+
+impl Held {
+    pub fn ending(work: &impl Serialize, disputes: Vec<Dispute>) -> anyhow::Result<Ending> {
+        let held = Self { disputes, work: serde_json::to_value(work)? };
+        Ok(Ending { held: Some(Arc::new(held)), ..outcome::new(State::Waiting, "waiting for a review").into() })
     }
 }
