@@ -51,7 +51,8 @@ pub fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "a debug build says nothing of speed; add --release");
     if !no_build {
         let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-        let built = Command::new(cargo).args(["build", "--release", "--bins", "--example", "benchmark"]).status()?;
+        let targets = ["--bin", "lantern", "--bin", "lantern-agent", "--example", "benchmark"];
+        let built = Command::new(cargo).args(["build", "--release"]).args(targets).status()?;
         ensure!(built.success(), "the programs could not be built");
     }
     for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
