@@ -52,15 +52,25 @@ impl Work<'_> {
     /// Rolls back after a restart that failed. The end of a hold stands instead, since all that it could go back to
     /// is an arm's value.
     pub fn recover_from(&mut self, cause: String) -> anyhow::Result<()> {
-        let Entry { change, detail } = &mut self.entry;
-        let is_written = matches!(detail.phase, Phase::Restarting | Phase::CheckingHealth);
-        if change.kind != ChangeKind::Revert || change.held_by.is_none() || !is_written {
+        let is_written = matches!(self.entry.detail.phase, Phase::Restarting | Phase::CheckingHealth);
+        if !self.ends_a_hold() || !is_written {
             return Err(self.roll_back(cause));
         }
+        let Entry { change, detail } = &mut self.entry;
         detail.summary += &format!("; but {cause}, so it needs attention");
         detail.services.clear();
         change.facts.insert(UNHEALTHY.into(), cause.into());
         self.succeed()
+    }
+
+    fn ends_a_hold(&self) -> bool {
+        self.entry.change.kind == ChangeKind::Revert && self.entry.change.held_by.is_some()
+    }
+
+    /// The end of a hold is not rolled back, so a journal that fails must not leave its service on an arm's value.
+    fn go_on_to(&mut self, phase: Phase, outcome: String) -> anyhow::Result<()> {
+        let entered = self.enter(phase, outcome);
+        if self.ends_a_hold() { Ok(()) } else { entered }
     }
 
     /// Makes the record say what the plan says.
@@ -93,7 +103,7 @@ impl Work<'_> {
         for (index, service) in services.iter().enumerate() {
             let before = self.entry.detail.restarted;
             self.entry.detail.restarted = before.max(index + 1);
-            let entered = self.enter(Phase::Restarting, format!("restarting {}", service.name));
+            let entered = self.go_on_to(Phase::Restarting, format!("restarting {}", service.name));
             entered.inspect_err(|_| self.entry.detail.restarted = before)?;
             service.restart(self.changes)?;
             self.passed(Step::Restarted);
@@ -104,7 +114,7 @@ impl Work<'_> {
     /// Checks health, and records the success.
     pub fn confirm(&mut self) -> anyhow::Result<()> {
         for service in &self.entry.detail.services.clone() {
-            self.enter(Phase::CheckingHealth, format!("waiting for {} to be healthy", service.name))?;
+            self.go_on_to(Phase::CheckingHealth, format!("waiting for {} to be healthy", service.name))?;
             service.await_health(self.changes)?;
             self.passed(Step::Healthy);
         }

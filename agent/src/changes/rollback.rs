@@ -15,18 +15,20 @@ pub struct Rollback {
     /// The cause, followed by what became of each file.
     pub told: String,
     pub is_complete: bool,
+    /// It had to wait for the disk.
+    was_held_up: bool,
 }
 
 impl Work<'_> {
     /// Puts the old bytes back and restarts on them. The error tells both outcomes.
     pub fn roll_back(&mut self, cause: String) -> anyhow::Error {
-        let mut told = self.put_files_back(cause).told;
+        let Rollback { mut told, was_held_up, .. } = self.put_files_back(cause);
         let services = self.entry.detail.services[..self.entry.detail.restarted].to_vec();
         if services.is_empty() || self.entry.detail.edits.is_empty() {
             return anyhow!(told);
         }
-        // Only a change taken up after a kill has no hold: its wait for idle is long past.
-        if self.hold.is_none()
+        // The wait for idle is long past if the disk held this up, or after a kill, which leaves the change no hold.
+        if (was_held_up || self.hold.is_none())
             && let Err(cause) = self.await_idle(&services, &Stop::never(), || Ok(Ok(())))
         {
             return anyhow!("{told}. The restart on the old files is still to do: {cause:#}");
@@ -52,8 +54,14 @@ impl Work<'_> {
         let _ = self.enter(Phase::RollingBack { cause: cause.clone() }, format!("rolling back: {cause}"));
         let mut told = Vec::new();
         let mut is_complete = true;
-        for file in self.entry.changed_files() {
-            told.push(outlasting_the_disk(|| self.put_back(&file)).unwrap_or_else(|fault| {
+        let files = self.entry.changed_files();
+        let mut tries = 0;
+        for file in &files {
+            let put_back = outlasting_the_disk(|| {
+                tries += 1;
+                self.put_back(file)
+            });
+            told.push(put_back.unwrap_or_else(|fault| {
                 is_complete = false;
                 format!("{} could NOT be put back: {fault:#}", file.edits[0].target.declared.display())
             }));
@@ -61,7 +69,7 @@ impl Work<'_> {
         self.remove_staged();
         let verdict = if is_complete { "Rolled back" } else { "The rollback is incomplete" };
         let told = if told.is_empty() { cause } else { format!("{cause}. {verdict}: {}", told.join("; ")) };
-        Rollback { told, is_complete }
+        Rollback { told, is_complete, was_held_up: tries > files.len() }
     }
 
     fn put_back(&self, file: &ChangedFile) -> anyhow::Result<String> {

@@ -11,6 +11,7 @@ mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -34,6 +35,7 @@ pub use worker::{Workers, work_if_asked};
 
 /// How long a look at a store that is not part of a run may take.
 const PATIENCE: Span = Span::seconds(10);
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone)]
 pub struct Order {
@@ -62,6 +64,8 @@ pub struct Writebacks {
     workers: Workers,
     /// The changes that the last run of the agent left unsettled. `None` until the journal has been read.
     leftovers: Arc<Mutex<Option<Vec<Record>>>>,
+    /// The undos that are under way.
+    orders: Claims<ChangeId>,
     /// The changes that are being undone.
     undoing: Claims<ChangeId>,
     /// The stores whose last write has yet to have its ending in the journal.
@@ -99,6 +103,7 @@ impl Writebacks {
             interlock,
             workers,
             leftovers: Arc::default(),
+            orders: Claims::default(),
             undoing: Claims::default(),
             writing: Claims::default(),
         }

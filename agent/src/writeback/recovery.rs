@@ -15,11 +15,10 @@ use lantern_base::{durable, moment};
 use super::claims::Claim;
 use super::engine::{Commit, Store, Target, Watch};
 use super::worker::Task;
-use super::{Detail, PATIENCE, Writebacks, stores};
+use super::{Detail, LOOK_EVERY, PATIENCE, Writebacks, stores};
 use crate::journal::Record;
 use crate::policy::Policy;
 
-const LOOK_EVERY: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl Writebacks {

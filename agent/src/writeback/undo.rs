@@ -12,7 +12,7 @@ use serde_json::json;
 use super::claims::Claim;
 use super::engine::{Step, Undone};
 use super::worker::Task;
-use super::{Detail, Writebacks, run, stores, summary};
+use super::{Detail, LOOK_EVERY, Writebacks, run, stores, summary};
 use crate::gate::Gate;
 use crate::journal::Record;
 use crate::policy::Policy;
@@ -28,6 +28,13 @@ impl Writebacks {
         policy: &Policy,
         stop: &Stop,
     ) -> anyhow::Result<Change> {
+        // A repeat of an order that is still under way waits here, or it would clear away the first one's files.
+        let _own = loop {
+            match self.orders.try_take(&id) {
+                Some(claim) => break claim,
+                None => stop.sleep(LOOK_EVERY)?,
+            }
+        };
         if let Some(repeated) = self.records.get(&id)? {
             return Ok(repeated.change);
         }

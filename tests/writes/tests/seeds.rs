@@ -21,6 +21,15 @@ fn three_hundred_seeds_break_no_promise_and_meet_every_fault() {
 }
 
 #[test]
+fn the_seeds_that_found_rare_faults_break_no_promise() {
+    // A rollback that a full disk held up, an undo repeated while under way, and a hold whose journal failed.
+    for seed in ["404", "1355", "2286"] {
+        let (kept, said) = simulate(&["--seed", seed]);
+        assert!(kept, "{said}");
+    }
+}
+
+#[test]
 fn a_seed_gives_the_same_history_each_time() {
     for seed in ["1", "2", "3", "4", "5"] {
         assert_eq!(simulate(&["--seed", seed]), simulate(&["--seed", seed]));

@@ -34,7 +34,8 @@ pub fn check(changes: &[&Change], orders: &Orders<'_>, contents: &Contents, runn
         }
     }
     let sets = made.iter().filter(|change| matches!(change.kind, ChangeKind::Flag | ChangeKind::Install));
-    for (place, first) in sets.clone().enumerate() {
+    // An operator's set wins over an experiment's, whichever came first.
+    for (place, first) in sets.clone().enumerate().filter(|(_, first)| first.held_by.is_none()) {
         for then in sets.clone().skip(place + 1).filter(|then| then.names.iter().any(|name| first.names.contains(name)))
         {
             let is_in_order = orders[&then.id].last_ms >= orders[&first.id].first_ms;
@@ -56,7 +57,10 @@ fn add_up(made: &[&Change], orders: &Orders<'_>, found: &mut Findings) -> Values
         for name in &change.names {
             let facts = change.facts.get("flags").and_then(|flags| flags[name].as_object()).unwrap_or(&change.facts);
             let told = |fact: &str| facts.get(fact).and_then(|value| value.as_str());
-            let follows_on = told("was").is_none_or(|was| was == values[name]);
+            // The end of a hold is never rolled back, so its second try finds what its first wrote.
+            let is_second_try =
+                change.kind == ChangeKind::Revert && change.held_by.is_some() && told("was") == told("value");
+            let follows_on = is_second_try || told("was").is_none_or(|was| was == values[name]);
             found.require(
                 Rule::WholeOrAbsent,
                 follows_on,
